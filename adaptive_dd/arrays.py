@@ -1,0 +1,24 @@
+"""Array types, and the seeded point sets that every package shares."""
+
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+@lru_cache(maxsize=32)
+def sobol(dimension: int, log2_count: int, seed: int = 0) -> Array:
+    """Return scrambled Sobol points in [-1, 1]^dimension, read-only, shape (2^log2_count, d)."""
+    from scipy.stats import qmc
+
+    points = 2 * qmc.Sobol(dimension, seed=seed).random_base2(log2_count) - 1
+    points.flags.writeable = False
+    return points
+
+
+def rms(values: Array) -> float:
+    """Return the root mean square, or 0 for no values."""
+    return float(np.sqrt(np.mean(np.square(values)))) if values.size else 0.0

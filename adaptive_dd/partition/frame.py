@@ -1,0 +1,75 @@
+"""A subdomain's own coordinates, in which it spans [-1, 1]^d."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from adaptive_dd.arrays import Array
+from adaptive_dd.problem.symbols import Orders
+
+_SLANT_MUST_SAVE = 0.7
+"""Slanted axes are used only if they shrink the enclosing cell to this share or less."""
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """own = matrix @ unit + shift."""
+
+    matrix: Array
+    shift: Array
+
+    @classmethod
+    def around(cls, points: Array, slants: Sequence[Array] = ()) -> "Frame":
+        """Return a tight frame around `points`; each of `slants` may replace one axis."""
+        best = cls._along(np.eye(points.shape[1]), points)
+        limit = _SLANT_MUST_SAVE * best.volume
+        for chosen in [*combinations(slants, 1), *combinations(slants, 2)]:
+            directions = np.eye(points.shape[1])
+            for slant in chosen:
+                directions[np.argmax(np.abs(slant))] = slant
+            if abs(np.linalg.det(directions)) > 0.1:
+                frame = cls._along(directions, points)
+                if frame.volume < limit:
+                    best, limit = frame, frame.volume
+        return best
+
+    @classmethod
+    def _along(cls, directions: Array, points: Array) -> "Frame":
+        spans = directions @ points.T
+        low, high = spans.min(axis=1), spans.max(axis=1)
+        half = np.maximum((high - low) / 2, 1e-12)
+        return cls(directions / half[:, None], -(high + low) / 2 / half)
+
+    @property
+    def volume(self) -> float:
+        """The frame's cell as a share of the unit cube."""
+        return 1 / abs(float(np.linalg.det(self.matrix)))
+
+    @property
+    def affine(self) -> Array:
+        """The matrix with the shift as one more column, shape (d, d + 1)."""
+        return np.column_stack([self.matrix, self.shift])
+
+    def to_own(self, points: Array) -> Array:
+        return points @ self.matrix.T + self.shift
+
+    def to_unit(self, points: Array) -> Array:
+        return (points - self.shift) @ np.linalg.inv(self.matrix).T
+
+    def chain_rule(self, derivatives: Sequence[Orders]) -> tuple[list[Orders], Array]:
+        """Return own derivatives, and T such that unit derivative i = sum_j T[i, j] * own j."""
+        expansions = []
+        for orders in derivatives:
+            terms: dict[Orders, float] = {(0,) * len(orders): 1.0}
+            for axis in np.repeat(np.arange(len(orders)), orders):
+                raised: dict[Orders, float] = defaultdict(float)
+                for own, weight in terms.items():
+                    for k in np.flatnonzero(self.matrix[:, axis]):
+                        raised[(*own[:k], own[k] + 1, *own[k + 1 :])] += weight * self.matrix[k, axis]
+                terms = raised
+            expansions.append(terms)
+        owns = sorted({own for terms in expansions for own in terms})
+        return owns, np.array([[terms.get(own, 0.0) for own in owns] for terms in expansions])

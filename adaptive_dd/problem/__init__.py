@@ -1,0 +1,1 @@
+"""Text to `Problem`: expressions, conditions, geometry, scaling and reference files."""

@@ -1,0 +1,181 @@
+"""Scales for fields, equations and conditions, from the problem's own data.
+
+Every rule is a ratio of like quantities, so a change of units changes nothing after scaling.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import sympy as sp
+
+from adaptive_dd.arrays import Array, rms
+from adaptive_dd.problem.conditions import Condition
+from adaptive_dd.problem.domain import Domain
+from adaptive_dd.problem.form import Form, PlacedForm, compiled
+from adaptive_dd.problem.symbols import Jet
+
+WAVENUMBER = 2.0
+"""What a derivative multiplies the smoothest errors by, in unit coordinates."""
+
+_STATES = np.array([[0.9, -0.7, 0.5, -0.3], [-0.6, 0.8, 0.4, -0.9], [0.3, 0.6, -0.9, -0.7]])
+_MODES = {1: 48, 2: 12, 3: 6, 4: 4}
+
+
+@dataclass(frozen=True, eq=False)
+class Scales:
+    """field = offset + size * scaled field, and coordinate = center + half * unit coordinate."""
+
+    offsets: Array
+    sizes: Array
+    half: Array
+
+    def factors(self, jets: Sequence[Jet]) -> tuple[Array, Array]:
+        """Return a and b, each (jets, 1), such that the user's jets are a + b * scaled jets."""
+        offsets = [0.0 if jet.order else self.offsets[jet.field] for jet in jets]
+        factors = [self.sizes[jet.field] / np.prod(self.half**jet.orders) for jet in jets]
+        return np.array(offsets)[:, None], np.array(factors)[:, None]
+
+    def coefficients(self, form: Form, placed: PlacedForm) -> Array:
+        """Return the typical |d form / d scaled jet| at each point, shape (jets, n)."""
+        offsets, factors = self.factors(form.jets)
+        if form.linear:
+            return np.abs(placed.slopes(offsets)) * factors
+        fields = [(jet.field + jet.order) % len(_STATES) for jet in form.jets]
+        slopes = np.array(
+            [placed.slopes(offsets + factors * state[:, None]) for state in _STATES[fields].T]
+        )
+        finite = np.isfinite(slopes)
+        squares = np.square(np.where(finite, slopes * factors, 0))
+        return np.sqrt(squares.sum(axis=0) / np.maximum(finite.sum(axis=0), 1))
+
+    def response(self, form: Form, placed: PlacedForm) -> Array:
+        """Return how much a smooth error of size 1 changes the form at each point, shape (n,)."""
+        growth = WAVENUMBER ** np.array([jet.order for jet in form.jets])
+        return growth @ self.coefficients(form, placed)
+
+
+def choose_scales(
+    count: int, equations: Sequence[sp.Expr], conditions: Sequence[Condition], domain: Domain
+) -> Scales:
+    """Size each field by its given values, then by fluxes and sources, then by balance."""
+    points = domain.spread(13)
+    interior = [(f, f.at([domain.to_user(points)])) for f in map(compiled, equations)]
+    boundary = []
+    for condition in conditions:
+        where, normals = condition.sample(256)
+        form = compiled(condition.residual)
+        sides = [domain.to_user(side) for side in condition.sides(where)]
+        boundary.append((form, form.at(sides, domain.normals_to_user(normals))))
+    offsets, given = _given_values(count, boundary)
+    sizes = given
+    for _ in range(3):  # Nonlinear coefficients depend on the sizes themselves.
+        scales = Scales(offsets, _completed(sizes, offsets), domain.half)
+        sizes = given.copy()
+        for form, placed in boundary:
+            _raise_to(sizes, *_forced_by_flux(form, placed, scales))
+        for form, placed in interior:
+            field, size = _forced_by_source(form, placed, scales, points, domain)
+            if form.linear or not given[field]:
+                _raise_to(sizes, field, size)
+        sizes = _balanced(sizes, interior, scales)
+    return Scales(offsets, _completed(sizes, offsets), domain.half)
+
+
+def _raise_to(sizes: Array, field: int, size: float) -> None:
+    if np.isfinite(size):
+        sizes[field] = max(sizes[field], size)
+
+
+def _completed(sizes: Array, offsets: Array) -> Array:
+    fallback = np.where(offsets != 0, np.abs(offsets), 1.0)
+    return np.where(sizes > 1e-12 * np.abs(offsets), sizes, fallback)
+
+
+def _given_values(count: int, boundary: list[tuple[Form, PlacedForm]]) -> tuple[Array, Array]:
+    """Return the middle and half the range of the values that conditions give each field."""
+    values: list[list[Array]] = [[] for _ in range(count)]
+    for robin in (False, True):
+        missing = [not found for found in values]
+        for form, placed in boundary:
+            first = form.jets[0]
+            one_field = {(jet.field, jet.side) for jet in form.jets} == {(first.field, 0)}
+            if one_field and not first.order and (len(form.jets) > 1) == robin:
+                zero = np.zeros((len(form.jets), 1))
+                with np.errstate(all="ignore"):
+                    found = -placed.values(zero) / placed.slopes(zero)[0]
+                if not form.linear:
+                    found = _newton(placed, len(form.jets))
+                if np.isfinite(found).any() and (missing[first.field] or robin):
+                    values[first.field].append(found[np.isfinite(found)])
+    joined = [np.concatenate(found) if found else np.zeros(1) for found in values]
+    low, high = np.array([v.min() for v in joined]), np.array([v.max() for v in joined])
+    return (high + low) / 2, (high - low) / 2
+
+
+def _newton(placed: PlacedForm, jets: int) -> Array:
+    """Solve a nonlinear condition for the field's value, with its derivatives at zero."""
+    state = np.zeros((jets, len(placed.values(np.ones((jets, 1))))))
+    state[0] = 1.0
+    with np.errstate(all="ignore"):
+        for _ in range(100):
+            step = placed.values(state) / placed.slopes(state)[0]
+            state[0] -= step
+    return np.where(np.abs(step) <= 1e-9 * np.abs(state[0]), state[0], np.nan)
+
+
+def _forced_by_flux(form: Form, placed: PlacedForm, scales: Scales) -> tuple[int, float]:
+    """Return the field that a condition on derivatives drives, and the size that it forces."""
+    leading = max(form.jets, key=lambda jet: jet.order)
+    if not leading.order or len({jet.field for jet in form.jets}) > 1:
+        return leading.field, 0.0
+    forcing = placed.values(scales.factors(form.jets)[0])
+    with np.errstate(all="ignore"):
+        size = np.max(np.abs(forcing) / scales.coefficients(form, placed).sum(axis=0))
+    return leading.field, float(size * scales.sizes[leading.field])
+
+
+def _forced_by_source(
+    form: Form, placed: PlacedForm, scales: Scales, points: Array, domain: Domain
+) -> tuple[int, float]:
+    """Return the field that an equation drives, and the size of its answer to the source.
+
+    The source is expanded in sines and each is divided by the operator's symbol, so a tall, narrow
+    source counts for as little as it does in the solution.
+    """
+    field = max(form.jets, key=lambda jet: jet.order).field
+    source = placed.values(scales.factors(form.jets)[0])
+    source = np.where(np.isfinite(source), source, 0)
+    if not source.any():
+        return field, 0.0
+    d = domain.dimension
+    waves = np.arange(1, _MODES[d] + 1) * np.pi / 2
+    sines = [np.sqrt(2) * np.sin(np.outer(points[:, axis] + 1, waves)) for axis in range(d)]
+    products = reduce(lambda a, b: (a[:, :, None] * b[:, None]).reshape(len(a), -1), sines)
+    amplitudes = source @ products * domain.share / len(points)
+    grid = np.stack(np.meshgrid(*[waves] * d, indexing="ij"), axis=-1).reshape(-1, d)
+    coefficients = np.nanmedian(scales.coefficients(form, placed), axis=1)
+    symbol = sum(
+        coefficient * np.prod(grid**jet.orders, axis=1)
+        for jet, coefficient in zip(form.jets, coefficients, strict=True)
+        if jet.field == field
+    )
+    with np.errstate(all="ignore"):
+        return field, float(np.linalg.norm(amplitudes / symbol) * scales.sizes[field])
+
+
+def _balanced(sizes: Array, interior: list[tuple[Form, PlacedForm]], scales: Scales) -> Array:
+    """Size the fields that no data reach so that their terms balance those of the others."""
+    terms = np.zeros((len(interior), len(sizes)))
+    for row, (form, placed) in zip(terms, interior, strict=True):
+        for jet, coefficient in zip(form.jets, scales.coefficients(form, placed), strict=True):
+            row[jet.field] += rms(np.nan_to_num(coefficient)) / scales.sizes[jet.field]
+    sizes = sizes.copy()
+    for _ in sizes:
+        known = (terms * sizes).max(axis=1)
+        for field in np.flatnonzero(sizes == 0):
+            linked = (known > 0) & (terms[:, field] > 0)
+            if linked.any():
+                sizes[field] = np.exp(np.log(known[linked] / terms[linked, field]).mean())
+    return sizes

@@ -1,0 +1,98 @@
+"""The keys of a problem file, with their types, defaults and limits."""
+
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from adaptive_dd.errors import InputError, quoted, suggestion
+
+FORMAT = 1
+MAX_SUBDOMAINS = 64
+MAX_TRIALS = 100_000
+
+Texts = Annotated[list[str], BeforeValidator(lambda given: [given] if type(given) is str else given)]
+Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+Score = Literal["theorem", "sharp"]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+
+class NetworkSettings(_Table):
+    """`depth` counts hidden layers. Without a `width`, subnets start narrow and grow."""
+
+    depth: int = Field(3, ge=1, le=32)
+    width: int | None = Field(None, ge=2, le=512)
+    activation: Literal["tanh", "sine"] = "tanh"
+
+
+class TrainingSettings(_Table):
+    """Counts of points are totals over all subdomains; unset, they follow the networks' size."""
+
+    optimizer: Literal["lm", "adam", "lbfgs"] = "lm"
+    learning_rate: float | None = Field(None, gt=0, allow_inf_nan=False)
+    iterations: Count | None = None
+    sampling: Literal["adaptive", "fixed"] = "adaptive"
+    residual_points: Count | None = None
+    boundary_points: Count | None = None
+    interface_points: Count | None = None
+    loss: Literal["derived", "paper"] = "derived"
+    residual_weight: Weight = 1.0
+    boundary_weight: Weight = 1.0
+    interface_weight: Weight = 1.0
+    interface_residual_weight: Weight = 1.0
+    interface_gradient_weight: Weight = 0.0
+    backend: Literal["numba", "torch"] = "numba"
+    device: str = Field("cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
+
+
+class SearchSettings(_Table):
+    trials: int = Field(24, ge=1, le=MAX_TRIALS)
+    score: Score = "theorem"
+    delta: float = Field(0.1, gt=0, lt=1)
+    max_subdomains: int = Field(16, ge=1, le=MAX_SUBDOMAINS)
+    axes: Texts | None = None
+    pin: Texts = Field([], max_length=16)
+    start: list[Texts] = Field([], max_length=16)
+    confirmation: float = Field(8.0, ge=0, le=1e4)
+    timeout: float = Field(600.0, gt=0, allow_inf_nan=False)
+
+
+class ProblemFile(_Table):
+    format: int = FORMAT
+    fields: Texts = Field(min_length=1, max_length=16)
+    equations: Texts = Field(min_length=1, max_length=16)
+    conditions: Texts = Field([], max_length=200)
+    time: str | None = None
+    domain: dict[str, Any] = Field(min_length=1, max_length=4)
+    shapes: dict[str, dict[str, Any]] = Field({}, max_length=64)
+    parameters: dict[str, Any] = Field({}, max_length=500)
+    reference: dict[str, Any] = {}
+    network: NetworkSettings = NetworkSettings()
+    training: TrainingSettings = TrainingSettings()
+    search: SearchSettings = SearchSettings()
+
+
+def validated(document: dict[str, Any]) -> ProblemFile:
+    """Check a parsed file's keys and types."""
+    version = document.get("format")
+    if isinstance(version, int) and version > FORMAT:
+        raise InputError(f"it has format {version}; upgrade adaptive-dd, which reads {FORMAT}")
+    try:
+        return ProblemFile.model_validate(document)
+    except ValidationError as error:
+        # A misspelt key also makes a required one missing, and the misspelling is the cause.
+        first = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    *tables, key = map(str, first["loc"])
+    place = quoted(".".join([*tables, key]))
+    if first["type"] == "extra_forbidden":
+        annotation = ProblemFile.model_fields[tables[0]].annotation if tables else ProblemFile
+        known = (get_args(annotation) or (annotation,))[0].model_fields
+        raise InputError(f"unknown key {place}{suggestion(key, known)}")
+    if first["type"] == "missing":
+        strays = [name for name, t in document.items() if isinstance(t, dict) and key in t]
+        hint = f"; move it above [{strays[0]}]" if strays else ""
+        raise InputError(f"the key {place} is missing{hint}")
+    raise InputError(f"{place}: {first['msg'][0].lower()}{first['msg'][1:]}")

@@ -1,0 +1,83 @@
+"""Levenberg-Marquardt with geodesic acceleration (Transtrum and Sethna, 2012)."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from adaptive_dd.arrays import Array
+from adaptive_dd.xpinn.cholesky import elimination_order
+from adaptive_dd.xpinn.gauss_newton import linearise
+from adaptive_dd.xpinn.network import Subnet
+from adaptive_dd.xpinn.residuals import Residuals
+from adaptive_dd.xpinn.work import sweep_work
+
+INITIAL_DAMPING = 1e-2
+DAMPING_RANGE = (1e-20, 1e6)
+DAMPING_FACTOR = 3.0
+PROBE = 0.1
+"""The share of a step over which the residuals' second derivative is differenced."""
+
+MAX_ATTEMPTS = 8
+_SWEEPS_TO_LINEARISE = 3
+_SWEEPS_TO_ATTEMPT = 6
+
+
+class LevenbergMarquardt:
+    """Minimises one set of residuals over the `free` subnets, a step at a time."""
+
+    def __init__(
+        self, residuals: Residuals, subnets: Sequence[Subnet], free: Sequence[int],
+        state: dict[str, Array],
+    ) -> None:  # fmt: skip
+        self.residuals, self.subnets = residuals, list(subnets)
+        self.damping = float(state.get("damping", INITIAL_DAMPING))
+        self._free = elimination_order(free, (group.owners for group in residuals.groups))
+        self._sweep = sweep_work(residuals, subnets)
+        self._jets = residuals.jets(subnets)
+        self.values = residuals.values(self._jets)
+        residuals.require_finite(self.values)
+
+    @property
+    def state(self) -> dict[str, Array]:
+        return {"damping": np.array(self.damping)}
+
+    def step(self) -> float:
+        """Take one step, if any lowers the loss, and return the work done."""
+        residuals = self.residuals
+        seeds = residuals.seeds(self._jets)
+        residuals.require_finite(seeds)
+        system = linearise(residuals, self.subnets, self._free, seeds, self.values)
+        sweeps = _SWEEPS_TO_LINEARISE
+        for _ in range(MAX_ATTEMPTS):
+            sweeps += _SWEEPS_TO_ATTEMPT
+            try:
+                system.damp(self.damping)
+            except np.linalg.LinAlgError:
+                self._scale_damping(DAMPING_FACTOR**2)
+                continue
+            with np.errstate(all="ignore"):
+                velocity = system.step()
+                ahead, behind = (self._values_at(self._moved(velocity, h)) for h in (PROBE, -PROBE))
+                bend = system.step((ahead - 2 * self.values + behind) / PROBE**2)
+                moved = self._moved([v + a / 2 for v, a in zip(velocity, bend, strict=True)], -1.0)
+                jets = residuals.jets(moved)
+                values = residuals.values(jets)
+                better = values @ values < self.values @ self.values
+            self._scale_damping(1 / DAMPING_FACTOR if better else DAMPING_FACTOR)
+            if better:
+                self.subnets, self._jets, self.values = moved, jets, values
+                break
+        return system.flops + sweeps * self._sweep
+
+    def _scale_damping(self, factor: float) -> None:
+        self.damping = min(max(self.damping * factor, DAMPING_RANGE[0]), DAMPING_RANGE[1])
+
+    def _moved(self, direction: list[Array], length: float) -> list[Subnet]:
+        moved = list(self.subnets)
+        for k, part in zip(self._free, direction, strict=True):
+            moved[k] = replace(moved[k], weights=moved[k].weights + length * part)
+        return moved
+
+    def _values_at(self, subnets: list[Subnet]) -> Array:
+        return self.residuals.values(self.residuals.jets(subnets))

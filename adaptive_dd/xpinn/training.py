@@ -1,0 +1,162 @@
+"""Training as a pure function from one checkpoint to the next."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import inf
+
+import numpy as np
+
+from adaptive_dd.partition.layout import Layout, lay_out
+from adaptive_dd.partition.tree import Partition
+from adaptive_dd.problem.model import Problem
+from adaptive_dd.xpinn.checkpoint import Checkpoint
+from adaptive_dd.xpinn.first_order import FirstOrder
+from adaptive_dd.xpinn.levenberg import LevenbergMarquardt
+from adaptive_dd.xpinn.network import Subnet
+from adaptive_dd.xpinn.points import CANDIDATES, draw
+from adaptive_dd.xpinn.residuals import Residuals
+from adaptive_dd.xpinn.work import sweep_work
+
+STEPS_PER_DRAW = {"lm": 25, "adam": 250, "lbfgs": 250}
+WIDEN_AFTER = 300
+"""Iterations at one width, after which more neurons gain more than more iterations."""
+
+WIDEN_BY = 1.25
+MAX_WIDTH = 40
+MAX_HISTORY = 64
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Training stops at the first of these limits. Only `seconds` makes it irreproducible."""
+
+    work: float = inf
+    seconds: float = inf
+    iterations: float = inf
+
+    def __mul__(self, share: float) -> "Budget":
+        return Budget(self.work * share, self.seconds * share, self.iterations * share)
+
+
+def initial_width(problem: Problem, subdomains: int) -> int:
+    """Return a width at which an iteration costs about the same for any number of subnets."""
+    single = 12 + 2 * (len(problem.fields) > 1) + 2 * max(problem.dimension - 2, 0)
+    return problem.network.width or max(7, round(single * subdomains ** (-1 / 6)))
+
+
+def start(problem: Problem, partition: Partition, seed: int) -> Checkpoint:
+    """Return untrained subnets."""
+    hidden = [initial_width(problem, partition.count)] * problem.network.depth
+    sizes = (problem.dimension, *hidden, len(problem.fields))
+    subnets = tuple(
+        Subnet.initial(sizes, problem.network.activation, frame, _seed_for(seed, k))
+        for k, frame in enumerate(lay_out(problem, partition).frames)
+    )
+    return Checkpoint(subnets, seed)
+
+
+def _seed_for(*numbers: int) -> int:
+    return int(np.random.SeedSequence(numbers).generate_state(1)[0])
+
+
+def advance(problem: Problem, partition: Partition, checkpoint: Checkpoint, budget: Budget) -> Checkpoint:
+    """Train on for `budget`. The first call marches through slabs in causal order, if any."""
+    layout = lay_out(problem, partition)
+    stages = causal_stages(layout)
+    if checkpoint.iteration or len(stages) == 1:
+        return _train(layout, checkpoint, budget, range(layout.count))
+    known: list[int] = []
+    for stage in stages:
+        subnets = list(checkpoint.subnets)
+        for k in stage:
+            earlier = [other for other in layout.neighbours[k] if other in known]
+            if earlier:
+                subnets[k] = replace(subnets[k], weights=subnets[earlier[-1]].weights)
+        share = len(stage) / layout.count
+        fresh = replace(checkpoint, subnets=tuple(subnets), optimizer={})
+        checkpoint = _train(layout, fresh, budget * share, stage, known)
+        known += stage
+    # The last slab's damping says little about the others.
+    state = {"damping": np.array(1e-6)} if problem.training.optimizer == "lm" else {}
+    return replace(checkpoint, optimizer=state, widened_at=checkpoint.iteration)
+
+
+def causal_stages(layout: Layout) -> list[list[int]]:
+    """Group subdomains by when the solution first reaches them."""
+    problem = layout.problem
+    if problem.evolution is None or problem.training.loss == "paper":
+        return [list(range(layout.count))]
+    axis, origin = problem.evolution
+    rng = np.random.default_rng(0)
+    times = [np.abs(layout.scatter(k, 256, rng)[:, axis] - origin) for k in range(layout.count)]
+    stages: list[list[int]] = []
+    reached = -inf
+    for k in sorted(range(layout.count), key=lambda k: times[k].min()):
+        # A subdomain that starts before the present stage ends is solved together with it.
+        if times[k].min() >= reached - 0.2 * np.ptp(times[k]):
+            stages.append([])
+        stages[-1].append(k)
+        reached = max(reached, times[k].max())
+    return stages
+
+
+def points_of(layout: Layout, checkpoint: Checkpoint) -> Residuals:
+    """Return the loss at the points that training would use next."""
+    return _draw(layout, checkpoint, None, ())
+
+
+def _draw(
+    layout: Layout, checkpoint: Checkpoint, free: Sequence[int] | None, known: Sequence[int]
+) -> Residuals:
+    fixed = layout.problem.training.sampling == "fixed"
+    rng = np.random.default_rng([checkpoint.seed, 0 if fixed else checkpoint.draws])
+    return draw(layout, checkpoint.subnets, rng, free, known)
+
+
+def _train(
+    layout: Layout, checkpoint: Checkpoint, budget: Budget, free: Sequence[int],
+    known: Sequence[int] = (),
+) -> Checkpoint:  # fmt: skip
+    settings, deadline = layout.problem.training, time.perf_counter() + budget.seconds
+    last_work, last_iteration = checkpoint.work + budget.work, checkpoint.iteration + budget.iterations
+    kind = LevenbergMarquardt if settings.optimizer == "lm" else FirstOrder
+    work, iteration = checkpoint.work, checkpoint.iteration
+
+    def spent() -> bool:
+        return work >= last_work or iteration >= last_iteration or time.perf_counter() >= deadline
+
+    while not spent():
+        if len(free) == layout.count:
+            checkpoint = _widened_if_due(layout.problem, checkpoint)
+        residuals = _draw(layout, checkpoint, free, known)
+        optimizer = kind(residuals, checkpoint.subnets, free, checkpoint.optimizer)
+        work += 4 * CANDIDATES * sweep_work(residuals, checkpoint.subnets)
+        for _ in range(STEPS_PER_DRAW[settings.optimizer]):
+            work, iteration = work + optimizer.step(), iteration + 1
+            if spent():
+                break
+        history = checkpoint.history[:: 2 if len(checkpoint.history) >= MAX_HISTORY else 1]
+        checkpoint = replace(
+            checkpoint,
+            subnets=tuple(optimizer.subnets),
+            optimizer=optimizer.state,
+            draws=checkpoint.draws + 1,
+            iteration=iteration,
+            work=work,
+            history=(*history, (iteration, residuals.by_term(optimizer.values))),
+        )
+    return checkpoint
+
+
+def _widened_if_due(problem: Problem, checkpoint: Checkpoint) -> Checkpoint:
+    grows = problem.network.width is None and problem.training.optimizer == "lm"
+    width = checkpoint.subnets[0].sizes[1]
+    if not grows or width >= MAX_WIDTH or checkpoint.iteration < checkpoint.widened_at + WIDEN_AFTER:
+        return checkpoint
+    wider = min(MAX_WIDTH, round(width * WIDEN_BY))
+    subnets = tuple(
+        subnet.widened(wider, _seed_for(checkpoint.seed, k, wider))
+        for k, subnet in enumerate(checkpoint.subnets)
+    )
+    return replace(checkpoint, subnets=subnets, widened_at=checkpoint.iteration)
