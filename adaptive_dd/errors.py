@@ -1,4 +1,4 @@
-"""The error that users can mend, and the phrases that help them do so."""
+"""The errors that users see, and the phrases that help them mend their input."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,6 +9,10 @@ QUOTE_LENGTH = 80
 
 class InputError(ValueError):
     """Bad input. The message names the place and the cause; commands exit with status 2."""
+
+
+class RunError(RuntimeError):
+    """Work that failed for a known cause, which the message names; commands exit with status 1."""
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -43,12 +44,16 @@ class Frame:
         half = np.maximum((high - low) / 2, 1e-12)
         return cls(directions / half[:, None], -(high + low) / 2 / half)
 
-    @property
+    @cached_property
+    def inverse(self) -> Array:
+        return np.linalg.inv(self.matrix)
+
+    @cached_property
     def volume(self) -> float:
         """The frame's cell as a share of the unit cube."""
         return 1 / abs(float(np.linalg.det(self.matrix)))
 
-    @property
+    @cached_property
     def affine(self) -> Array:
         """The matrix with the shift as one more column, shape (d, d + 1)."""
         return np.column_stack([self.matrix, self.shift])
@@ -57,7 +62,7 @@ class Frame:
         return points @ self.matrix.T + self.shift
 
     def to_unit(self, points: Array) -> Array:
-        return (points - self.shift) @ np.linalg.inv(self.matrix).T
+        return (points - self.shift) @ self.inverse.T
 
     def chain_rule(self, derivatives: Sequence[Orders]) -> tuple[list[Orders], Array]:
         """Return own derivatives, and T such that unit derivative i = sum_j T[i, j] * own j."""

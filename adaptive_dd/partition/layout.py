@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import ceil
 
 import numpy as np
@@ -44,18 +44,27 @@ class Piece:
         dimension = self.offsets.shape[1] - 1 if patch.cloud else patch.dimension
         return self.stratum.measure / 2**dimension
 
+    @cached_property
+    def some_normals(self) -> Array:
+        return self.stratum.sample(8, np.random.default_rng(0))[1]
+
     @property
     def is_point(self) -> bool:
         return self.stratum.patch.dimension == 0
 
-    def sample(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    def sample(
+        self, count: int, rng: np.random.Generator, crowd_ends: bool = False
+    ) -> tuple[Array, Array]:
         """Return points (sides, n, d) and normals (n, d). A single point is returned once."""
-        points, normals = self.stratum.sample(1 if self.is_point else count, rng)
+        points, normals = self.stratum.sample(1 if self.is_point else count, rng, crowd_ends)
         return points + self.offsets[:, None] + np.multiply.outer(self.nudges, normals), normals
 
 
 class Layout:
-    """Get one from `lay_out`. An interface's normal points from its first owner to its second."""
+    """Get one from `lay_out`. An interface's normal points from its first owner to its second.
+
+    A subdomain has a share of the domain, and a fill: the share of its own frame that it takes up.
+    """
 
     def __init__(self, problem: Problem, partition: Partition) -> None:
         if partition.count > MAX_SUBDOMAINS:
@@ -67,12 +76,12 @@ class Layout:
         self.conditions = [self._split(condition) for condition in problem.conditions]
         self.frames = self._frames()
         survey = sobol(problem.dimension, _LOG2_SURVEY)
-        self._fills = np.array(
+        self.fills = np.array(
             [self.owns(k, frame.to_unit(survey)).mean() for k, frame in enumerate(self.frames)]
         )
-        if self._fills.min() < min(_MIN_FILL, self.domain.share / 2):
-            raise InputError(f"subdomain {np.argmin(self._fills)} is too thin to hold points")
-        volumes = self._fills * [frame.volume for frame in self.frames]
+        if self.fills.min() < min(_MIN_FILL, self.domain.share / 2):
+            raise InputError(f"subdomain {np.argmin(self.fills)} is too thin to hold points")
+        volumes = self.fills * [frame.volume for frame in self.frames]
         self.shares: Array = volumes / volumes.sum()
 
     @property
@@ -83,16 +92,29 @@ class Layout:
             for k in range(self.count)
         ]
 
+    def own_measure(self, piece: Piece, subdomain: int) -> float:
+        """Return a piece's measure in a subdomain's own coordinates, by Nanson's formula."""
+        frame = self.frames[subdomain]
+        stretch = np.linalg.norm(piece.some_normals @ frame.inverse, axis=1).mean()
+        if not stretch:  # A sheet at a fixed time, or inside the domain, has no normal.
+            stretch = np.linalg.norm(frame.inverse, axis=1)[self.domain.time or 0]
+        return float(piece.measure * stretch / frame.volume)
+
     def owns(self, subdomain: int, points: Array) -> Array:
         return self.domain.contains(points) & (self.partition.label(points) == subdomain)
 
-    def scatter(self, subdomain: int, count: int, rng: np.random.Generator) -> Array:
-        """Return about `count` uniform points of a subdomain, from randomly shifted Sobol points."""
-        wanted = ceil(count / self._fills[subdomain])
+    def scatter(
+        self, subdomain: int, count: int, rng: np.random.Generator, crowd_ends: bool = False
+    ) -> Array:
+        """Return about `count` points of a subdomain, from randomly shifted Sobol points.
+
+        They are uniform, unless `crowd_ends` moves them toward the faces of its frame.
+        """
+        wanted = ceil(count / self.fills[subdomain])
         cube = sobol(self.domain.dimension, max(_LOG2_SURVEY, wanted.bit_length()))[:wanted]
         while True:
             own = (cube + 2 * rng.random(cube.shape[1])) % 2 - 1
-            points = self.frames[subdomain].to_unit(own)
+            points = self.frames[subdomain].to_unit(np.sin(np.pi / 2 * own) if crowd_ends else own)
             points = points[self.owns(subdomain, points)]
             if len(points):
                 return points

@@ -45,7 +45,7 @@ class Form:
     """A compiled expression, in the user's units. Get one from `compiled`."""
 
     def __init__(self, expression: sp.Expr) -> None:
-        expression = expanded(expression)
+        self.expression = expression = expanded(expression)
         self.jets = jets_in(expression)
         self._registers: list[Any] = []
         self._known: dict[sp.Expr, int] = {}

@@ -43,8 +43,13 @@ class Stratum:
     def measure(self) -> float:
         return self.patch.measure * float(self.lengths.sum())
 
-    def sample(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Return `count` points and normals, one from each equal share of the measure."""
+    def sample(
+        self, count: int, rng: np.random.Generator, crowd_ends: bool = False
+    ) -> tuple[Array, Array]:
+        """Return `count` points and normals, one from each equal share of the measure.
+
+        `crowd_ends` then moves them toward the ends of their segments, like Chebyshev nodes.
+        """
         ends = np.cumsum(self.lengths)
         along = (np.arange(count) + rng.random(count)) * (ends[-1] / count)
         segment = np.minimum(np.searchsorted(ends, along), len(ends) - 1)
@@ -53,6 +58,8 @@ class Stratum:
             if self.patch.dimension > 1
             else (along - ends[segment]) / self.lengths[segment] + 1
         )
+        if crowd_ends and not self.patch.cloud:
+            fraction = (1 - np.cos(np.pi * fraction)) / 2
         return self.patch.locate(self.starts[segment] + fraction[:, None] * self.steps[segment])
 
 

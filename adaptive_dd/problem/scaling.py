@@ -62,19 +62,22 @@ def choose_scales(
     """Size each field by its given values, then by fluxes and sources, then by balance."""
     points = domain.spread(13)
     interior = [(f, f.at([domain.to_user(points)])) for f in map(compiled, equations)]
-    boundary = []
+    boundary, places = [], []
     for condition in conditions:
         where, normals = condition.sample(256)
         form = compiled(condition.residual)
         sides = [domain.to_user(side) for side in condition.sides(where)]
         boundary.append((form, form.at(sides, domain.normals_to_user(normals))))
+        places.append(sides[0])
     offsets, given = _given_values(count, boundary)
     sizes = given
     for _ in range(3):  # Nonlinear coefficients depend on the sizes themselves.
         scales = Scales(offsets, _completed(sizes, offsets), domain.half)
         sizes = given.copy()
-        for form, placed in boundary:
-            _raise_to(sizes, *_forced_by_flux(form, placed, scales))
+        for (form, placed), where in zip(boundary, places, strict=True):
+            contrast = max(_contrast(*equation, where, scales) for equation in interior)
+            field, size = _forced_by_flux(form, placed, scales)
+            _raise_to(sizes, field, size * contrast)
         for form, placed in interior:
             field, size = _forced_by_source(form, placed, scales, points, domain)
             if form.linear or not given[field]:
@@ -134,6 +137,17 @@ def _forced_by_flux(form: Form, placed: PlacedForm, scales: Scales) -> tuple[int
     with np.errstate(all="ignore"):
         size = np.max(np.abs(forcing) / scales.coefficients(form, placed).sum(axis=0))
     return leading.field, float(size * scales.sizes[leading.field])
+
+
+def _contrast(form: Form, placed: PlacedForm, where: Array, scales: Scales) -> float:
+    """Return how much steeper than at `where` a flux makes a field in the poorest conductor."""
+    if not form.piecewise:
+        return 1.0
+    leading = np.argmax([jet.order for jet in form.jets])
+    here, inside = (scales.coefficients(form, p)[leading] for p in (form.at([where]), placed))
+    with np.errstate(all="ignore"):
+        ratio = float(np.mean(here) * np.mean(1 / inside))  # Resistances in series add up.
+    return ratio if 1 < ratio < np.inf else 1.0
 
 
 def _forced_by_source(

@@ -9,7 +9,9 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError
 from adaptive_dd.partition.frame import Frame
 from adaptive_dd.problem.grids import read_npz, write_npz
+from adaptive_dd.problem.scaling import Scales
 from adaptive_dd.xpinn.network import Subnet
+from adaptive_dd.xpinn.tally import Tally
 
 FORMAT = 1
 
@@ -19,9 +21,11 @@ class Checkpoint:
     """The random state is `seed` and the number of `draws` of points made so far.
 
     `history` holds, for the end of some draws, the iteration and each term's loss.
+    `tallies` describe the points on which each subnet last trained.
     """
 
     subnets: tuple[Subnet, ...]
+    scales: Scales
     seed: int
     optimizer: dict[str, Array] = field(default_factory=dict)
     draws: int = 0
@@ -29,14 +33,17 @@ class Checkpoint:
     widened_at: int = 0
     work: float = 0.0
     history: tuple[tuple[int, dict[str, float]], ...] = ()
+    tallies: tuple[Tally, ...] = ()
 
     def to_bytes(self) -> bytes:
         """Return the content of `weights.npz`."""
-        names = ("seed", "draws", "iteration", "widened_at", "work", "history")
+        names = ("seed", "draws", "iteration", "widened_at", "work", "history", "tallies")
         progress = {name: getattr(self, name) for name in names}
         progress |= {"subnets": len(self.subnets), "activation": self.subnets[0].activation}
         arrays = {
             "format": np.array(FORMAT),
+            "offsets": self.scales.offsets,
+            "sizes": self.scales.sizes,
             "progress": np.frombuffer(json.dumps(progress).encode(), np.uint8),
             **{f"optimizer_{name}": array for name, array in self.optimizer.items()},
         }
@@ -46,25 +53,27 @@ class Checkpoint:
         return write_npz(arrays)
 
     @classmethod
-    def from_bytes(cls, content: bytes) -> "Checkpoint":
+    def from_bytes(cls, content: bytes, scales: Scales) -> "Checkpoint":
+        """Read weights for a problem with these `scales`, which may differ from those stored."""
         arrays = read_npz(content)
         try:
             if arrays["format"] > FORMAT:
                 raise InputError(f"it has format {arrays['format']}; upgrade adaptive-dd to read it")
             progress = json.loads(arrays["progress"].tobytes())
             activation = progress.pop("activation")
-            subnets = tuple(_subnet(arrays, k, activation) for k in range(progress.pop("subnets")))
+            subnets = tuple(_subnet(arrays, k, activation, scales) for k in range(progress.pop("subnets")))
             history = tuple((step, losses) for step, losses in progress.pop("history"))
+            tallies = tuple(Tally(*row) for row in progress.pop("tallies"))
             prefix = "optimizer_"
             state = {n.removeprefix(prefix): a for n, a in arrays.items() if n.startswith(prefix)}
-            return cls(subnets, optimizer=state, history=history, **progress)
+            return cls(subnets, scales, optimizer=state, history=history, tallies=tallies, **progress)
         except InputError:
             raise
         except (KeyError, ValueError, TypeError, IndexError) as error:
             raise InputError(f"it does not hold weights from adaptive-dd ({error})") from None
 
 
-def _subnet(arrays: dict[str, Array], k: int, activation: str) -> Subnet:
+def _subnet(arrays: dict[str, Array], k: int, activation: str, scales: Scales) -> Subnet:
     affine, sizes = arrays[f"frame_{k}"], tuple(map(int, arrays[f"sizes_{k}"]))
     frame = Frame(affine[:, :-1].astype(float), affine[:, -1].astype(float))
     subnet = Subnet(sizes, activation, frame, arrays[f"weights_{k}"].astype(float))
@@ -74,4 +83,10 @@ def _subnet(arrays: dict[str, Array], k: int, activation: str) -> Subnet:
         raise ValueError(f"subnet {k} has the wrong shape")
     if len(subnet.layers[-1][1]) != sizes[-1] or subnet.weights.ndim != 1:
         raise ValueError(f"subnet {k} is cut short")
+    if (sizes[0], sizes[-1]) != (len(scales.half), len(scales.sizes)):
+        raise ValueError("they are for another number of coordinates or fields")
+    matrix, bias = subnet.layers[-1]
+    matrix *= (arrays["sizes"] / scales.sizes)[:, None]
+    bias *= arrays["sizes"] / scales.sizes
+    bias += (arrays["offsets"] - scales.offsets) / scales.sizes
     return subnet

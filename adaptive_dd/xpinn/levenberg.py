@@ -14,7 +14,7 @@ from adaptive_dd.xpinn.work import sweep_work
 
 INITIAL_DAMPING = 1e-2
 DAMPING_RANGE = (1e-20, 1e6)
-DAMPING_FACTOR = 3.0
+AFTER_SUCCESS, AFTER_RETRY, AFTER_FAILURE = 1 / 3, 1.0, 3.0
 PROBE = 0.1
 """The share of a step over which the residuals' second derivative is differenced."""
 
@@ -49,12 +49,12 @@ class LevenbergMarquardt:
         residuals.require_finite(seeds)
         system = linearise(residuals, self.subnets, self._free, seeds, self.values)
         sweeps = _SWEEPS_TO_LINEARISE
-        for _ in range(MAX_ATTEMPTS):
+        for attempt in range(MAX_ATTEMPTS):
             sweeps += _SWEEPS_TO_ATTEMPT
             try:
                 system.damp(self.damping)
             except np.linalg.LinAlgError:
-                self._scale_damping(DAMPING_FACTOR**2)
+                self._scale_damping(AFTER_FAILURE**2)
                 continue
             with np.errstate(all="ignore"):
                 velocity = system.step()
@@ -64,10 +64,12 @@ class LevenbergMarquardt:
                 jets = residuals.jets(moved)
                 values = residuals.values(jets)
                 better = values @ values < self.values @ self.values
-            self._scale_damping(1 / DAMPING_FACTOR if better else DAMPING_FACTOR)
             if better:
+                # Less damping has just failed, unless this was the first attempt.
+                self._scale_damping(AFTER_RETRY if attempt else AFTER_SUCCESS)
                 self.subnets, self._jets, self.values = moved, jets, values
                 break
+            self._scale_damping(AFTER_FAILURE)
         return system.flops + sweeps * self._sweep
 
     def _scale_damping(self, factor: float) -> None:

@@ -14,6 +14,7 @@ from torch import nn
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.partition.frame import Frame
+from adaptive_dd.xpinn.budget import weight_count
 
 BIAS_SPREAD = 0.5
 """Zero biases would make every neuron an odd function, and the first steps nearly singular."""
@@ -78,11 +79,7 @@ class Subnet:
         """Return the same function of position, written for another frame."""
         moved = replace(self, frame=frame, weights=self.weights.copy())
         matrix, bias = moved.layers[0]
-        to_old = self.frame.matrix @ np.linalg.inv(frame.matrix)
+        to_old = self.frame.matrix @ frame.inverse
         bias += matrix @ (self.frame.shift - to_old @ frame.shift)
         matrix[:] = matrix @ to_old
         return moved
-
-
-def weight_count(sizes: tuple[int, ...]) -> int:
-    return sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))

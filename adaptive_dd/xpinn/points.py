@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -12,11 +13,12 @@ from adaptive_dd.xpinn.residuals import Placed, Residuals, Sites
 from adaptive_dd.xpinn.terms import Loss, Term, derived_loss, training_loss
 
 ROWS_PER_WEIGHT = 2.5
-"""Interior rows for each weight. With fewer, the 25 steps between two draws overfit."""
+"""Interior rows for each weight. With fewer, the steps between two draws overfit."""
 
 CANDIDATES = 4
-"""Uniform points looked at for each one that is placed where the residual is large."""
+"""Points looked at, for each interior one, to find where the residual is large."""
 
+SURFACE_FINENESS = 2.0
 MIN_POINTS = 32
 MIN_ON_PIECE = 6
 MIN_CONDITION_MEASURE = 0.25
@@ -25,47 +27,35 @@ MIN_CONDITION_MEASURE = 0.25
 
 @dataclass(frozen=True)
 class Counts:
-    """Points inside each subdomain, and the points per unit measure of its surfaces."""
+    """Points inside each subdomain, and on a whole face's worth of boundary and of interface.
+
+    Where those two are None, surfaces are sampled a little more finely than the inside.
+    `crowd_ends` puts more of their points near corners, where a network can hide a thin layer.
+    """
 
     interior: Array
-    boundary: Array
-    interface: Array
-
-
-def _surface_measures(layout: Layout, pieces: Sequence[Piece]) -> Array:
-    """Return how much of these pieces touches each subdomain, less the single points."""
-    measures = np.zeros(layout.count)
-    for piece in pieces:
-        measures[list(piece.owners)] += 0 if piece.is_point else piece.measure
-    return measures
-
-
-def counts_for(layout: Layout, interior: Array, surface_factor: float = 1.0) -> Counts:
-    """Return counts in which surfaces are sampled a little more finely than the interior."""
-    d = layout.domain.dimension
-    spacing = (layout.shares * layout.domain.share / interior) ** (1 / d)
-    density = surface_factor * (2.0 if d == 2 else 1.0) / spacing ** (d - 1)
-    pieces = [*layout.interfaces, *layout.seams, *(p for c in layout.conditions for p in c)]
-    # A thin subdomain is nearly all surface, and needs no more points there than inside.
-    density = np.minimum(density, interior / np.maximum(_surface_measures(layout, pieces), 1e-9))
-    return Counts(interior, density, density)
+    boundary: float | None = None
+    interface: float | None = None
+    crowd_ends: bool = False
 
 
 def training_counts(layout: Layout, subnets: Sequence[Subnet]) -> Counts:
     settings = layout.problem.training
     if settings.residual_points:
-        interior = np.maximum(np.round(settings.residual_points * layout.shares), MIN_POINTS)
+        interior = settings.residual_points * layout.shares
     else:
         rows = ROWS_PER_WEIGHT * np.array([len(subnet.weights) for subnet in subnets])
-        interior = np.maximum(np.round(rows / len(layout.problem.equations) ** 0.5), MIN_POINTS)
-    counts, ones = counts_for(layout, interior.astype(int)), np.ones(layout.count)
-    if settings.boundary_points:
-        total = sum(p.measure for pieces in [*layout.conditions, layout.seams] for p in pieces)
-        counts = replace(counts, boundary=ones * settings.boundary_points / (total or 1))
-    if settings.interface_points and layout.interfaces:
-        total = sum(piece.measure for piece in layout.interfaces)
-        counts = replace(counts, interface=ones * settings.interface_points / total)
-    return counts
+        interior = rows / len(layout.problem.equations) ** 0.5
+
+    def density(total: int | None, pieces: list[Piece]) -> float | None:
+        return total / sum(piece.measure for piece in pieces) if total and pieces else None
+
+    return Counts(
+        np.maximum(np.round(interior), MIN_POINTS).astype(int),
+        density(settings.boundary_points, [*layout.seams, *chain(*layout.conditions)]),
+        density(settings.interface_points, layout.interfaces),
+        crowd_ends=settings.sampling == "adaptive",
+    )
 
 
 def inside(points: Array, owners: Array | int, measure: Array | float) -> Sites:
@@ -74,12 +64,17 @@ def inside(points: Array, owners: Array | int, measure: Array | float) -> Sites:
 
 
 def _on_pieces(
-    pieces: Sequence[Piece], density: Array, weight: float, rng: np.random.Generator
-) -> Sites:
-    parts = []
+    layout: Layout, pieces: Sequence[Piece], counts: Counts, density: float | None,
+    weight: float, rng: np.random.Generator,
+) -> Sites:  # fmt: skip
+    d, parts = layout.domain.dimension, []
+    per_face = (SURFACE_FINENESS if d == 2 else 1.0) * (counts.interior / layout.fills) ** (1 - 1 / d)
     for piece in pieces:
-        count = max(MIN_ON_PIECE, round(piece.measure * density[list(piece.owners)].max()))
-        points, normals = piece.sample(count, rng)
+        if density is None:
+            count = max(per_face[k] * layout.own_measure(piece, k) for k in piece.owners)
+        else:
+            count = density * piece.measure
+        points, normals = piece.sample(max(MIN_ON_PIECE, round(count * weight)), rng, counts.crowd_ends)
         owners = np.repeat(np.array(piece.owners)[:, None], len(normals), axis=1)
         measure = np.full(len(normals), weight * piece.measure / len(normals))
         parts.append(Sites(points, owners, measure, normals))
@@ -110,7 +105,7 @@ def on_surfaces(
     for term, pieces in zip(loss.conditions, layout.conditions, strict=True):
         if chosen := wanted(pieces):
             boost = max(1.0, MIN_CONDITION_MEASURE / sum(piece.measure for piece in pieces))
-            sites = _on_pieces(chosen, counts.boundary * boost, boost, rng)
+            sites = _on_pieces(layout, chosen, counts, counts.boundary, boost, rng)
             assert sites.normals is not None
             placed.append(([term], replace(sites, normals=domain.normals_to_user(sites.normals))))
     for terms, pieces, density in (
@@ -118,7 +113,7 @@ def on_surfaces(
         (loss.interfaces, layout.interfaces, counts.interface),
     ):
         if chosen := wanted(pieces):
-            sites = _on_pieces(chosen, density, 1.0, rng)
+            sites = _on_pieces(layout, chosen, counts, density, 1.0, rng)
             placed.append((terms, replace(sites, normals=sites.normals / domain.half)))
     return placed
 
@@ -136,7 +131,8 @@ def _adaptive(
 ) -> Array:
     """Return points of which half are uniform and half follow the residual."""
     uniform = layout.scatter(k, count // 2, rng)
-    candidates = layout.scatter(k, CANDIDATES * count, rng)
+    anywhere = layout.scatter(k, (CANDIDATES - 1) * count, rng)
+    candidates = np.vstack([anywhere, layout.scatter(k, count, rng, crowd_ends=True)])
     chances = residual_magnitudes(layout, subnets, candidates) + 1e-300
     # Exponential clocks: the first to ring are a weighted sample without replacement.
     clocks = np.log(rng.exponential(size=len(chances))) - np.log(chances)
@@ -162,6 +158,19 @@ def draw(
         parts.append(inside(points, k, layout.shares[k] / len(points)))
     placed = [(loss.equations, Sites.joined(parts)), *on_surfaces(layout, loss, counts, rng, free, known)]
     return Residuals(problem, _as_means(placed) if problem.training.loss == "paper" else placed)
+
+
+def draw_uniform(
+    layout: Layout, subnets: Sequence[Subnet], rng: np.random.Generator, free: Collection[int],
+    known: Collection[int],
+) -> Residuals:  # fmt: skip
+    """Draw many more points than for training, without regard to the residual."""
+    loss = training_loss(layout.problem)
+    counts = Counts(2 * CANDIDATES * training_counts(layout, subnets).interior)
+    scattered = {k: layout.scatter(k, int(counts.interior[k]), rng) for k in free}
+    parts = [inside(points, k, layout.shares[k] / len(points)) for k, points in scattered.items()]
+    surfaces = on_surfaces(layout, loss, counts, rng, free, known)
+    return Residuals(layout.problem, [(loss.equations, Sites.joined(parts)), *surfaces])
 
 
 def _as_means(placed: Placed) -> Placed:

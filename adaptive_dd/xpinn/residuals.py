@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.errors import RunError
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.xpinn.backends import backend_for
 from adaptive_dd.xpinn.channels import channels_for
@@ -94,7 +95,7 @@ class Residuals:
 
     def __init__(self, problem: Problem, placed: Placed) -> None:
         self.problem, self.backend = problem, backend_for(problem.training)
-        placed = [(terms, sites) for terms, sites in placed if terms and len(sites.measure)]
+        self.placed = placed = [(t, sites) for t, sites in placed if t and len(sites.measure)]
         self.channels = channels_for(
             jet.orders for terms, _ in placed for term in terms for jet in term.form.jets
         )
@@ -195,5 +196,5 @@ class Residuals:
                     raise Diverged(f"training diverged: {part.term.title} is not finite")
 
 
-class Diverged(ArithmeticError):
+class Diverged(RunError):
     """A loss term stopped being a number. The message names it."""

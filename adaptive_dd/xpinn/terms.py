@@ -85,11 +85,11 @@ def _condition_term(problem: Problem, index: int, condition: Condition) -> Term:
 
 
 def _like_equation(equation: Term) -> Scale:
-    """Scale a flux as its equation, less one derivative, on the side where it matters more."""
+    """Scale a flux as its equation, less one derivative, on the side that would absorb it."""
 
     def scale(placed: PlacedForm, sides: list[Array]) -> Array:
         factors = [equation.scale(equation.form.at([side]), [side]) for side in sides]
-        return WAVENUMBER * np.maximum(*factors)
+        return WAVENUMBER * np.minimum(*factors)
 
     return scale
 

@@ -1,8 +1,9 @@
 """Training as a pure function from one checkpoint to the next."""
 
 import time
+from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import inf
 
 import numpy as np
@@ -10,39 +11,36 @@ import numpy as np
 from adaptive_dd.partition.layout import Layout, lay_out
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.xpinn.budget import Budget
 from adaptive_dd.xpinn.checkpoint import Checkpoint
 from adaptive_dd.xpinn.first_order import FirstOrder
 from adaptive_dd.xpinn.levenberg import LevenbergMarquardt
 from adaptive_dd.xpinn.network import Subnet
-from adaptive_dd.xpinn.points import CANDIDATES, draw
+from adaptive_dd.xpinn.points import CANDIDATES, draw, draw_uniform
 from adaptive_dd.xpinn.residuals import Residuals
 from adaptive_dd.xpinn.work import sweep_work
+from adaptive_dd.xpinn.tally import Tally, tally
 
-STEPS_PER_DRAW = {"lm": 25, "adam": 250, "lbfgs": 250}
-WIDEN_AFTER = 300
-"""Iterations at one width, after which more neurons gain more than more iterations."""
+STEPS_PER_DRAW = {"lm": 10, "adam": 250, "lbfgs": 250}
+FIRST_WIDTH = 8
+PATIENCE, PATIENCE_POWER = 40, 2.5
+"""Subnets widen after PATIENCE * (width / FIRST_WIDTH)^PATIENCE_POWER iterations at one width.
+
+Narrow subnets take the first, rough steps at a fraction of the cost.
+"""
+
+FINALISTS = 5
+"""A draw can end with a spike between its points, so the last few compete on fresh ones."""
 
 WIDEN_BY = 1.25
 MAX_WIDTH = 40
 MAX_HISTORY = 64
 
 
-@dataclass(frozen=True)
-class Budget:
-    """Training stops at the first of these limits. Only `seconds` makes it irreproducible."""
-
-    work: float = inf
-    seconds: float = inf
-    iterations: float = inf
-
-    def __mul__(self, share: float) -> "Budget":
-        return Budget(self.work * share, self.seconds * share, self.iterations * share)
-
-
 def initial_width(problem: Problem, subdomains: int) -> int:
-    """Return a width at which an iteration costs about the same for any number of subnets."""
-    single = 12 + 2 * (len(problem.fields) > 1) + 2 * max(problem.dimension - 2, 0)
-    return problem.network.width or max(7, round(single * subdomains ** (-1 / 6)))
+    if problem.network.width or problem.training.optimizer != "lm":
+        return problem.network.width or 20
+    return max(6, round(FIRST_WIDTH * subdomains ** (-1 / 6))) + 2 * (len(problem.fields) > 1)
 
 
 def start(problem: Problem, partition: Partition, seed: int) -> Checkpoint:
@@ -53,7 +51,7 @@ def start(problem: Problem, partition: Partition, seed: int) -> Checkpoint:
         Subnet.initial(sizes, problem.network.activation, frame, _seed_for(seed, k))
         for k, frame in enumerate(lay_out(problem, partition).frames)
     )
-    return Checkpoint(subnets, seed)
+    return Checkpoint(subnets, problem.scales, seed)
 
 
 def _seed_for(*numbers: int) -> int:
@@ -61,7 +59,10 @@ def _seed_for(*numbers: int) -> int:
 
 
 def advance(problem: Problem, partition: Partition, checkpoint: Checkpoint, budget: Budget) -> Checkpoint:
-    """Train on for `budget`. The first call marches through slabs in causal order, if any."""
+    """Train on for `budget`, and for one step at least.
+
+    The first call marches through the subdomains in causal order, each started from the last.
+    """
     layout = lay_out(problem, partition)
     stages = causal_stages(layout)
     if checkpoint.iteration or len(stages) == 1:
@@ -72,9 +73,9 @@ def advance(problem: Problem, partition: Partition, checkpoint: Checkpoint, budg
         for k in stage:
             earlier = [other for other in layout.neighbours[k] if other in known]
             if earlier:
-                subnets[k] = replace(subnets[k], weights=subnets[earlier[-1]].weights)
+                subnets[k] = replace(subnets[earlier[-1]], frame=subnets[k].frame)
         share = len(stage) / layout.count
-        fresh = replace(checkpoint, subnets=tuple(subnets), optimizer={})
+        fresh = replace(checkpoint, subnets=tuple(subnets), optimizer={}, widened_at=checkpoint.iteration)
         checkpoint = _train(layout, fresh, budget * share, stage, known)
         known += stage
     # The last slab's damping says little about the others.
@@ -101,6 +102,11 @@ def causal_stages(layout: Layout) -> list[list[int]]:
     return stages
 
 
+def tallies_of(layout: Layout, checkpoint: Checkpoint) -> Sequence[Tally]:
+    """Return each subnet's tally on its last training points or, if untrained, its first."""
+    return checkpoint.tallies or tally(points_of(layout, checkpoint), checkpoint.subnets)
+
+
 def points_of(layout: Layout, checkpoint: Checkpoint) -> Residuals:
     """Return the loss at the points that training would use next."""
     return _draw(layout, checkpoint, None, ())
@@ -123,15 +129,16 @@ def _train(
     kind = LevenbergMarquardt if settings.optimizer == "lm" else FirstOrder
     work, iteration = checkpoint.work, checkpoint.iteration
 
+    finalists: deque[tuple[tuple[Subnet, ...], Residuals]] = deque(maxlen=FINALISTS)
+
     def spent() -> bool:
         return work >= last_work or iteration >= last_iteration or time.perf_counter() >= deadline
 
-    while not spent():
-        if len(free) == layout.count:
-            checkpoint = _widened_if_due(layout.problem, checkpoint)
+    while True:
+        checkpoint = _widened_if_due(layout.problem, checkpoint, free)
         residuals = _draw(layout, checkpoint, free, known)
         optimizer = kind(residuals, checkpoint.subnets, free, checkpoint.optimizer)
-        work += 4 * CANDIDATES * sweep_work(residuals, checkpoint.subnets)
+        work += 2 * CANDIDATES * sweep_work(residuals, checkpoint.subnets)
         for _ in range(STEPS_PER_DRAW[settings.optimizer]):
             work, iteration = work + optimizer.step(), iteration + 1
             if spent():
@@ -146,17 +153,30 @@ def _train(
             work=work,
             history=(*history, (iteration, residuals.by_term(optimizer.values))),
         )
-    return checkpoint
+        finalists.append((checkpoint.subnets, residuals))
+        if spent():
+            break
+    subnets, residuals = finalists[-1]
+    if settings.sampling == "adaptive" and len(finalists) > 1:
+        judge = draw_uniform(layout, subnets, np.random.default_rng(checkpoint.seed), free, known)
+        losses = [np.square(judge.values(judge.jets(each))).sum() for each, _ in finalists]
+        subnets, residuals = finalists[int(np.argmin(np.nan_to_num(losses, nan=inf)))]
+    old, new = checkpoint.tallies, tally(residuals, subnets)
+    tallies = tuple(old[k] if k in known else new[k] for k in range(layout.count))
+    return replace(checkpoint, subnets=subnets, tallies=tallies)
 
 
-def _widened_if_due(problem: Problem, checkpoint: Checkpoint) -> Checkpoint:
+def _widened_if_due(problem: Problem, checkpoint: Checkpoint, free: Sequence[int]) -> Checkpoint:
     grows = problem.network.width is None and problem.training.optimizer == "lm"
-    width = checkpoint.subnets[0].sizes[1]
-    if not grows or width >= MAX_WIDTH or checkpoint.iteration < checkpoint.widened_at + WIDEN_AFTER:
+    width = min(checkpoint.subnets[k].sizes[1] for k in free)
+    due = checkpoint.widened_at + PATIENCE * (width / FIRST_WIDTH) ** PATIENCE_POWER
+    if not grows or width >= MAX_WIDTH or checkpoint.iteration < due:
         return checkpoint
     wider = min(MAX_WIDTH, round(width * WIDEN_BY))
     subnets = tuple(
         subnet.widened(wider, _seed_for(checkpoint.seed, k, wider))
+        if k in free and subnet.sizes[1] < wider
+        else subnet
         for k, subnet in enumerate(checkpoint.subnets)
     )
     return replace(checkpoint, subnets=subnets, widened_at=checkpoint.iteration)

@@ -1,0 +1,3 @@
+from adaptive_dd.cli.main import main
+
+main()

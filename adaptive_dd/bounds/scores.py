@@ -1,0 +1,76 @@
+"""The figures of one fit, as plain data that can be stored and shown without loading torch."""
+
+from dataclasses import dataclass
+from math import log
+from typing import Any
+
+FIT_RATIO = 3.0
+"""A trial fits if its `fit_loss` is within this factor of the study's best."""
+
+FIT_FLOOR = 1e-12
+"""Any `fit_loss` below this fits: it stands for an error near 1e-6."""
+
+
+@dataclass(frozen=True)
+class LayerNorms:
+    spectral: float
+    norm21: float
+
+
+@dataclass(frozen=True)
+class SubnetBound:
+    """One subnet's part of Theorem 3.2. With no boundary points it has no boundary gap."""
+
+    n_residual: int
+    n_boundary: int
+    K: float
+    width: int
+    layers: tuple[LayerNorms, ...]
+    log_complexity: float
+    log_residual_gap: float
+    log_boundary_gap: float | None
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Relative L2 figures. `error` needs a reference, and is only ever reported."""
+
+    sharp_bound: float
+    error_estimate: float
+    error: float | None = None
+
+
+@dataclass(frozen=True)
+class SharpParts:
+    """The sharp bound of the scaled fields, undivided: `bound` is what trials are ranked on."""
+
+    bound: float
+    estimate: float
+    stability: float
+    hidden: float
+    corrections: tuple[float, ...]
+    leftovers: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Scores:
+    log_theorem_bound: float
+    subnets: tuple[SubnetBound, ...]
+    sharp: SharpParts
+    overall: Accuracy
+    by_field: dict[str, Accuracy]
+    doubts: tuple[str, ...]
+
+    @property
+    def log10_theorem_bound(self) -> float:
+        return self.log_theorem_bound / log(10)
+
+
+def finite(value: Any) -> float | None:
+    """Return a number that JSON can hold, or None."""
+    return float(value) if value is not None and abs(value) < float("inf") else None
+
+
+def fits(fit_loss: float | None, best: float) -> bool:
+    """Tell whether a trial is trained well enough to win on the theorem, which favours the idle."""
+    return fit_loss is not None and fit_loss <= max(FIT_RATIO * best, FIT_FLOOR)

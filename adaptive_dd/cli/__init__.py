@@ -1,0 +1,1 @@
+"""The `adaptive-dd` command. It imports nothing heavy until a command runs."""

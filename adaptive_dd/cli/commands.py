@@ -1,0 +1,218 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Context, Option, Typer
+
+from adaptive_dd.cli import options as o
+
+if TYPE_CHECKING:
+    from adaptive_dd.problem.model import Problem
+    from adaptive_dd.store.record import Record
+
+app = Typer(
+    help="Find the best domain decomposition for a PDE, without knowing its solution.",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _record(folder: Path, storage: str | None, tracking_uri: str | None) -> "Record":
+    from adaptive_dd.store.record import Record
+    from adaptive_dd.store.workspace import Workspace
+
+    return Record(Workspace.at(folder, storage, tracking_uri))
+
+
+def _problem(given: str, backend: str | None, device: str | None) -> "Problem":
+    from adaptive_dd.problem.build import load_problem, with_settings
+
+    return with_settings(load_problem(given), "training", backend=backend, device=device)
+
+
+@app.command()
+def check(
+    problem: o.Problem,
+    plot: Annotated[Path | None, Option(help="Draw the domain and its conditions to this PNG.")] = None,
+    workspace: o.Folder = o.WORKSPACE, as_json: o.AsJson = False,
+) -> None:  # fmt: skip
+    """Say what was understood of a problem, and what looks wrong. Trains nothing."""
+    from adaptive_dd.cli import printing
+    from adaptive_dd.partition.files import describe
+    from adaptive_dd.problem.diagnosis import diagnose
+
+    loaded = _problem(problem, None, None)
+    findings = diagnose(loaded) | {"pinned": [describe(cut, loaded) for cut in loaded.pinned]}
+    if plot:
+        from adaptive_dd.errors import InputError
+        from adaptive_dd.export.folder import write_whole
+        from adaptive_dd.plots.geometry import draw_domain
+        from adaptive_dd.plots.panels import as_png
+
+        if plot.suffix.lower() != ".png":
+            raise InputError(f"--plot {plot}: name a .png file")
+        write_whole(plot, as_png(draw_domain(loaded)))
+    printing.emit(findings, as_json, printing.findings)
+
+
+@app.command()
+def search(
+    problem: o.Problem,
+    name: Annotated[str | None, Option(help="The study's name (the problem's).")] = None,
+    trials: o.Trials = None, minutes: o.Minutes = None, workers: o.Workers = None, seed: o.Seed = 0,
+    score: Annotated[str | None, Option(help="Optuna's objective: theorem (default) or sharp.")] = None,
+    backend: o.Backend = None, device: o.Device = None, scheduler: o.Scheduler = None,
+    workspace: o.Folder = o.WORKSPACE, storage: o.Storage = None, tracking_uri: o.Tracking = None,
+    as_json: o.AsJson = False,
+) -> None:  # fmt: skip
+    """Search for the best partition of a problem."""
+    began, loaded = time.monotonic(), _problem(problem, backend, device)
+    from adaptive_dd.cli.progress import watch
+    from adaptive_dd.search.studies import create
+
+    record = _record(workspace, storage, tracking_uri)
+    study = create(record, loaded, name, trials, minutes, workers, seed, score)
+    watch(record, study.name, None, None, workers, scheduler, began, as_json)
+
+
+@app.command()
+def resume(
+    study: o.Study, trials: o.Trials = None, minutes: o.Minutes = None, workers: o.Workers = None,
+    scheduler: o.Scheduler = None, workspace: o.Folder = o.WORKSPACE, storage: o.Storage = None,
+    tracking_uri: o.Tracking = None, as_json: o.AsJson = False,
+) -> None:  # fmt: skip
+    """Finish a study, or extend it."""
+    began = time.monotonic()
+    from adaptive_dd.cli.progress import watch
+
+    record = _record(workspace, storage, tracking_uri)
+    watch(record, study, trials, minutes, workers, scheduler, began, as_json)
+
+
+@app.command("list")
+def list_studies(
+    workspace: o.Folder = o.WORKSPACE, storage: o.Storage = None, tracking_uri: o.Tracking = None,
+    as_json: o.AsJson = False,
+) -> None:  # fmt: skip
+    """List the studies."""
+    from adaptive_dd.cli import printing
+    from adaptive_dd.search.summary import listing
+
+    printing.emit(listing(_record(workspace, storage, tracking_uri)), as_json, printing.studies)
+
+
+@app.command()
+def show(
+    study: o.Study, workspace: o.Folder = o.WORKSPACE, storage: o.Storage = None,
+    tracking_uri: o.Tracking = None, as_json: o.AsJson = False,
+) -> None:  # fmt: skip
+    """Show a study's trials and its verdict."""
+    from adaptive_dd.cli import printing
+    from adaptive_dd.search.result import Result
+
+    result = Result(_record(workspace, storage, tracking_uri), study)
+    printing.emit(result.to_json(), as_json, printing.whole_study)
+
+
+@app.command(context_settings={"allow_extra_args": True})
+def export(
+    context: Context, study: o.Study, out: o.Out,
+    trial: Annotated[int | None, Option(help="This trial instead of the best.")] = None,
+    by: Annotated[str, Option(help="The bound that picks the best: sharp or theorem.")] = "sharp",
+    formats: o.Formats = None, force: o.Force = False, workspace: o.Folder = o.WORKSPACE,
+    storage: o.Storage = None, tracking_uri: o.Tracking = None, as_json: o.AsJson = False,
+) -> None:  # fmt: skip
+    """Write the best partition, its solution and a report."""
+    from adaptive_dd.cli import printing
+    from adaptive_dd.export.folder import refuse_to_overwrite
+    from adaptive_dd.export.formats import checked_formats
+    from adaptive_dd.search.result import Result
+
+    wanted = checked_formats([*(formats or ()), *context.args])
+    result = Result(_record(workspace, storage, tracking_uri), study)
+    refuse_to_overwrite(out, force)
+    solution = result.solution(trial, by)
+    solution.export(out, formats=wanted, force=force)
+    written = {"study": study, "trial": solution.to_json()["exported"], **printing.contents(out)}
+    printing.emit(written, as_json, printing.written)
+
+
+@app.command()
+def predict(
+    folder: Annotated[Path, Argument(help="A folder that export or train wrote.")],
+    points: Annotated[Path, Option(help="A table with a column for each coordinate.")],
+    out: Annotated[Path, Option(help="The CSV file to write.")],
+    workspace: o.Folder = o.WORKSPACE, as_json: o.AsJson = False,
+) -> None:  # fmt: skip
+    """Evaluate an exported solution at your points."""
+    from adaptive_dd.cli import printing
+    from adaptive_dd.export.predictions import predict_table
+    from adaptive_dd.export.solution import load_solution
+
+    rows, outside = predict_table(load_solution(folder), points, out)
+    warnings = [f"{outside} of {rows} rows are not points of the domain, and were left empty"]
+    done = {"out": str(out), "rows": rows, "outside": outside, "warnings": warnings[:outside]}
+    printing.emit(done, as_json, printing.predicted)
+
+
+@app.command()
+def train(
+    problem: o.Problem, out: o.Out,
+    partition: Annotated[Path | None, Option(help="A partition's JSON file, or an export to continue.")] = None,
+    seconds: Annotated[float | None, Option(help="Training time (that of a confirmed trial).")] = None,
+    seed: o.Seed = 0, backend: o.Backend = None, device: o.Device = None, formats: o.Formats = None,
+    force: o.Force = False, workspace: o.Folder = o.WORKSPACE, as_json: o.AsJson = False,
+) -> None:  # fmt: skip
+    """Train on one partition (by default, one network), and export the result."""
+    from adaptive_dd.cli import printing
+    from adaptive_dd.export.folder import refuse_to_overwrite
+    from adaptive_dd.export.formats import checked_formats
+
+    loaded, wanted = _problem(problem, backend, device), checked_formats(formats or ())
+    refuse_to_overwrite(out, force)
+    from adaptive_dd.search.single import train as train_once
+
+    with printing.notes.status("Training"):
+        solution = train_once(loaded, partition, seconds=seconds, seed=seed)
+        solution.export(out, formats=wanted, force=force)
+    printing.emit(solution.to_json() | printing.contents(out), as_json, printing.trained)
+
+
+@app.command()
+def ui(
+    port: o.Port = 5000, workspace: o.Folder = o.WORKSPACE, storage: o.Storage = None,
+    tracking_uri: o.Tracking = None, as_json: o.AsJson = False,
+) -> None:  # fmt: skip
+    """Open the MLflow UI on this workspace."""
+    from adaptive_dd.cli import printing
+    from adaptive_dd.store.ui import run_ui
+
+    def announce(url: str) -> None:
+        printing.emit({"url": url}, as_json, lambda _: printing.say(f"The MLflow UI is at {url}"))
+
+    run_ui(_record(workspace, storage, tracking_uri), port, announce, printing.warn)
+
+
+@app.command()
+def serve(
+    port: o.Port = 8000,
+    host: Annotated[str, Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
+    token: Annotated[str | None, Option(envvar="ADAPTIVE_DD_TOKEN", help="What clients must send.")] = None,
+    mlflow_url: Annotated[str | None, Option(help="Where the page's links find MLflow.")] = None,
+    workers: o.Workers = None, scheduler: o.Scheduler = None, workspace: o.Folder = o.WORKSPACE,
+    storage: o.Storage = None, tracking_uri: o.Tracking = None, as_json: o.AsJson = False,
+) -> None:  # fmt: skip
+    """Run the HTTP service and its page."""
+    from adaptive_dd.cli import printing
+    from adaptive_dd.service.server import run_service
+
+    def announce(url: str) -> None:
+        printing.emit({"url": url}, as_json, lambda _: printing.say(f"The service is at {url}"))
+
+    record = _record(workspace, storage, tracking_uri)
+    run_service(record, host, port, token, mlflow_url, workers, scheduler, announce)

@@ -1,0 +1,33 @@
+"""The entry point: run a command, and turn how it ended into an exit status."""
+
+import signal
+import sys
+
+from adaptive_dd.cli.commands import app
+from adaptive_dd.errors import InputError, RunError
+
+
+def _fail(error: object, status: int) -> None:
+    from adaptive_dd.store.workspace import redacted
+
+    print(f"error: {redacted(error)}", file=sys.stderr)
+    sys.exit(status)
+
+
+def main() -> None:
+    # A shell starts background jobs with SIGINT ignored, and a batch system stops them by SIGTERM.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    if sys.argv[1:] == ["--version"]:
+        from importlib.metadata import version
+
+        print(f"adaptive-dd {version('adaptive-dd')}")
+        return
+    try:
+        app(prog_name="adaptive-dd")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except InputError as error:
+        _fail(error, 2)
+    except (RunError, OSError) as error:
+        _fail(error, 1)

@@ -1,0 +1,1 @@
+"""The bundle, other tools' formats, and the report."""

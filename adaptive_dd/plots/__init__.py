@@ -1,0 +1,1 @@
+"""Pictures of domains, partitions, fields and studies. Figures are made without pyplot."""

@@ -1,0 +1,1 @@
+"""Proposals, their spaces for Optuna, one trial, the loop and confirmation."""

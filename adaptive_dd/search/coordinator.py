@@ -1,0 +1,157 @@
+"""The loop of one study: propose, hand out, commit to the record, tell Optuna, mirror."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import replace
+from math import ceil, inf
+
+import numpy as np
+from optuna.trial import FrozenTrial
+
+from adaptive_dd.problem.model import Problem
+from adaptive_dd.search.executors import Executor
+from adaptive_dd.search.proposer import Proposer, horizon
+from adaptive_dd.search.ranking import best_fit_loss, to_confirm
+from adaptive_dd.search.refinement import as_optuna_trial
+from adaptive_dd.search.task import Progress, Report, Task
+from adaptive_dd.store.lock import StudyLock
+from adaptive_dd.store.mirror import BackgroundMirror
+from adaptive_dd.store.optuna_study import OptunaStudy
+from adaptive_dd.store.record import Record
+from adaptive_dd.store.rows import Study, Trial
+from adaptive_dd.xpinn.budget import SEARCH_SHARE, trial_budget
+
+_FULL_SCORING = 9.0
+"""Scoring at full resolution, in units of a trial's scoring."""
+
+_CLOSING_SECONDS = 1.5
+_POLL_SECONDS = 0.5
+
+
+class Stopped(Exception):
+    """The service was asked to stop this study."""
+
+
+class Coordinator:
+    """Holds the study's lock, and is the only writer of its trials."""
+
+    def __init__(
+        self, record: Record, study: Study, problem: Problem, executor: Executor, lock: StudyLock,
+        mirror: BackgroundMirror, began: float, observe: Callable[[Progress], None],
+    ) -> None:  # fmt: skip
+        self._record, self._study, self._problem = record, study, problem
+        self._executor, self._lock, self._mirror, self._observe = executor, lock, mirror, observe
+        self._began, self._seconds = began, 60 * study.minutes if study.minutes else inf
+        stored = record.trials(study)
+        self._trials = [trial for trial in stored if not trial.round]
+        self._runs = [trial for trial in stored if trial.round]
+        self._running: dict[Future[Report], Trial] = {}
+        self._budget = trial_budget(problem) * study.effort
+        self._proposer = Proposer(problem, study, lambda t: record.attachment(study, t, "evidence"))
+        self._optuna = OptunaStudy(record.database, study.name)
+        mirror.add(stored)
+
+    def run(self) -> None:
+        try:
+            self._search()
+            self._tell_optuna()
+            self._confirm()
+        finally:
+            self._optuna.close()
+
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._began
+
+    def _search(self) -> None:
+        workers, wanted = self._executor.workers, self._study.trials or inf
+        for trial in self._trials:
+            if trial.outcome is None:
+                self._submit(trial)
+        # Only confirmation remains of a study that was cut short in it.
+        confirming = any(run.outcome is None for run in self._runs) and self._study.trials is None
+        self._report()
+        while True:
+            number = len(self._trials)
+            in_time = not number or self._elapsed() < SEARCH_SHARE * self._seconds
+            seen = self._trials[: horizon(number, workers)]
+            # One trial waits in the queue, so that no worker idles while the next is proposed.
+            ready = len(self._running) <= workers and all(t.outcome for t in seen)
+            if number < wanted and in_time and not confirming and ready:
+                trial = Trial(number, self._proposer.propose(self._trials, seen))
+                self._save([trial])
+                self._trials.append(trial)
+                self._submit(trial)
+            elif self._running:
+                self._tell_optuna()
+                self._collect()
+            else:
+                return
+
+    def _submit(self, trial: Trial) -> None:
+        proposal, start = trial.proposal, None
+        if proposal.parent is not None:
+            start = self._weights(self._trials[proposal.parent], halfway=True)
+        seed = int(np.random.SeedSequence([self._study.seed, trial.number]).generate_state(1)[0])
+        budget = replace(self._budget, seconds=SEARCH_SHARE * self._seconds / 2)
+        task = Task(self._problem.source, proposal, seed, budget, self._problem.search.timeout, start)
+        self._running[self._executor.submit(task)] = trial
+
+    def _weights(self, trial: Trial, halfway: bool = False) -> tuple[object, bytes]:
+        content = self._record.attachment(self._study, trial, "halfway" if halfway else "weights")
+        assert trial.outcome is not None and content is not None
+        return trial.outcome.tree, content
+
+    def _confirm(self) -> None:
+        """Train the leaders on with equal budgets. A round is named by the trials before it."""
+        size, settings = len(self._trials), self._problem.search
+        if not any(run.round == size for run in self._runs):
+            runs = [Trial(t.number, t.proposal, round=size) for t in to_confirm(self._trials)]
+            self._save(runs)
+            self._runs += runs
+        waiting = [run for run in self._runs if run.round == size and run.outcome is None]
+        budget = self._budget * settings.confirmation if settings.confirmation else self._budget * 1e-9
+        timeout = settings.timeout * (1 + settings.confirmation)
+        if self._seconds < inf and waiting:
+            scoring = max(t.outcome.scoring_seconds for t in self._trials[:1] if t.outcome)
+            waves = ceil(len(waiting) / self._executor.workers)
+            left = (self._seconds - self._elapsed() - _CLOSING_SECONDS) / waves - _FULL_SCORING * scoring
+            out_of_trials = size == self._study.trials
+            budget = replace(budget if out_of_trials else budget * inf, seconds=max(left, 0.1))
+            timeout = settings.timeout + budget.seconds
+        for run in waiting:
+            start = self._weights(self._trials[run.number])
+            task = Task(self._problem.source, run.proposal, 0, budget, timeout, start, confirms=True)
+            self._running[self._executor.submit(task)] = run
+        self._report()
+        while self._running:
+            self._collect()
+
+    def _collect(self) -> None:
+        """Wait a moment for tasks, and commit those that have ended."""
+        done, _ = wait(self._running, _POLL_SECONDS, FIRST_COMPLETED)
+        for future in done:
+            report, begun = future.result(), self._running.pop(future)
+            trial = replace(begun, outcome=report.outcome)
+            self._save([trial], report)
+            held = self._runs if trial.round else self._trials
+            held[held.index(begun) if trial.round else trial.number] = trial
+            self._mirror.add([trial])
+        self._report()
+        if self._record.is_asked_to_stop(self._study.name):
+            raise Stopped
+
+    def _save(self, trials: list[Trial], report: Report | None = None) -> None:
+        left = max(self._seconds - self._elapsed(), 1.0) / 60 if self._study.minutes else None
+        self._lock.confirm()
+        self._record.save(replace(self._study, minutes=left), trials, report and report.attachments)
+
+    def _tell_optuna(self) -> None:
+        def frozen(trial: Trial) -> FrozenTrial:
+            best = best_fit_loss(self._trials[: trial.number + 1])
+            return as_optuna_trial(self._problem.blind, trial, self._study.score, best)
+
+        self._optuna.catch_up(self._trials, frozen)
+
+    def _report(self) -> None:
+        self._observe(Progress(self._trials, self._runs, self._study.trials))

@@ -1,0 +1,64 @@
+"""Trials and studies as JSON: null where unknown, and never NaN or Infinity."""
+
+from math import exp
+from typing import Any
+
+from adaptive_dd.bounds.scores import Accuracy, SubnetBound, finite
+from adaptive_dd.store.record import Record
+from adaptive_dd.store.rows import Outcome, Trial
+
+_FIGURES = ("sharp_bound", "error_estimate", "error")
+
+
+def _from_log(logarithm: float | None) -> float | None:
+    return exp(logarithm) if logarithm is not None and logarithm < 709 else None
+
+
+def _accuracy(accuracy: Accuracy | None) -> dict[str, float | None]:
+    return {name: finite(getattr(accuracy, name, None)) for name in _FIGURES}
+
+
+def _subnet(subnet: SubnetBound) -> dict[str, Any]:
+    return {
+        "n_residual": subnet.n_residual,
+        "n_boundary": subnet.n_boundary,
+        "K": finite(subnet.K),
+        "width": subnet.width,
+        "spectral": [finite(layer.spectral) for layer in subnet.layers],
+        "norm21": [finite(layer.norm21) for layer in subnet.layers],
+        "complexity": _from_log(subnet.log_complexity),
+        "residual_gap": _from_log(subnet.log_residual_gap),
+        "boundary_gap": _from_log(subnet.log_boundary_gap),
+    }
+
+
+def trial_json(trial: Trial, fits: bool, confirmed: bool) -> dict[str, Any]:
+    outcome, scores = trial.outcome or Outcome("running", None), trial.scores
+    return {
+        "number": trial.number,
+        "state": trial.state,
+        "origin": trial.proposal.origin,
+        "params": trial.proposal.params,
+        "subdomains": trial.proposal.subdomains,
+        "cuts": list(outcome.cuts),
+        "seconds": outcome.seconds if trial.outcome else None,
+        "confirmed": confirmed,
+        "train_loss": finite(outcome.train_loss),
+        "fit_loss": finite(outcome.fit_loss),
+        "fits": fits,
+        "theorem_bound": scores and _from_log(scores.log_theorem_bound),
+        "log10_theorem_bound": scores and finite(scores.log10_theorem_bound),
+        **_accuracy(scores and scores.overall),
+        "by_field": {name: _accuracy(a) for name, a in (scores.by_field if scores else {}).items()},
+        "subnets": [_subnet(subnet) for subnet in (scores.subnets if scores else ())],
+        "failure": outcome.failure,
+    }
+
+
+def listing(record: Record) -> dict[str, Any]:
+    """Return what `list --json` prints."""
+    rows = [
+        {"study": s.study.name, "name": s.study.name, "problem": s.study.problem, "status": s.status, "trials": s.finished_trials}
+        for s in record.standings()
+    ]
+    return {"studies": rows}

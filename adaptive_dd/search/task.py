@@ -1,0 +1,40 @@
+"""The coordinator's messages: to and from workers, which need no database, and to observers."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from adaptive_dd.problem.source import Source
+from adaptive_dd.store.rows import Attachment, Outcome, Proposal, Trial
+from adaptive_dd.xpinn.budget import Budget
+
+
+@dataclass(frozen=True)
+class Task:
+    """Train `proposal` for `budget`, within `timeout` seconds of wall time.
+
+    `start` holds a partition's tree and its weights: those of the same trial when `confirms`,
+    else a parent's at its halfway point.
+    """
+
+    source: Source
+    proposal: Proposal
+    seed: int
+    budget: Budget
+    timeout: float
+    start: tuple[Any, bytes] | None = None
+    confirms: bool = False
+
+
+@dataclass(frozen=True)
+class Report:
+    outcome: Outcome
+    attachments: dict[Attachment, bytes] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What an observer is told after each trial."""
+
+    trials: list[Trial]
+    runs: list[Trial]
+    wanted: int | None

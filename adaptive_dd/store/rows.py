@@ -1,0 +1,98 @@
+"""What the record holds for a study and for each of its trials."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from adaptive_dd.bounds.scores import Scores
+
+Status = Literal["queued", "running", "stopped", "finished", "failed"]
+State = Literal["running", "complete", "pruned", "failed"]
+
+
+@dataclass(frozen=True)
+class Study:
+    """A study's settings and progress.
+
+    `trials` and `minutes` are what remains asked for: a total, and time not yet spent.
+    `effort` multiplies each trial's standard budget.
+    """
+
+    name: str
+    id: str
+    problem: str
+    fields: tuple[str, ...]
+    dimension: int
+    pinned: bool
+    seed: int
+    score: Literal["theorem", "sharp"]
+    delta: float
+    effort: float
+    workers: int
+    trials: int | None
+    minutes: float | None
+    warnings: tuple[str, ...]
+    created: float
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A partition to try, as a JSON `tree` in unit coordinates, and where it came from.
+
+    `structure` and `params` say how to build its relatives; `family` is the number of the trial
+    that first had this structure. It starts from the halfway weights of trial `parent`, if any.
+    `hinges` lists the cuts to polish, each with its pivot.
+    """
+
+    origin: str
+    tree: Any
+    subdomains: int
+    family: int
+    structure: dict[str, Any] = field(default_factory=dict)
+    params: dict[str, float | int] = field(default_factory=dict)
+    hinges: tuple[tuple[int, tuple[float, ...] | None], ...] = ()
+    parent: int | None = None
+    prune_above: float | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came of training a proposal. Polishing may have changed its `tree`."""
+
+    state: State
+    tree: Any
+    cuts: tuple[str, ...] = ()
+    seconds: float = 0.0
+    scoring_seconds: float = 0.0
+    iterations: int = 0
+    train_loss: float | None = None
+    fit_loss: float | None = None
+    halfway_loss: float | None = None
+    scores: Scores | None = None
+    failure: str | None = None
+    finished: float = 0.0
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A search trial, of `round` 0, or a confirmation run of the trial with that number."""
+
+    number: int
+    proposal: Proposal
+    outcome: Outcome | None = None
+    round: int = 0
+
+    @property
+    def state(self) -> State:
+        return self.outcome.state if self.outcome else "running"
+
+    @property
+    def scores(self) -> Scores | None:
+        return self.outcome.scores if self.outcome else None
+
+    @property
+    def fit_loss(self) -> float | None:
+        return self.outcome.fit_loss if self.outcome else None
+
+
+Attachment = Literal["weights", "halfway", "evidence", "picture", "history"]
+"""A trial's bulky parts, which are read one at a time."""
