@@ -22,12 +22,15 @@ class Recipe:
 
     adam: int
     points: int
+    boundary_weight: float
 
     def __str__(self) -> str:
-        return f"{self.points} points, {self.adam} Adam steps"
+        return (
+            f"{self.points} points, {self.adam} Adam steps, boundary weight {self.boundary_weight}"
+        )
 
 
-RECIPES = (Recipe(100, 2540), Recipe(100, 1000), Recipe(1000, 2540), Recipe(5000, 2540))
+RECIPES = (Recipe(1000, 2540, 20), Recipe(100, 2540, 20), Recipe(5000, 2540, 1))
 
 
 def _heat_solution(points: Array) -> Array:
@@ -59,7 +62,11 @@ def _model(name: str, recipe: Recipe) -> Any:
 
 
 def seconds_to_error(
-    name: str, recipe: Recipe, seed: int, reached: Callable[[Callable[[Array], Array]], bool], limit: float
+    name: str,
+    recipe: Recipe,
+    seed: int,
+    reached: Callable[[Callable[[Array], Array]], bool],
+    limit: float,
 ) -> float | None:
     """Return the CPU seconds of training until `reached(predict)`, or None past `limit`."""
     import deepxde as dde
@@ -86,9 +93,10 @@ def seconds_to_error(
             iter_per_step=STEPS_BETWEEN_CHECKS, fun_per_step=2 * STEPS_BETWEEN_CHECKS
         )
         model, watch = _model(name, recipe), Watch()
-        model.compile("adam", lr=1e-3)
+        weights = [1, recipe.boundary_weight, recipe.boundary_weight]
+        model.compile("adam", lr=1e-3, loss_weights=weights)
         model.train(iterations=recipe.adam, callbacks=[watch], display_every=10**9)
         if not model.stop_training:
-            model.compile("L-BFGS")
+            model.compile("L-BFGS", loss_weights=weights)
             model.train(callbacks=[watch], display_every=10**9)
     return watch.spent if watch.done else None

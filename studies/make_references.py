@@ -1,6 +1,6 @@
 """Compute the reference tables of the built-in problems that have no short formula.
 
-    python studies/make_references.py
+python studies/make_references.py
 """
 
 from collections.abc import Callable

@@ -20,7 +20,9 @@ _EVEN, _BY_RESIDUAL, _BY_SLOPE = 0.45, 0.3, 0.25
 """How an axis's cells are shared out."""
 
 
-def graded_space(fit: Fit, subdomain: int, unknowns: float, rng: np.random.Generator) -> SplineSpace:
+def graded_space(
+    fit: Fit, subdomain: int, unknowns: float, rng: np.random.Generator
+) -> SplineSpace:
     """Return a space of about `unknowns` splines for each field of one subdomain."""
     problem, frame, d = fit.problem, fit.layout.frames[subdomain], fit.problem.dimension
     degree = max(problem.order() + 1, 4 if d <= 2 else 3 if d == 3 else 2)

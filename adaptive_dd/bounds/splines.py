@@ -53,7 +53,9 @@ class SplineSpace:
     def size(self) -> int:
         return prod(self.shape)
 
-    def rows(self, points: Array, derivatives: Sequence[Orders], seeds: Array) -> tuple[Array, Array]:
+    def rows(
+        self, points: Array, derivatives: Sequence[Orders], seeds: Array
+    ) -> tuple[Array, Array]:
         """Apply `seeds` (fields, derivatives, n) to the basis at `points` in unit coordinates.
 
         Returns the columns and values of a sparse matrix, both (n, fields * live splines).
@@ -68,7 +70,9 @@ class SplineSpace:
             strict=True,
         )
         live = np.indices([self.degree + 1] * len(self.shape)).reshape(len(self.shape), -1)
-        offsets = np.add.outer(np.arange(len(seeds)) * self.size, np.ravel_multi_index(live, self.shape))
+        offsets = np.add.outer(
+            np.arange(len(seeds)) * self.size, np.ravel_multi_index(live, self.shape)
+        )
         values = np.zeros((*offsets.shape, len(points)))
         for orders, weight in zip(owns, weights, strict=True):
             factors = [table[order] for table, order in zip(tables, orders, strict=True)]

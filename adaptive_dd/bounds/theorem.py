@@ -123,5 +123,7 @@ def theorem_bound(fit: Fit) -> tuple[float, list[SubnetBound]]:
         layers, h, K = layer_norms(subnet), max(subnet.sizes), coefficient_bound(fit, k)
         residual = log_residual_gap(layers, n_r, d, h, delta, K)
         boundary = log_boundary_gap(layers, n_b, d, h, delta) if n_b else None
-        parts.append(SubnetBound(n_r, n_b, K, h, layers, log_complexity(layers), residual, boundary))
+        parts.append(
+            SubnetBound(n_r, n_b, K, h, layers, log_complexity(layers), residual, boundary)
+        )
     return log_bound(parts, tallies), parts

@@ -20,7 +20,9 @@ AsJson = Annotated[bool, Option("--json", help="Print one JSON object on standar
 Trials = Annotated[int | None, Option(help="Search trials in all (24, unless --minutes is given).")]
 Minutes = Annotated[float | None, Option(help="Time for this call, confirmation included.")]
 Workers = Annotated[int | None, Option(help="Trials at once (the machine's cores).")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run trials on this Dask cluster.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run trials on this Dask cluster.")
+]
 Seed = Annotated[int, Option(help="The random seed.")]
 Backend = Annotated[str | None, Option(help="numba (the default on a CPU) or torch.")]
 Device = Annotated[str | None, Option(help="cpu, or cuda through the torch backend.")]

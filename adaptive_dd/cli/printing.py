@@ -105,22 +105,35 @@ def _extent(ranges: Mapping[str, Sequence[float]]) -> str:
 def findings(found: Json) -> None:
     kind = "linear" if found["linear"] else "nonlinear"
     time = f"; {found['time']} is time" if found["time"] else ""
-    say(f"{found['problem']}: {kind}, of order {found['order']}, on {_extent(found['coordinates'])}{time}", "bold")
+    say(
+        f"{found['problem']}: {kind}, of order {found['order']}, on {_extent(found['coordinates'])}{time}",
+        "bold",
+    )
     sections = {
         "Equations, as understood": found["equations"],
         "Conditions, and the points that each selects": [
-            *(f"{c['text']}\n      {c['points']} point(s): {_extent(c['extent'])}" for c in found["conditions"]),
+            *(
+                f"{c['text']}\n      {c['points']} point(s): {_extent(c['extent'])}"
+                for c in found["conditions"]
+            ),
             *(f"periodic in {name}" for name in found["periodic"]),
         ],
-        "Scales": [f"{name} = {s['offset']:.4g} + {s['size']:.4g} * scaled {name}" for name, s in found["fields"].items()],
+        "Scales": [
+            f"{name} = {s['offset']:.4g} + {s['size']:.4g} * scaled {name}"
+            for name, s in found["fields"].items()
+        ],
         "Pinned cuts": found["pinned"],
         "Theorem 3.2": [f"outside its assumptions: {', '.join(found['assumptions']['broken'])}"]
         if found["assumptions"]["broken"]
         else ["its assumptions on the problem hold"],
     }
     if reference := found["reference"]:
-        lines = [f"{', '.join(reference['fields'])} at {reference['points']:,} points, for reporting only"]
-        lines += [f"scaled residual {size:.1e} in {name}" for name, size in reference["residuals"].items()]
+        lines = [
+            f"{', '.join(reference['fields'])} at {reference['points']:,} points, for reporting only"
+        ]
+        lines += [
+            f"scaled residual {size:.1e} in {name}" for name, size in reference["residuals"].items()
+        ]
         sections["Reference"] = lines
     for title, lines in sections.items():
         if lines:

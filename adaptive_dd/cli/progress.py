@@ -50,15 +50,24 @@ def watch(
         def observe(progress: Progress) -> None:
             text, done, wanted = _line(progress)
             share = (time.monotonic() - began) / 60 / planned if planned else 0
-            bar.update(task, description=text, total=1, completed=max(share, done / (wanted * 1.5) if wanted else 0))
+            bar.update(
+                task,
+                description=text,
+                total=1,
+                completed=max(share, done / (wanted * 1.5) if wanted else 0),
+            )
             if not live and text != said[0]:
                 printing.notes.print(text, soft_wrap=True)
             said[0] = text
 
         try:
-            result = carry_out(record, name, trials, minutes, workers, scheduler, began, observe, printing.warn)
+            result = carry_out(
+                record, name, trials, minutes, workers, scheduler, began, observe, printing.warn
+            )
         except KeyboardInterrupt:
-            printing.notes.print(f"Interrupted. Go on with: adaptive-dd resume {study}", soft_wrap=True)
+            printing.notes.print(
+                f"Interrupted. Go on with: adaptive-dd resume {study}", soft_wrap=True
+            )
             raise
     printing.emit(result.to_json(), as_json, printing.outcome)
     if result.best is None and result.trials:

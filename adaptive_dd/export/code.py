@@ -81,7 +81,9 @@ def partition_code(fit: Fit) -> str:
     def choice(tree: Tree) -> str:
         if isinstance(tree, int):
             return str(tree)
-        return f"np.where(cut_{cuts.index(tree.cut)}, {choice(tree.inside)}, {choice(tree.outside)})"
+        return (
+            f"np.where(cut_{cuts.index(tree.cut)}, {choice(tree.inside)}, {choice(tree.outside)})"
+        )
 
     tests = "".join(f"    cut_{k} = {_inside(cut)}\n" for k, cut in enumerate(cuts))
     return f'''COORDINATES = {problem.coordinates!a}

@@ -17,7 +17,9 @@ def refuse_to_overwrite(out: Path, force: bool) -> None:
         raise InputError(f"{out}: an export is a folder, and a file is in the way")
     if out.is_dir() and any(out.iterdir()):
         if not (out / MARKER).is_file():
-            raise InputError(f"{out} holds other files and is no export; choose a new or empty folder")
+            raise InputError(
+                f"{out} holds other files and is no export; choose a new or empty folder"
+            )
         if not force:
             raise InputError(f"{out} already holds an export; pass --force to replace it")
 

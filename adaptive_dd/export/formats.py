@@ -43,5 +43,7 @@ def checked_formats(given: Iterable[str]) -> list[str]:
 
 
 def writer_of(name: str) -> Writer:
-    writer: Writer = getattr(import_module(f"adaptive_dd.export.{FORMATS[name].module}"), f"write_{name}")
+    writer: Writer = getattr(
+        import_module(f"adaptive_dd.export.{FORMATS[name].module}"), f"write_{name}"
+    )
     return writer

@@ -64,7 +64,9 @@ def write_vtu(folder: Path, sharp: SharpBound, _: object) -> None:
     nodes = _nodes(fit.layout, axes)
     labels = fit.partition.label(nodes)
     owned = [np.flatnonzero(labels == k) for k in range(fit.partition.count)]
-    cells = np.vstack([rows[_cells(fit.layout, k, nodes[rows], axes)] for k, rows in enumerate(owned)])
+    cells = np.vstack(
+        [rows[_cells(fit.layout, k, nodes[rows], axes)] for k, rows in enumerate(owned)]
+    )
     used, cells = np.unique(cells, return_inverse=True)
     nodes, cells = nodes[used], cells.reshape(-1, len(axes) + 1)
     data = {

@@ -47,7 +47,9 @@ def _rows(layout: Layout) -> list[tuple[str, int, int, int, Array, Array]]:
 def write_points(folder: Path, sharp: SharpBound, _: object) -> None:
     domain, blocks = sharp.fit.problem.domain, _rows(sharp.fit.layout)
     counts = [len(block[4]) for block in blocks]
-    kinds, owners, others, conditions = (np.repeat([b[k] for b in blocks], counts) for k in range(4))
+    kinds, owners, others, conditions = (
+        np.repeat([b[k] for b in blocks], counts) for k in range(4)
+    )
     points = domain.to_user(np.vstack([block[4] for block in blocks]))
     normals = domain.normals_to_user(np.vstack([block[5] for block in blocks])) + 0.0
     arrays: dict[str, Array] = {"coordinates": np.array(domain.names)}
@@ -58,10 +60,21 @@ def write_points(folder: Path, sharp: SharpBound, _: object) -> None:
             arrays[f"{kind}_{k}"] = points[rows]
             if kind != "interior":
                 arrays[f"{kind}_normals_{k}"] = normals[rows]
-                label, values = ("condition", conditions) if kind == "boundary" else ("neighbour", others)
+                label, values = (
+                    ("condition", conditions) if kind == "boundary" else ("neighbour", others)
+                )
                 arrays[f"{kind}_{label}_{k}"] = values[rows]
     (folder / "points.npz").write_bytes(write_npz(arrays))
     savemat(folder / "points.mat", arrays, oned_as="column")
-    header = ["kind", "subdomain", "neighbour", "condition", *domain.names, *(f"n_{x}" for x in domain.names)]
-    columns = (column.tolist() for column in (kinds, owners, others, conditions, *points.T, *normals.T))
+    header = [
+        "kind",
+        "subdomain",
+        "neighbour",
+        "condition",
+        *domain.names,
+        *(f"n_{x}" for x in domain.names),
+    ]
+    columns = (
+        column.tolist() for column in (kinds, owners, others, conditions, *points.T, *normals.T)
+    )
     (folder / "points.csv").write_bytes(to_csv([header, *zip(*columns, strict=True)]))

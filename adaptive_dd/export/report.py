@@ -30,7 +30,9 @@ def _image(figure: Figure, description: str) -> str:
 
 def _sections(sharp: SharpBound, summary: Json) -> list[tuple[str, str]]:
     fit, exported = sharp.fit, summary["exported"]
-    cuts = "".join(f"<li><code>{escape(describe(c, fit.problem))}</code></li>" for c in fit.partition.cuts)
+    cuts = "".join(
+        f"<li><code>{escape(describe(c, fit.problem))}</code></li>" for c in fit.partition.cuts
+    )
     which = f"trial {exported['number']}, " if summary["study"] else ""
     sections = [
         (
@@ -49,7 +51,9 @@ def _sections(sharp: SharpBound, summary: Json) -> list[tuple[str, str]]:
         rows = ([cell(trial, key) for key in COLUMNS] for trial in summary["trials"])
         table = html_table(COLUMNS.values(), rows)
         details = f"<details><summary>All short runs (* is undertrained)</summary>{table}</details>"
-        sections.append(("The search", _image(draw_history(complete), "Both bounds by trial") + details))
+        sections.append(
+            ("The search", _image(draw_history(complete), "Both bounds by trial") + details)
+        )
     if measured := [trial for trial in complete if trial["error"]]:
         picture = _image(draw_bounds_against_error(measured), "Both bounds against the true error")
         sections.append(("Both bounds against the true error", picture))
@@ -61,7 +65,9 @@ def _sections(sharp: SharpBound, summary: Json) -> list[tuple[str, str]]:
 
 def report_html(sharp: SharpBound, summary: Json) -> str:
     title = escape(summary["study"] or summary["problem"])
-    body = "".join(f"<h2>{heading}</h2>{content}\n" for heading, content in _sections(sharp, summary))
+    body = "".join(
+        f"<h2>{heading}</h2>{content}\n" for heading, content in _sections(sharp, summary)
+    )
     return (
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}: adaptive-dd</title>'
         f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>\n'

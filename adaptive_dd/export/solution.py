@@ -162,6 +162,10 @@ def load_solution(folder: str | Path) -> Solution:
     with located(str(folder / WEIGHTS)):
         checkpoint = Checkpoint.from_bytes(contents[WEIGHTS], problem.scales)
         if len(checkpoint.subnets) != partition.count:
-            raise InputError(f"it has {len(checkpoint.subnets)} subnets for {partition.count} subdomains")
+            raise InputError(
+                f"it has {len(checkpoint.subnets)} subnets for {partition.count} subdomains"
+            )
     with located(str(folder / RESULT)):
-        return Solution(problem, Fit(problem.blind, partition, checkpoint), parse_json(contents[RESULT]))
+        return Solution(
+            problem, Fit(problem.blind, partition, checkpoint), parse_json(contents[RESULT])
+        )

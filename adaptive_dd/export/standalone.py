@@ -40,10 +40,14 @@ def tensors_of(fit: Fit) -> dict[str, Array]:
 
 
 def write_python(folder: Path, sharp: SharpBound, _: object) -> None:
-    entries = "".join(f"    {name!r}: {array.tolist()},\n" for name, array in tensors_of(sharp.fit).items())
+    entries = "".join(
+        f"    {name!r}: {array.tolist()},\n" for name, array in tensors_of(sharp.fit).items()
+    )
     (folder / "solution.py").write_text(filled("numpy", sharp.fit, weights=entries))
 
 
 def write_torch(folder: Path, sharp: SharpBound, _: object) -> None:
     (folder / "xpinn.py").write_text(filled("torch", sharp.fit))
-    torch.save({name: torch.tensor(a) for name, a in tensors_of(sharp.fit).items()}, folder / "xpinn.pt")
+    torch.save(
+        {name: torch.tensor(a) for name, a in tensors_of(sharp.fit).items()}, folder / "xpinn.pt"
+    )

@@ -74,5 +74,7 @@ def to_csv(rows: Iterable[Sequence[object]]) -> bytes:
 
 def write_trials(folder: Path, _: object, summary: Json) -> None:
     keys = [*COLUMNS, *_MORE]
-    rows = ([*(trial[key] for key in keys), "; ".join(trial["cuts"])] for trial in summary["trials"])
+    rows = (
+        [*(trial[key] for key in keys), "; ".join(trial["cuts"])] for trial in summary["trials"]
+    )
     (folder / "trials.csv").write_bytes(to_csv([[*keys, "cuts"], *rows]))

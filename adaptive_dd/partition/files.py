@@ -81,7 +81,10 @@ def _number(value: Any) -> float:
 def tree_to_json(tree: Tree, scope: Scope) -> Any:
     if isinstance(tree, int):
         return tree
-    sides = {"inside": tree_to_json(tree.inside, scope), "outside": tree_to_json(tree.outside, scope)}
+    sides = {
+        "inside": tree_to_json(tree.inside, scope),
+        "outside": tree_to_json(tree.outside, scope),
+    }
     return {"cut": cut_to_json(tree.cut, scope), **sides}
 
 
@@ -184,7 +187,9 @@ def from_document(document: Any, problem: Problem) -> Partition:
     for key in document.keys() - set(_KEYS):
         raise InputError(f"unknown key {quoted(key)}{suggestion(key, _KEYS)}")
     if document.get("coordinates", list(problem.coordinates)) != list(problem.coordinates):
-        raise InputError(f"its coordinates are not the problem's ({', '.join(problem.coordinates)})")
+        raise InputError(
+            f"its coordinates are not the problem's ({', '.join(problem.coordinates)})"
+        )
     if "tree" in document:
         tree = tree_from_json(document["tree"], problem.scope)
         return Partition(tree).with_cuts(problem.domain.region_to_unit)

@@ -73,7 +73,9 @@ class Frame:
                 raised: dict[Orders, float] = defaultdict(float)
                 for own, weight in terms.items():
                     for k in np.flatnonzero(self.matrix[:, axis]):
-                        raised[(*own[:k], own[k] + 1, *own[k + 1 :])] += weight * self.matrix[k, axis]
+                        raised[(*own[:k], own[k] + 1, *own[k + 1 :])] += (
+                            weight * self.matrix[k, axis]
+                        )
                 terms = raised
             expansions.append(terms)
         owns = sorted({own for terms in expansions for own in terms})

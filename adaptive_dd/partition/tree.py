@@ -92,7 +92,9 @@ class Partition:
             inside = tree.cut.contains(held)
             if inside.all() or not inside.any():
                 return kept(tree.inside if inside.any() else tree.outside, held)
-            return Node(tree.cut, kept(tree.inside, held[inside]), kept(tree.outside, held[~inside]))
+            return Node(
+                tree.cut, kept(tree.inside, held[inside]), kept(tree.outside, held[~inside])
+            )
 
         return Partition(kept(self.root, points))._with_leaves(lambda leaf: leaf)
 
@@ -106,7 +108,9 @@ def _map_leaves(tree: Tree, change: Callable[[int], Tree]) -> Tree:
     if isinstance(tree, int):
         return change(tree)
     inside, outside = _map_leaves(tree.inside, change), _map_leaves(tree.outside, change)
-    return inside if isinstance(inside, int) and inside == outside else Node(tree.cut, inside, outside)
+    return (
+        inside if isinstance(inside, int) and inside == outside else Node(tree.cut, inside, outside)
+    )
 
 
 def _walk(tree: Tree) -> Iterator[Tree]:

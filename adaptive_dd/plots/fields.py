@@ -23,13 +23,17 @@ def _focus(fit: Fit) -> Array:
     return points[np.argsort(slopes)[-16:]].mean(axis=0)
 
 
-def _quality(fit: Fit, sharp: SharpBound | None, planes: list[tuple[int, ...]], size: int) -> list[Slice]:
+def _quality(
+    fit: Fit, sharp: SharpBound | None, planes: list[tuple[int, ...]], size: int
+) -> list[Slice]:
     def sample(points: Array) -> dict[str, Array]:
         layers = {RESIDUAL: residual_magnitudes(fit.layout, fit.checkpoint.subnets, points)}
         return layers | ({ERROR: error_magnitudes(sharp, points)} if sharp else {})
 
     focus = _focus(fit)
-    return [take_slice(fit.problem.domain, fit.partition, sample, axes, focus, size) for axes in planes]
+    return [
+        take_slice(fit.problem.domain, fit.partition, sample, axes, focus, size) for axes in planes
+    ]
 
 
 def quality_slice(fit: Fit, sharp: SharpBound | None) -> Slice:

@@ -14,7 +14,9 @@ def draw_domain(problem: Problem) -> Figure:
     """Return the domain and the points of each condition, projected on planes if need be."""
     domain, rng = problem.domain, np.random.default_rng(0)
     layout = lay_out(problem, divided_by(domain, problem.pinned))
-    groups = [(c.text, np.vstack(c.sides(c.sample(160, k)[0]))) for k, c in enumerate(problem.conditions)]
+    groups = [
+        (c.text, np.vstack(c.sides(c.sample(160, k)[0]))) for k, c in enumerate(problem.conditions)
+    ]
     for label, pieces in (("periodic", layout.seams), ("pinned cut", layout.interfaces)):
         if pieces:
             groups.append((label, np.vstack([s for p in pieces for s in p.sample(80, rng)[0]])))
@@ -32,7 +34,9 @@ def draw_domain(problem: Problem) -> Figure:
             axes.set_ylabel(domain.names[plane[1]], parse_math=False)
         else:
             axes.set_yticks([])
-    legend = figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", frameon=False)
+    legend = figure.legend(
+        *axes.get_legend_handles_labels(), loc="outside lower center", frameon=False
+    )
     for text in legend.get_texts():
         text.set_parse_math(False)
     return figure

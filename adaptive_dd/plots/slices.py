@@ -32,7 +32,9 @@ class Slice:
         """Pack a slice of magnitudes, as half-precision logarithms."""
         header = json.dumps([self.names, self.extent, self.held, list(self.layers)]).encode()
         logs = np.log10(np.array(list(self.layers.values())) + 1e-30).astype(np.float16)
-        return write_npz({"header": np.frombuffer(header, np.uint8), "logs": logs, "cuts": self.cuts})
+        return write_npz(
+            {"header": np.frombuffer(header, np.uint8), "logs": logs, "cuts": self.cuts}
+        )
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Slice":
@@ -76,7 +78,9 @@ def take_slice(
     if partition.count > 1:
         fine = _grid(axes, through, _FINER * size)
         labels = partition.label(fine).reshape((_FINER * size,) * len(axes))
-        edge = np.any([np.diff(labels, axis=k, append=labels.take([-1], k)) for k in range(len(axes))], 0)
+        edge = np.any(
+            [np.diff(labels, axis=k, append=labels.take([-1], k)) for k in range(len(axes))], 0
+        )
         fine = fine[edge.ravel()]
         cuts = fine[domain.contains(fine)][:, axes].astype(np.float32)
     position = domain.to_user(through)

@@ -80,7 +80,9 @@ def build_problem(source: Source) -> Problem:
         hint = suggestion(name, scope.coordinates)
         raise InputError(f"search.axes: {quoted(name)} is no coordinate{hint}")
     with located("[reference]"):
-        reference = read_reference(file.reference, scope, domain, source) if file.reference else None
+        reference = (
+            read_reference(file.reference, scope, domain, source) if file.reference else None
+        )
     problem = Problem(
         source=source,
         scope=scope,

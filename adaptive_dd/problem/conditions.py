@@ -73,7 +73,9 @@ def read_conditions(
     for text in texts:
         with located(f"condition {quoted(text)}"):
             if match := re.fullmatch(r"\s*periodic\s+(?:in|along|on)\s+(.+?)\s*", text, re.I):
-                periodic |= {_axis(name, scope) for name in re.split(r"\s*,\s*|\s+and\s+", match[1])}
+                periodic |= {
+                    _axis(name, scope) for name in re.split(r"\s*,\s*|\s+and\s+", match[1])
+                }
             else:
                 statements.append(_statement(text, scope, domain))
     ties = {id(s): tie for s in statements if (tie := _periodic_tie(s, domain))}
@@ -91,7 +93,9 @@ def read_conditions(
             conditions += _periodic_slopes(conditions[-1], *tie, equations, domain)
     for axis in periodic:
         if not periodic_face(domain, axis).strata():
-            raise InputError(f"periodic in {domain.names[axis]}: the two ends do not face each other")
+            raise InputError(
+                f"periodic in {domain.names[axis]}: the two ends do not face each other"
+            )
     return tuple(conditions), tuple(sorted(periodic))
 
 
@@ -264,7 +268,9 @@ def _surfaces(place: _Place, domain: Domain, periodic: set[int], normal: bool) -
         if found := restricted(faces):
             return found
     if normal:
-        raise InputError("there is no outward normal there; write the derivative along a coordinate")
+        raise InputError(
+            "there is no outward normal there; write the derivative along a coordinate"
+        )
     # Anywhere else, the "normal" only says from which side the domain is approached.
     for signs in product((0, -1, 1), repeat=len(place.fixed)):
         direction = np.zeros(domain.dimension)

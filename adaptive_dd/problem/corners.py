@@ -53,7 +53,11 @@ def _covers(condition: Condition, points: Array) -> Array:
     covered = np.zeros(len(points), bool)
     for stratum in (stratum for surface in condition.surfaces for stratum in surface.strata()):
         if stratum.patch.dimension == 1:
-            spans = [stratum.starts, stratum.starts + stratum.steps / 3, stratum.starts + stratum.steps]
+            spans = [
+                stratum.starts,
+                stratum.starts + stratum.steps / 3,
+                stratum.starts + stratum.steps,
+            ]
         else:
             spans = [np.full((1, stratum.patch.dimension), s) for s in (0.0, 1 / 3, 1.0)]
         for start, third, stop in zip(*(stratum.patch.locate(s)[0] for s in spans), strict=True):

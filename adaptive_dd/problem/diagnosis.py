@@ -64,7 +64,9 @@ def reference_residuals(problem: Problem) -> dict[str, float]:
     for condition in problem.conditions:
         points, normals = condition.sample(256)
         name = f"condition `{condition.text}`"
-        tests.append((name, condition.residual, condition.sides(points), domain.normals_to_user(normals)))
+        tests.append(
+            (name, condition.residual, condition.sides(points), domain.normals_to_user(normals))
+        )
     found = {}
     for name, residual, sides, normals in tests:
         form = compiled(residual)
@@ -112,7 +114,9 @@ def warnings_about(problem: Problem) -> list[str]:
 def warnings_for_study(problem: Problem) -> list[str]:
     """Return those warnings, and one if the theorem is used outside its assumptions."""
     broken = ", ".join(broken_assumptions(problem))
-    outside = f"Theorem 3.2 is used outside its assumptions ({broken}), so its figure is only a guide"
+    outside = (
+        f"Theorem 3.2 is used outside its assumptions ({broken}), so its figure is only a guide"
+    )
     return [*warnings_about(problem), *([outside] if broken else [])]
 
 

@@ -82,7 +82,9 @@ class Form:
             return self._step(partial(_whole_power, int(node.exp)), self._compile(node.base))
         call = _CALLS.get(type(node).__name__)
         if call is None:
-            raise InputError(f"the expression leads to `{type(node).__name__}`, which is unsupported")
+            raise InputError(
+                f"the expression leads to `{type(node).__name__}`, which is unsupported"
+            )
         arguments = [self._compile(argument) for argument in node.args]
         if not (node.is_Add or node.is_Mul):
             return self._step(call, *arguments)

@@ -58,7 +58,9 @@ class Reference:
         return total, dict(zip(self.fields, each, strict=True))
 
 
-def read_reference(given: dict[str, Any], scope: Scope, domain: Domain, source: Source) -> Reference:
+def read_reference(
+    given: dict[str, Any], scope: Scope, domain: Domain, source: Source
+) -> Reference:
     """Read the `[reference]` table."""
     from_file = "file" in given and "file" not in scope.fields
     allowed = ("file", "columns", "axes") if from_file else scope.fields
@@ -95,7 +97,9 @@ def _read_file(
     if not isinstance(renamed, dict) or not all(isinstance(v, str) for v in renamed.values()):
         raise InputError('write columns = { our_name = "the file\'s name" }')
     for name in renamed.keys() - set(ours):
-        raise InputError(f"columns: {quoted(name)} is no coordinate or field{suggestion(name, ours)}")
+        raise InputError(
+            f"columns: {quoted(name)} is no coordinate or field{suggestion(name, ours)}"
+        )
     if order is not None and (
         not isinstance(order, list) or sorted(map(str, order)) != sorted(scope.coordinates)
     ):
@@ -123,7 +127,9 @@ def _read_file(
     fields = tuple(k for k, index in enumerate(found[d:]) if index is not None)
     for k, (name, index) in enumerate(zip(names, found, strict=True)):
         if index is None and (k < d or ours[k] in renamed or not fields):
-            raise InputError(f'{missing_name(name, header)}; map it by columns = {{ {ours[k]} = "..." }}')
+            raise InputError(
+                f'{missing_name(name, header)}; map it by columns = {{ {ours[k]} = "..." }}'
+            )
     columns = [column(index) for index in found if index is not None]
     axes = [scope.coordinates.index(name) for name in order] if order else None
     return fields, *grids.as_points(columns[:d], columns[d:], axes)
@@ -156,7 +162,9 @@ def _cleaned(
     inside = finite.copy()
     inside[finite] = domain.is_near(points[finite], _OUTSIDE)
     if not inside.any():
-        raise InputError("none of its rows holds numbers inside the domain; are the units the same?")
+        raise InputError(
+            "none of its rows holds numbers inside the domain; are the units the same?"
+        )
     dropped = {"are not numbers": ~finite, "lie outside the domain": finite & ~inside}
     warnings = tuple(
         f"{name}: {rows.sum()} of {len(rows)} reference rows {why}, and were dropped"

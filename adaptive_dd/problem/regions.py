@@ -248,7 +248,9 @@ class LevelSet:
         slopes = [evaluate(self.level.diff(coordinate(k)), points) for k in range(dimension)]
         normals = unit_rows(np.column_stack(slopes))
         if dimension == 1:
-            return [flat(point, point, normal) for point, normal in zip(points, normals, strict=True)]
+            return [
+                flat(point, point, normal) for point, normal in zip(points, normals, strict=True)
+            ]
         shares = np.cumsum(2 ** (dimension - 1) / len(seeds) / np.abs(normals).sum(axis=1))
         chosen = np.searchsorted(shares, (np.arange(len(points)) + 0.5) / len(points) * shares[-1])
 

@@ -10,7 +10,9 @@ FORMAT = 1
 MAX_SUBDOMAINS = 64
 MAX_TRIALS = 100_000
 
-Texts = Annotated[list[str], BeforeValidator(lambda given: [given] if type(given) is str else given)]
+Texts = Annotated[
+    list[str], BeforeValidator(lambda given: [given] if type(given) is str else given)
+]
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Score = Literal["theorem", "sharp"]

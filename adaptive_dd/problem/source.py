@@ -124,13 +124,16 @@ def to_toml(document: Mapping[str, Any]) -> str:
         raise InputError(f"a problem holds text, numbers, lists and tables: {error}") from None
 
 
-def read_source(problem: str | Path | Mapping[str, Any]) -> Source:
-    """Gather a TOML file, a built-in name or a dict, with the files that it names."""
+def read_source(problem: str | Path | Mapping[str, Any], built_in: bool = False) -> Source:
+    """Gather a TOML file, a built-in name or a dict, with the files that it names.
+
+    A file wins over a built-in problem of the same name, unless `built_in`.
+    """
     if isinstance(problem, Mapping):
         name, text, folder = "problem", to_toml(problem), Path()
     else:
         path = Path(problem)
-        if not path.is_file() and str(problem) in built_in_names():
+        if (built_in or not path.is_file()) and str(problem) in built_in_names():
             path = STUDIES / f"{problem}.toml"
         elif not path.exists():
             hint = suggestion(str(problem), built_in_names())

@@ -110,7 +110,9 @@ def _leibniz(
     if any(word in declared for word in words):
         return None
     if _count(top[1], top[2]) != len(axes):
-        raise InputError(f"the orders above and below the line differ in {quoted(text[start:stop])}")
+        raise InputError(
+            f"the orders above and below the line differ in {quoted(text[start:stop])}"
+        )
     return Token("leibniz", top[3] or "", start, stop, tuple(axes))
 
 

@@ -15,7 +15,9 @@ def _leading_slopes(problem: Problem, points: Array, states: Array) -> list[tupl
     for row, form in enumerate(map(compiled, problem.equations)):
         offsets, factors = problem.scales.factors(form.jets)
         jets = np.array([states[:, jet.field] * (not jet.order) for jet in form.jets])
-        slopes = form.at([problem.domain.to_user(points)]).slopes(offsets + factors * jets) * factors
+        slopes = (
+            form.at([problem.domain.to_user(points)]).slopes(offsets + factors * jets) * factors
+        )
         pairs = zip(form.jets, slopes, strict=True)
         found += [(row, jet, slope) for jet, slope in pairs if jet.order == problem.order()]
     return found
@@ -61,7 +63,9 @@ def wave_speeds(
     return np.sort(speeds.real) if real else None
 
 
-def _roots(slopes: list[tuple[int, Jet, Array]], point: int, forward: Array, normal: Array) -> Array:
+def _roots(
+    slopes: list[tuple[int, Jet, Array]], point: int, forward: Array, normal: Array
+) -> Array:
     symbol = Polynomial([0.0])
     for _, jet, slope in slopes:
         term = Polynomial([slope[point]])

@@ -39,7 +39,11 @@ class _Seed:
 
 def pivots(problem: Problem) -> list[Array]:
     """Return the points from which a front may start."""
-    return [seed.point for forward in marching_directions(problem)[:1] for seed in _seeds(problem, forward)]
+    return [
+        seed.point
+        for forward in marching_directions(problem)[:1]
+        for seed in _seeds(problem, forward)
+    ]
 
 
 def fronts(problem: Problem) -> list[list[Front]]:
@@ -51,7 +55,10 @@ def fronts(problem: Problem) -> list[list[Front]]:
         together = [front for family in families for wave in family for front in wave]
         if together:
             count = max(map(len, families))
-            alone = [[f for family in families if k < len(family) for f in family[k]] for k in range(count)]
+            alone = [
+                [f for family in families if k < len(family) for f in family[k]]
+                for k in range(count)
+            ]
             return [together, *alone] if count > 1 and not problem.linear else [together]
     return []
 
@@ -87,7 +94,11 @@ def _state(problem: Problem, point: Array, forward: Array) -> Array:
         key=lambda c: (any(k in outside for k in c.fixed), any(forward[k] for k in c.fixed)),
     ):
         here = all(abs(point[k] - position) < NEAR for k, position in condition.fixed.items())
-        if here and (condition.fixed or len(outside)) and (field := given_field(condition)) is not None:
+        if (
+            here
+            and (condition.fixed or len(outside))
+            and (field := given_field(condition)) is not None
+        ):
             state[field] = np.nan_to_num(given_values(problem, condition, point[None])[0])
     return state
 
@@ -109,21 +120,35 @@ def _fronts_from(problem: Problem, seed: _Seed, forward: Array) -> list[list[Fro
         is_fan = len(problem.fields) == 1 and along[0] < along[-1] - 1e-9
         cuts: list[Cut] = []
         for speed in (along[0], along[-1]) if is_fan else (np.trapezoid(along) / (len(along) - 1),):
-            if problem.domain.is_near((seed.point + 1e-3 * (forward + speed * seed.across))[None], 0)[0]:
+            if problem.domain.is_near(
+                (seed.point + 1e-3 * (forward + speed * seed.across))[None], 0
+            )[0]:
                 cuts += _followed(problem, seed, forward, family, speed)
         is_shock = not problem.linear and not is_fan
         if cuts:
-            found.append([Front(cut, numbers(seed.point), is_shock and cut == cuts[0]) for cut in cuts])
+            found.append(
+                [Front(cut, numbers(seed.point), is_shock and cut == cuts[0]) for cut in cuts]
+            )
     return found
 
 
-def _followed(problem: Problem, seed: _Seed, forward: Array, family: int, speed: float) -> list[Cut]:
+def _followed(
+    problem: Problem, seed: _Seed, forward: Array, family: int, speed: float
+) -> list[Cut]:
     """Return the front as a curve if it bends, else as a plane and its periodic images."""
     normal = seed.across - speed * forward
-    if problem.linear and problem.dimension == 2 and (curve := _bent(problem, seed, forward, family)):
+    if (
+        problem.linear
+        and problem.dimension == 2
+        and (curve := _bent(problem, seed, forward, family))
+    ):
         return [curve]
-    steps = [2 * np.sign(-speed * seed.across[k]) * np.eye(len(normal))[k] for k in problem.periodic]
-    images = [seed.point + n * step for step in steps if step.any() for n in range(1, _MAX_CROSSINGS)]
+    steps = [
+        2 * np.sign(-speed * seed.across[k]) * np.eye(len(normal))[k] for k in problem.periodic
+    ]
+    images = [
+        seed.point + n * step for step in steps if step.any() for n in range(1, _MAX_CROSSINGS)
+    ]
     planes = [Plane.through(point, normal) for point in [seed.point, *images]]
     return [plane for plane in planes if abs(plane.offset) < np.abs(plane.normal).sum() - NEAR]
 
@@ -134,7 +159,9 @@ def _bent(problem: Problem, seed: _Seed, forward: Array, family: int) -> Curve |
     state = np.zeros((1, len(problem.fields)))
 
     def direction(point: Array) -> Array:
-        speeds = wave_speeds(problem, np.clip(point, -1, 1)[None], state, forward, seed.across[None])
+        speeds = wave_speeds(
+            problem, np.clip(point, -1, 1)[None], state, forward, seed.across[None]
+        )
         return forward + (np.nan if speeds is None else speeds[0, family]) * seed.across
 
     path, step = [seed.point], 2 / _PATH_STEPS
@@ -144,7 +171,11 @@ def _bent(problem: Problem, seed: _Seed, forward: Array, family: int) -> Curve |
             slopes.append(direction(path[-1] + share * step * slopes[-1]))
         path.append(path[-1] + step * np.average(slopes, axis=0, weights=[1, 2, 2, 1]))
     points = np.array(path[: None if np.abs(path[-1]).max() <= 1 + NEAR else -1])
-    if len(points) < 4 or not np.isfinite(points).all() or np.abs(np.diff(points, 2, 0)).max() < 1e-12:
+    if (
+        len(points) < 4
+        or not np.isfinite(points).all()
+        or np.abs(np.diff(points, 2, 0)).max() < 1e-12
+    ):
         return None
     degree = min(_CURVE_DEGREE, len(points) // 3)
     fitted = Polynomial.fit(points[:, along], points[:, 1 - along], degree).convert()

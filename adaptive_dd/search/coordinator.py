@@ -94,7 +94,9 @@ class Coordinator:
             start = self._weights(self._trials[proposal.parent], halfway=True)
         seed = int(np.random.SeedSequence([self._study.seed, trial.number]).generate_state(1)[0])
         budget = replace(self._budget, seconds=SEARCH_SHARE * self._seconds / 2)
-        task = Task(self._problem.source, proposal, seed, budget, self._problem.search.timeout, start)
+        task = Task(
+            self._problem.source, proposal, seed, budget, self._problem.search.timeout, start
+        )
         self._running[self._executor.submit(task)] = trial
 
     def _weights(self, trial: Trial, halfway: bool = False) -> tuple[object, bytes]:
@@ -110,18 +112,24 @@ class Coordinator:
             self._save(runs)
             self._runs += runs
         waiting = [run for run in self._runs if run.round == size and run.outcome is None]
-        budget = self._budget * settings.confirmation if settings.confirmation else self._budget * 1e-9
+        budget = (
+            self._budget * settings.confirmation if settings.confirmation else self._budget * 1e-9
+        )
         timeout = settings.timeout * (1 + settings.confirmation)
         if self._seconds < inf and waiting:
             scoring = max(t.outcome.scoring_seconds for t in self._trials[:1] if t.outcome)
             waves = ceil(len(waiting) / self._executor.workers)
-            left = (self._seconds - self._elapsed() - _CLOSING_SECONDS) / waves - _FULL_SCORING * scoring
+            left = (
+                self._seconds - self._elapsed() - _CLOSING_SECONDS
+            ) / waves - _FULL_SCORING * scoring
             out_of_trials = size == self._study.trials
             budget = replace(budget if out_of_trials else budget * inf, seconds=max(left, 0.1))
             timeout = settings.timeout + budget.seconds
         for run in waiting:
             start = self._weights(self._trials[run.number])
-            task = Task(self._problem.source, run.proposal, 0, budget, timeout, start, confirms=True)
+            task = Task(
+                self._problem.source, run.proposal, 0, budget, timeout, start, confirms=True
+            )
             self._running[self._executor.submit(task)] = run
         self._report()
         while self._running:

@@ -55,7 +55,9 @@ class DaskExecutor:
         try:
             self._client = Client(address, timeout=20, set_as_default=False)
         except (OSError, ValueError) as error:
-            raise InputError(redacted(f"--scheduler: no Dask scheduler answers at {address}: {error}")) from None
+            raise InputError(
+                redacted(f"--scheduler: no Dask scheduler answers at {address}: {error}")
+            ) from None
         self.workers = workers or max(1, sum(self._client.nthreads().values()))
 
     def submit(self, task: "Task") -> "Future[Report]":

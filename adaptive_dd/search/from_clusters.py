@@ -40,7 +40,9 @@ def hot_spots(points: Array, log_magnitudes: Array, seed: int) -> list[Array]:
     hot = np.flatnonzero((levels > (levels.min() + 0.4 * np.ptp(levels)))[clusters.labels_])
     if not len(hot):
         return []
-    spots = DBSCAN(2.5 * float(np.median(distances[:, -1])) + 0.02, min_samples=3).fit_predict(points[hot])
+    spots = DBSCAN(2.5 * float(np.median(distances[:, -1])) + 0.02, min_samples=3).fit_predict(
+        points[hot]
+    )
     masks = [np.isin(np.arange(len(points)), hot[spots == k]) for k in range(spots.max() + 1)]
     masks.sort(key=lambda mask: -envelope[mask].sum())
     return [m for m in masks[:MAX_SPOTS] if envelope[m].sum() > 0.3 * envelope[masks[0]].sum()]
@@ -57,7 +59,10 @@ def fitted_cuts(points: Array, spot: Array, axes: list[int]) -> list[list[Cut]]:
         normal[axes] = directions[:, 0]
         normal = _snapped(normal)
         low, high = _widened(hot @ normal)
-        enclosures += [[Plane.through(edge * normal, normal) for edge in (low, high)], _ellipsoid(hot, axes)]
+        enclosures += [
+            [Plane.through(edge * normal, normal) for edge in (low, high)],
+            _ellipsoid(hot, axes),
+        ]
         if spreads[0] < _THIN**2 * spreads[1] and spreads[1] > _LONG**2:
             ridges.append([Plane.through(hot.mean(axis=0), normal)])
         if d == 2 and spreads[1] > _LONG**2:
@@ -68,7 +73,9 @@ def fitted_cuts(points: Array, spot: Array, axes: list[int]) -> list[list[Cut]]:
 
 def _agreement(cuts: list[Cut], points: Array, spot: Array) -> float:
     """Return the F2 score of the part that holds most of the cluster: missing some costs more."""
-    parts = sum(cut.contains(points) << k for k, cut in enumerate(cuts)) + np.zeros(len(points), int)
+    parts = sum(cut.contains(points) << k for k, cut in enumerate(cuts)) + np.zeros(
+        len(points), int
+    )
     chosen = parts == np.bincount(parts[spot]).argmax()
     return float(5 * (chosen & spot).sum() / (4 * spot.sum() + chosen.sum()))
 

@@ -68,7 +68,9 @@ def _periods(problem: Problem, axis: int) -> float:
     for form in map(compiled, problem.equations):
         sizes = np.nanmedian(problem.scales.coefficients(form, form.at([points])), axis=1)
         order = max(jet.orders[axis] for jet in form.jets)
-        leading = sum(s for jet, s in zip(form.jets, sizes, strict=True) if jet.orders[axis] == order)
+        leading = sum(
+            s for jet, s in zip(form.jets, sizes, strict=True) if jet.orders[axis] == order
+        )
         if order and leading:
             wavenumbers.append((max(sizes.sum() - leading, 0) / leading) ** (1 / order))
     return float(np.nanmax(wavenumbers) / np.pi)

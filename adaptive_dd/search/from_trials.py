@@ -38,7 +38,11 @@ def ideas_from_clusters(problem: Problem, witness: Witness, turn: int, seed: int
     """Cut out the hot spots. `turn` says which magnitude to cluster, and which shape comes first."""
     points, evidence, axes = evidence_points(problem.domain), witness.evidence, cut_axes(problem)
     # Training spreads the residual thin, but it stays largest where the solution is steep.
-    magnitudes = [evidence.residual + evidence.slope, evidence.residual, evidence.error + evidence.slope]
+    magnitudes = [
+        evidence.residual + evidence.slope,
+        evidence.residual,
+        evidence.error + evidence.slope,
+    ]
     spots = hot_spots(points, magnitudes[turn % len(magnitudes)], seed) if axes else []
     owners = witness.partition.label(points)
     ways = list(zip_longest(*(fitted_cuts(points, spot, axes) for spot in spots), fillvalue=[]))
@@ -57,7 +61,9 @@ def ideas_from_clusters(problem: Problem, witness: Witness, turn: int, seed: int
 def _split_where(partition: Partition, cut: Cut, points: Array, region: Array) -> Partition:
     """Split the subdomain in `region` that the cut divides most evenly."""
     labels, inside = partition.label(points[region]), cut.contains(points[region])
-    smaller = np.minimum(*(np.bincount(labels[side], None, partition.count) for side in (inside, ~inside)))
+    smaller = np.minimum(
+        *(np.bincount(labels[side], None, partition.count) for side in (inside, ~inside))
+    )
     return partition.split(cut, int(np.argmax(smaller))) if smaller.any() else partition
 
 

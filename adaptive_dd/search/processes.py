@@ -101,7 +101,11 @@ class Worker:
             except _Died as death:
                 cause = f"its worker died {MAX_DEATHS} times, last with status {death}"
             else:
-                return failed(task, reply.strip().splitlines()[-1]) if isinstance(reply, str) else reply
+                return (
+                    failed(task, reply.strip().splitlines()[-1])
+                    if isinstance(reply, str)
+                    else reply
+                )
         return failed(task, cause)
 
 

@@ -41,7 +41,9 @@ def horizon(number: int, workers: int) -> int:
 
 
 class Proposer:
-    def __init__(self, problem: Problem, study: Study, evidence: Callable[[Trial], bytes | None]) -> None:
+    def __init__(
+        self, problem: Problem, study: Study, evidence: Callable[[Trial], bytes | None]
+    ) -> None:
         self._problem, self._study, self._evidence = problem.blind, study, evidence
         self._tried: set[str] = set()
         self._counted = 0
@@ -103,7 +105,7 @@ class Proposer:
     def _realised(self, idea: Idea, number: int, seen: Sequence[Trial]) -> Proposal | None:
         """Return the idea as a proposal, if it is new and within the limits."""
         problem, space = self._problem, idea.structure.space(self._problem)
-        params = {name: 0.0 for name in space} | dict(idea.params)
+        params = dict.fromkeys(space, 0.0) | dict(idea.params)
         if any(not low <= params[name] <= high for name, (low, high) in space.items()):
             return None
         partition = with_pinned(problem, idea.structure.build(problem, params))
@@ -132,7 +134,9 @@ class Proposer:
         barred = np.delete(np.arange(problem.dimension), cut_axes(problem))
         rng = np.random.default_rng(0)
         for cut in set(partition.cuts) - set(problem.pinned) if len(barred) else ():
-            normals = (p.locate(rng.random((16, p.dimension)))[1] for p in cut.patches(problem.dimension))
+            normals = (
+                p.locate(rng.random((16, p.dimension)))[1] for p in cut.patches(problem.dimension)
+            )
             if any(np.abs(normal[:, barred]).max() > NUDGE for normal in normals):
                 return False
         thinnest = lay_out(problem, with_pinned(problem, Partition())).shares.min()
@@ -141,5 +145,7 @@ class Proposer:
 
 
 def _pruning_threshold(seen: Sequence[Trial]) -> float | None:
-    losses = [t.outcome.halfway_loss for t in seen if t.outcome and t.outcome.halfway_loss is not None]
+    losses = [
+        t.outcome.halfway_loss for t in seen if t.outcome and t.outcome.halfway_loss is not None
+    ]
     return max(HOPELESS * min(losses), median(losses)) if len(losses) >= 3 else None

@@ -22,7 +22,9 @@ def bound_of(trial: Trial, score: str) -> float:
     """Return log10 of the bound that `score` names."""
     if trial.scores is None:
         return inf
-    return trial.scores.log10_theorem_bound if score == "theorem" else log10(sharp_of(trial) + 1e-300)
+    return (
+        trial.scores.log10_theorem_bound if score == "theorem" else log10(sharp_of(trial) + 1e-300)
+    )
 
 
 def objectives(trials: Sequence[Trial], score: str) -> dict[int, float]:

@@ -51,7 +51,9 @@ def ideas_from_optuna(
             spent[trial.proposal.family] += RANK_PER_REFINEMENT
 
     def priority(family: int) -> tuple[bool, float]:
-        return families[family][0].proposal.structure.get("exact", False), places[family] + spent[family]
+        return families[family][0].proposal.structure.get("exact", False), places[family] + spent[
+            family
+        ]
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     for family in sorted(families, key=priority):
@@ -61,7 +63,9 @@ def ideas_from_optuna(
         sampler = optuna.samplers.TPESampler(n_startup_trials=1, multivariate=True, seed=seed)
         study = optuna.create_study(sampler=sampler)
         study.add_trials(
-            optuna.trial.create_trial(params=t.proposal.params, distributions=space, value=values[t.number])
+            optuna.trial.create_trial(
+                params=t.proposal.params, distributions=space, value=values[t.number]
+            )
             for t in families[family][:HISTORY]
         )
         for _ in range(_DRAWS):

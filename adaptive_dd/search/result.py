@@ -29,7 +29,9 @@ class Result:
         stored = record.trials(self._study)
         self._trials = [trial for trial in stored if not trial.round]
         unfinished = {run.round for run in stored if run.outcome is None}
-        self._runs = [run for run in stored if run.round and run.scores and run.round not in unfinished]
+        self._runs = [
+            run for run in stored if run.round and run.scores and run.round not in unfinished
+        ]
         # An extended study confirms again, perhaps for less long: the best of all rounds stands.
         self._best = min(self._runs, key=sharp_of, default=None) or leader(self._trials, "sharp")
         last = self._best.round if self._best else 0
@@ -40,7 +42,9 @@ class Result:
 
     def _longest(self, trial: Trial) -> Trial:
         """Return the trial after confirmation, beside the best if it was confirmed with it."""
-        return next((r for r in [*self._rivals, *self._runs[::-1]] if r.number == trial.number), trial)
+        return next(
+            (r for r in [*self._rivals, *self._runs[::-1]] if r.number == trial.number), trial
+        )
 
     @property
     def name(self) -> str:
@@ -115,7 +119,9 @@ class Result:
                 raise InputError(f"no trial of `{self.name}` has completed yet")
             return chosen
         if not 0 <= trial < len(self._trials):
-            raise InputError(f"`{self.name}` has no trial {trial}; it has {len(self._trials)}, from 0")
+            raise InputError(
+                f"`{self.name}` has no trial {trial}; it has {len(self._trials)}, from 0"
+            )
         if self._trials[trial].state not in ("complete", "pruned"):
             raise InputError(f"trial {trial} is {self._trials[trial].state}, and has no solution")
         return self._longest(self._trials[trial])

@@ -58,11 +58,19 @@ def train(
         whole *= 1 + problem.search.confirmation
     began = time.perf_counter()
     with threadpool_limits(1):  # These matrices are too small for threads to pay.
-        fit = replace(fit, checkpoint=advance(fit.problem, fit.partition, fit.checkpoint, whole * _OPENING))
+        fit = replace(
+            fit, checkpoint=advance(fit.problem, fit.partition, fit.checkpoint, whole * _OPENING)
+        )
         fit = trained_on(fit, [], whole * (1 - _OPENING))
         spent = time.perf_counter() - began
         outcome = replace(report_on(fit, problem, FULL_UNKNOWNS).outcome, seconds=spent)
-    solution = Solution(problem, fit, _summary(problem, Trial(0, Proposal("user", outcome.tree, fit.partition.count, 0), outcome)))
+    solution = Solution(
+        problem,
+        fit,
+        _summary(
+            problem, Trial(0, Proposal("user", outcome.tree, fit.partition.count, 0), outcome)
+        ),
+    )
     if out is not None:
         solution.export(out, force=force)
     return solution
@@ -90,7 +98,9 @@ def _summary(problem: Problem, trial: Trial) -> dict[str, Any]:
 def starting_fit(problem: Problem, given: PartitionLike, seed: int) -> Fit:
     """Return untrained subnets on the partition, or the weights that lie beside its file."""
     if not isinstance(given, str | Path):
-        partition = _checked(problem, Partition() if given is None else from_document(given, problem))
+        partition = _checked(
+            problem, Partition() if given is None else from_document(given, problem)
+        )
         return Fit(problem, partition, start(problem, partition, seed))
     path = Path(given) / PARTITION if Path(given).is_dir() else Path(given)
     content, weights = read_bytes(path, MAX_PROBLEM_BYTES), path.with_name(WEIGHTS)

@@ -9,7 +9,16 @@ import numpy as np
 from adaptive_dd.partition.files import tree_from_json, tree_to_json
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.regions import Box, Curve, Cut, Ellipsoid, Numbers, Plane, numbers, unit_rows
+from adaptive_dd.problem.regions import (
+    Box,
+    Curve,
+    Cut,
+    Ellipsoid,
+    Numbers,
+    Plane,
+    numbers,
+    unit_rows,
+)
 
 Params: TypeAlias = Mapping[str, float | int]
 Space: TypeAlias = dict[str, tuple[float, float]]
@@ -47,7 +56,9 @@ class Slabs:
         along = np.eye(problem.dimension)[self.axis]
         partition = Partition()
         for position in positions:
-            partition = partition.split(Plane.through(position * along, normal), partition.count - 1)
+            partition = partition.split(
+                Plane.through(position * along, normal), partition.count - 1
+            )
         return partition
 
     def to_json(self, problem: Problem) -> dict[str, Any]:
@@ -79,7 +90,9 @@ class Template:
                 gaps = [
                     abs(other.offset - cut.offset)
                     for other in self.partition.cuts
-                    if isinstance(other, Plane) and other != cut and np.allclose(other.normal, cut.normal)
+                    if isinstance(other, Plane)
+                    and other != cut
+                    and np.allclose(other.normal, cut.normal)
                 ]
                 room = min([0.6, 2 * max(np.abs(cut.normal).sum() - abs(cut.offset), 0.01), *gaps])
                 others = [k for k in cut_axes(problem) if k != np.argmax(np.abs(cut.normal))]

@@ -53,7 +53,9 @@ def resume(
     return carry_out(record, study, trials, minutes, workers, scheduler)
 
 
-def load_study(study: str, *, workspace: str | Path = DEFAULT_FOLDER, storage: str | None = None) -> Result:
+def load_study(
+    study: str, *, workspace: str | Path = DEFAULT_FOLDER, storage: str | None = None
+) -> Result:
     """Read a study as it stands, without training."""
     return Result(Record(Workspace.at(workspace, storage)), study)
 
@@ -141,19 +143,29 @@ def carry_out(
         elif study.trials and standing.finished_trials:
             study = replace(study, minutes=None)
         executor: Executor = (
-            DaskExecutor(scheduler, workers) if scheduler else LocalExecutor(workers or study.workers)
+            DaskExecutor(scheduler, workers)
+            if scheduler
+            else LocalExecutor(workers or study.workers)
         )
         stack.enter_context(closing(executor))
         study = replace(study, workers=study.workers if scheduler else executor.workers)
         ending: dict[str, Any] = {"status": "stopped"}
-        record.update(name, study, status="running", message=None, stop=standing.stop and bool(standing.queued))
+        record.update(
+            name,
+            study,
+            status="running",
+            message=None,
+            stop=standing.stop and bool(standing.queued),
+        )
         try:
             from adaptive_dd.problem.build import build_problem
             from adaptive_dd.search.coordinator import Coordinator, Stopped
 
             problem = build_problem(record.source(study))
             mirror = BackgroundMirror(record, study, note)
-            stack.callback(lambda: mirror.close(STALL_SECONDS if ending["status"] == "finished" else 0))
+            stack.callback(
+                lambda: mirror.close(STALL_SECONDS if ending["status"] == "finished" else 0)
+            )
             with suppress(Stopped):
                 Coordinator(record, study, problem, executor, lock, mirror, began, observe).run()
                 executor.close()

@@ -58,7 +58,13 @@ def trial_json(trial: Trial, fits: bool, confirmed: bool) -> dict[str, Any]:
 def listing(record: Record) -> dict[str, Any]:
     """Return what `list --json` prints."""
     rows = [
-        {"study": s.study.name, "name": s.study.name, "problem": s.study.problem, "status": s.status, "trials": s.finished_trials}
+        {
+            "study": s.study.name,
+            "name": s.study.name,
+            "problem": s.study.problem,
+            "status": s.status,
+            "trials": s.finished_trials,
+        }
         for s in record.standings()
     ]
     return {"studies": rows}

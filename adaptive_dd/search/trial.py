@@ -38,7 +38,9 @@ def run(task: Task) -> Report:
     try:
         report = (_confirmation if task.confirms else _trial)(problem, task)
     except (Diverged, InputError, MemoryError, np.linalg.LinAlgError) as error:
-        report = Report(Outcome("failed", task.proposal.tree, failure=str(error) or "out of memory"))
+        report = Report(
+            Outcome("failed", task.proposal.tree, failure=str(error) or "out of memory")
+        )
     timed = replace(report.outcome, seconds=time.perf_counter() - began, finished=time.time())
     return replace(report, outcome=timed)
 
@@ -79,7 +81,9 @@ def inherited(parent: Fit, partition: Partition, seed: int) -> Fit:
     for k, frame in enumerate(layout.frames):
         donor = np.bincount(parent.partition.label(layout.scatter(k, 256, rng))).argmax()
         subnets.append(parent.checkpoint.subnets[donor].reframed(frame))
-    checkpoint = replace(parent.checkpoint, subnets=tuple(subnets), seed=seed, optimizer={}, tallies=())
+    checkpoint = replace(
+        parent.checkpoint, subnets=tuple(subnets), seed=seed, optimizer={}, tallies=()
+    )
     return Fit(parent.problem, partition, checkpoint)
 
 
@@ -96,7 +100,9 @@ def trained_on(fit: Fit, hinges: list[Hinge], budget: Budget) -> Fit:
     for share in LONG_RUN:
         began = time.perf_counter()
         fit = advance_with_cuts(fit, hinges, budget * share)
-        stages.append((sharp_bound(fit, SEARCH_UNKNOWNS).figures(np.ones(len(fit.problem.fields))), fit))
+        stages.append(
+            (sharp_bound(fit, SEARCH_UNKNOWNS).figures(np.ones(len(fit.problem.fields))), fit)
+        )
         overrun = max(time.perf_counter() - began - budget.seconds * share, 0.0)
         budget = replace(budget, seconds=max(budget.seconds - overrun, 0.0))
     return min(stages, key=lambda stage: stage[0][0] * stage[0][1])[1]

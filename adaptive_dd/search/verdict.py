@@ -16,7 +16,11 @@ def accuracy_of(trial: Trial) -> str:
     figures = trial.scores.overall
     words = f"Its estimated relative error is {figures.error_estimate:.1e}"
     words += f" (estimated upper bound {figures.sharp_bound:.1e})."
-    return words if figures.error is None else f"{words} Against the reference it is {figures.error:.1e}."
+    return (
+        words
+        if figures.error is None
+        else f"{words} Against the reference it is {figures.error:.1e}."
+    )
 
 
 def _partition_of(trial: Trial) -> str:
@@ -25,7 +29,9 @@ def _partition_of(trial: Trial) -> str:
     return f"{trial.proposal.subdomains} subdomains, cut at {'; '.join(cuts[:_CUTS_SHOWN])}{more}"
 
 
-def verdict(best: Trial | None, baseline: Trial | None, rivals: Sequence[Trial], pinned: bool) -> str:
+def verdict(
+    best: Trial | None, baseline: Trial | None, rivals: Sequence[Trial], pinned: bool
+) -> str:
     """Return the verdict on `best`, among `rivals` that trained for as long."""
     if best is None or best.scores is None:
         return "No trial has completed."
@@ -47,9 +53,15 @@ def verdict(best: Trial | None, baseline: Trial | None, rivals: Sequence[Trial],
                 f"Its gain over {single}, at equal compute, is {gain:.3g} times by the bound "
                 f"and {estimated:.3g} times by the estimate."
             )
-    tied = [str(r.number) for r in rivals if r.number != best.number and sharp_of(r) < TIE * sharp_of(best)]
+    tied = [
+        str(r.number)
+        for r in rivals
+        if r.number != best.number and sharp_of(r) < TIE * sharp_of(best)
+    ]
     if tied:
-        sentences.append(f"The leaders tie: trial {', '.join(tied[:5])} is within {TIE} times of it.")
+        sentences.append(
+            f"The leaders tie: trial {', '.join(tied[:5])} is within {TIE} times of it."
+        )
     if best.scores.doubts:
         sentences.append("Do not rely on it before reading the warnings.")
     if not best.round:

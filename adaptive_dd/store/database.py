@@ -28,7 +28,10 @@ def _study() -> sa.Column[str]:
 
 
 def _trial() -> list[sa.Column[Any]]:
-    return [_study(), *(sa.Column(name, sa.Integer, primary_key=True) for name in ("round", "number"))]
+    return [
+        _study(),
+        *(sa.Column(name, sa.Integer, primary_key=True) for name in ("round", "number")),
+    ]
 
 
 tables = sa.MetaData()
@@ -84,10 +87,15 @@ class Database:
             url = sa.make_url(self.url)
             self.dialect = url.get_backend_name()
             waits = {"sqlite": {"timeout": 60}, "postgresql": {"connect_timeout": 10}}
-            self.engine_options = {"connect_args": waits.get(self.dialect, {}), "pool_pre_ping": True}
+            self.engine_options = {
+                "connect_args": waits.get(self.dialect, {}),
+                "pool_pre_ping": True,
+            }
             self.engine = sa.create_engine(url, hide_parameters=True, **self.engine_options)
         except ImportError as error:
-            hint = "install the `postgres` extra" if "psycopg" in str(error) else "install its driver"
+            hint = (
+                "install the `postgres` extra" if "psycopg" in str(error) else "install its driver"
+            )
             raise InputError(f"--storage: {error}; {hint}") from None
         except (sa.exc.ArgumentError, ValueError):
             raise InputError("--storage is not a database URL, such as sqlite:///my.db") from None

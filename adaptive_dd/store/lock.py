@@ -22,7 +22,9 @@ class StudyLock:
 
     def _try(self) -> bool:
         if self._database.dialect != "postgresql":
-            self._file = FileLock(self._database.lock_folder() / f"{self._key:x}", thread_local=False)
+            self._file = FileLock(
+                self._database.lock_folder() / f"{self._key:x}", thread_local=False
+            )
             try:
                 self._file.acquire(blocking=False)
             except Timeout:

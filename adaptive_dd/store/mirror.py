@@ -28,7 +28,9 @@ def trial_picture(record: Record, study: Study, trial: Trial) -> bytes | None:
     from adaptive_dd.plots.slices import Slice
 
     content = record.attachment(study, trial, "picture")
-    heading = f"{_run_name(trial)} ({trial.proposal.origin}): {trial.proposal.subdomains} subdomain(s)"
+    heading = (
+        f"{_run_name(trial)} ({trial.proposal.origin}): {trial.proposal.subdomains} subdomain(s)"
+    )
     return content and as_png(draw_slices([Slice.from_bytes(content)], heading))
 
 
@@ -64,7 +66,9 @@ class Mirror:
 
         mine, token = f"tags.study_id = '{self._study.id}'", None
         while True:
-            page = self._client.search_runs([self._experiment], mine, ViewType.ALL, page_token=token)
+            page = self._client.search_runs(
+                [self._experiment], mine, ViewType.ALL, page_token=token
+            )
             yield from page
             if not (token := page.token):
                 return
@@ -74,7 +78,9 @@ class Mirror:
 
         client, outcome, tags = self._client, trial.outcome, tags_of(self._study, trial)
         run = self._runs.get(self._key(tags))
-        if outcome is None or (run and (run.status != "RUNNING" or run.lifecycle_stage != "active")):
+        if outcome is None or (
+            run and (run.status != "RUNNING" or run.lifecycle_stage != "active")
+        ):
             return
         end = int(outcome.finished * 1000)
         if run is None:
@@ -89,9 +95,13 @@ class Mirror:
         ]
         parameters = [Param(*pair) for pair in parameters_of(trial, outcome).items()][:100]
         for first in range(0, len(metrics), _BATCH):
-            client.log_batch(run.run_id, metrics[first : first + _BATCH], () if first else parameters)
+            client.log_batch(
+                run.run_id, metrics[first : first + _BATCH], () if first else parameters
+            )
         with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "tree.json").write_text(json.dumps({"cuts": outcome.cuts, "tree": outcome.tree}))
+            Path(folder, "tree.json").write_text(
+                json.dumps({"cuts": outcome.cuts, "tree": outcome.tree})
+            )
             if picture := trial_picture(self._record, self._study, trial):
                 Path(folder, "partition.png").write_bytes(picture)
             client.log_artifacts(run.run_id, folder)

@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
@@ -15,9 +15,6 @@ from adaptive_dd.store.database import Database, attachments, files, studies, tr
 from adaptive_dd.store.lock import StudyLock
 from adaptive_dd.store.rows import Attachment, Outcome, Proposal, Status, Study, Trial
 from adaptive_dd.store.workspace import Workspace, redacted
-
-if TYPE_CHECKING:
-    from sqlalchemy.sql.elements import ColumnElement
 
 _STUDY, _PROPOSAL, _OUTCOME = TypeAdapter(Study), TypeAdapter(Proposal), TypeAdapter(Outcome)
 
@@ -72,10 +69,14 @@ class Record:
     def create(self, study: Study, source: Source, queued: bool = False) -> None:
         def insert(connection: sa.Connection) -> None:
             row = {"name": study.name, "settings": _dumped(study), "problem": source.text}
-            row_state = {"status": "queued", "queued": time.time()} if queued else {"status": "stopped"}
+            row_state = (
+                {"status": "queued", "queued": time.time()} if queued else {"status": "stopped"}
+            )
             connection.execute(studies.insert().values(**row, **row_state))
             for name, content in source.files.items():
-                connection.execute(files.insert().values(study=study.id, name=name, content=content))
+                connection.execute(
+                    files.insert().values(study=study.id, name=name, content=content)
+                )
 
         self.database.create()
         self.refuse_name_in_use(study.name)
@@ -88,24 +89,30 @@ class Record:
     def update(self, name: str, study: Study | None = None, **columns: Any) -> None:
         """Store new settings, or new values of `status`, `message`, `queued` and `stop`."""
         values = columns | ({"settings": _dumped(study)} if study else {})
-        self.database.run(lambda c: c.execute(studies.update().where(studies.c.name == name).values(values)))
+        self.database.run(
+            lambda c: c.execute(studies.update().where(studies.c.name == name).values(values))
+        )
 
     def is_asked_to_stop(self, name: str) -> bool:
         return bool(self._rows(sa.select(studies.c.stop).where(studies.c.name == name))[0].stop)
 
-    def standings(self, name: str | None = None) -> list[Standing]:
-        """Return all studies, oldest first, or just the one of that name."""
+    def standings(self, name: str | None = None, only_queued: bool = False) -> list[Standing]:
+        """Return all studies, oldest first, or the one of that name, or those in the queue."""
         columns = [column for column in studies.c if column.name != "problem"]
         query = sa.select(*columns).where(sa.true() if name is None else studies.c.name == name)
+        query = query.where(studies.c.queued.is_not(None)) if only_queued else query
         found = []
         for row in self._rows(query):
             study, status = _STUDY.validate_python(json.loads(row.settings)), row.status
             if status == "running" and not self.lock(study.name).is_held_elsewhere():
                 # Its coordinator was killed, unless it has ended since the row was read.
-                row = self._rows(query.where(studies.c.name == study.name))[0]
-                left = "queued" if row.queued and not row.stop else "stopped"
-                status = left if row.status == "running" else row.status
-            done = (trials.c.study == study.id) & (trials.c.round == 0) & trials.c.outcome.is_not(None)
+                row = self._rows(sa.select(*columns).where(studies.c.name == study.name))[0]
+                status = "stopped" if row.status == "running" else row.status
+            if status in ("stopped", "queued"):
+                status = "queued" if row.queued and not row.stop else "stopped"
+            done = (
+                (trials.c.study == study.id) & (trials.c.round == 0) & trials.c.outcome.is_not(None)
+            )
             count = self._rows(sa.select(sa.func.count()).where(done))[0][0]
             found.append(Standing(study, status, row.message, row.queued, row.stop, count))
         return sorted(found, key=lambda standing: standing.study.created)
@@ -115,7 +122,9 @@ class Record:
         if not found:
             names = [row.name for row in self._rows(sa.select(studies.c.name))]
             place = redacted(self.workspace.storage or self.workspace.folder)
-            raise NoSuchStudy(f"there is no study {quoted(name)} in {place}{suggestion(name, names)}")
+            raise NoSuchStudy(
+                f"there is no study {quoted(name)} in {place}{suggestion(name, names)}"
+            )
         return found[0]
 
     def source(self, study: Study) -> Source:
@@ -146,10 +155,15 @@ class Record:
                 key = {"study": study.id, "round": trial.round, "number": trial.number}
                 for table in (trials, attachments):
                     connection.execute(table.delete().where(_is(table, study, trial)))
-                texts = {"proposal": _dumped(trial.proposal), "outcome": trial.outcome and _dumped(trial.outcome)}
+                texts = {
+                    "proposal": _dumped(trial.proposal),
+                    "outcome": trial.outcome and _dumped(trial.outcome),
+                }
                 connection.execute(trials.insert().values(key | texts))
                 for kind, content in (parts or {}).items():
-                    connection.execute(attachments.insert().values(**key, kind=kind, content=content))
+                    connection.execute(
+                        attachments.insert().values(**key, kind=kind, content=content)
+                    )
             settings = studies.update().where(studies.c.name == study.name)
             connection.execute(settings.values(settings=_dumped(study)))
 
@@ -161,5 +175,9 @@ class Record:
         return bytes(rows[0].content) if rows else None
 
 
-def _is(table: sa.Table, study: Study, trial: Trial) -> "ColumnElement[bool]":
-    return (table.c.study == study.id) & (table.c.round == trial.round) & (table.c.number == trial.number)
+def _is(table: sa.Table, study: Study, trial: Trial) -> sa.ColumnElement[bool]:
+    return (
+        (table.c.study == study.id)
+        & (table.c.round == trial.round)
+        & (table.c.number == trial.number)
+    )

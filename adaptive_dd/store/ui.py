@@ -7,13 +7,14 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 from adaptive_dd.errors import InputError, RunError
 from adaptive_dd.store.mirror import repair
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.tracking import OFFLINE, open_client
-from adaptive_dd.store.workspace import redacted
+from adaptive_dd.store.workspace import without_login
 
 LOOPBACK = "127.0.0.1"
 
@@ -23,39 +24,61 @@ def listening_socket(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=family)
     except OSError as error:
-        raise InputError(f"cannot listen on {host} port {port} ({error.strerror}); pass another --port") from None
+        raise InputError(
+            f"cannot listen on {host} port {port} ({error.strerror}); pass another --port"
+        ) from None
 
 
-def run_ui(record: Record, port: int, announce: Callable[[str], None], warn: Callable[[str], None]) -> None:
-    """Bring the mirror up to date, then serve it on loopback until interrupted."""
-    workspace = record.workspace
-    if workspace.tracking_url.startswith("http"):
-        repair(record, warn)
-        return announce(redacted(workspace.tracking_url))
-    with listening_socket(LOOPBACK, port) as probe:
-        port = probe.getsockname()[1]
-    open_client(workspace)
-    repair(record, warn)
+@contextlib.contextmanager
+def mlflow_server(
+    store: str, host: str, port: int, options: Sequence[str], folder: Path
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Run an MLflow server, with its log in `folder`, and yield it once it answers."""
+    listening_socket(host, port).close()
     # The store's URL may hold a password, which a command line would show to other users.
-    environment = os.environ | OFFLINE | {"MLFLOW_BACKEND_STORE_URI": workspace.tracking_url}
-    command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", LOOPBACK, "--port", str(port)]
-    command += ["--workers", "1", "--no-serve-artifacts", "--default-artifact-root", workspace.artifacts.as_uri()]
-    log = workspace.folder / "mlflow-ui.log"
-    workspace.folder.mkdir(parents=True, exist_ok=True)
+    environment = os.environ | OFFLINE | {"MLFLOW_BACKEND_STORE_URI": store}
+    command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", host, "--port", str(port)]
+    log = folder / "mlflow-server.log"
+    folder.mkdir(parents=True, exist_ok=True)
     with log.open("w") as output:
-        server = subprocess.Popen(command, env=environment, stdout=output, stderr=output, start_new_session=True)
+        server = subprocess.Popen(
+            [*command, "--workers", "1", *options],
+            env=environment, stdout=output, stderr=output, start_new_session=True,
+        )  # fmt: skip
     try:
-        while server.poll() is None and not _answers(port):
+        while not _answers(host, port):
+            if server.poll() is not None:
+                raise RunError(f"MLflow ended with status {server.returncode}; see {log}")
             time.sleep(0.2)
-        if server.poll() is None:
-            announce(f"http://{LOOPBACK}:{port}")
-        raise RunError(f"MLflow ended with status {server.wait()}; see {log}")
+        yield server
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(server.pid, signal.SIGTERM)
         server.wait()
 
 
-def _answers(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((LOOPBACK, port)) == 0
+def _answers(host: str, port: int) -> bool:
+    try:
+        socket.create_connection((host, port), timeout=1).close()
+    except OSError:
+        return False
+    return True
+
+
+def run_ui(
+    record: Record, port: int, announce: Callable[[str], None], warn: Callable[[str], None]
+) -> None:
+    """Bring the mirror up to date, then serve it on loopback until interrupted."""
+    workspace = record.workspace
+    if workspace.tracking_url.startswith("http"):
+        repair(record, warn)
+        return announce(without_login(workspace.tracking_url))
+    with listening_socket(LOOPBACK, port) as probe:
+        port = probe.getsockname()[1]
+    if workspace.tracking_uri is None:
+        open_client(workspace)
+    repair(record, warn)
+    options = ["--no-serve-artifacts", "--default-artifact-root", workspace.artifacts.as_uri()]
+    with mlflow_server(workspace.tracking_url, LOOPBACK, port, options, workspace.folder) as server:
+        announce(f"http://{LOOPBACK}:{port}")
+        raise RunError(f"MLflow ended with status {server.wait()}")

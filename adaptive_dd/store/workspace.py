@@ -25,7 +25,9 @@ class Workspace:
         path = Path(folder).expanduser().resolve()
         if any(parent.is_file() for parent in (path, *path.parents)):
             raise InputError(f"{folder}: a workspace is a folder, and a file is in the way")
-        if tracking_uri and not re.match(r"(https?|sqlite|postgresql|mysql)(\+\w+)?://", tracking_uri):
+        if tracking_uri and not re.match(
+            r"(https?|sqlite|postgresql|mysql)(\+\w+)?://", tracking_uri
+        ):
             raise InputError("--tracking-uri is an MLflow server's address or a database's URL")
         if storage and storage == tracking_uri:
             raise InputError("MLflow cannot share a database with Optuna; give each its own")
@@ -63,3 +65,8 @@ def redacted(text: object) -> str:
     """Return `text` with the password of every URL in it hidden."""
     hidden = re.sub(r"(://[^/:@\s]*:)\S*@", r"\1***@", str(text))
     return re.sub(r"(?i)(password=)[^&\s]+", r"\1***", hidden)
+
+
+def without_login(url: str) -> str:
+    """Return a server's address as a link that may be shown to anyone."""
+    return re.sub(r"://\S*@", "://", url)

@@ -20,6 +20,9 @@ CHUNK = 496
 class Backend(Protocol):
     """`points` is (n, d) in unit coordinates; jets and `seeds` are (fields * channels, n)."""
 
+    chunk: int
+    """The rows of the Jacobian that are best computed at a time."""
+
     def jets(self, subnet: Subnet, channels: Channels, points: Array) -> Array:
         """Return the derivatives of the scaled fields with respect to unit coordinates."""
 
@@ -29,15 +32,16 @@ class Backend(Protocol):
     def pullback(self, subnet: Subnet, channels: Channels, points: Array, seeds: Array) -> Array:
         """Return the sum of the Jacobian's columns."""
 
-    def add_normal_equations(
-        self, subnet: Subnet, channels: Channels, points: Array, seeds: Array,
-        residuals: Array, matrix: Array, gradient: Array,
-    ) -> None:  # fmt: skip
-        """Add J^T J to the lower triangle of the Fortran-ordered `matrix`, and J^T r."""
+    def add_gram(
+        self, subnet: Subnet, channels: Channels, points: Array, seeds: Array, matrix: Array
+    ) -> Array:
+        """Add J^T J to the lower triangle of the Fortran-ordered `matrix`; return the Jacobian."""
 
 
 class Fused:
     """The Numba kernel and BLAS."""
+
+    chunk = CHUNK
 
     def __init__(self) -> None:
         from adaptive_dd.xpinn import kernel  # Importing it compiles it, once for each machine.
@@ -72,15 +76,12 @@ class Fused:
         self._sweep(self._kernel.PULLBACK, subnet, channels, points, seeds, out)
         return out.sum(axis=1)
 
-    def add_normal_equations(
-        self, subnet: Subnet, channels: Channels, points: Array, seeds: Array,
-        residuals: Array, matrix: Array, gradient: Array,
-    ) -> None:  # fmt: skip
-        for start in range(0, len(points), CHUNK):
-            rows = slice(start, start + CHUNK)
-            chunk = self._padded(subnet, channels, points[rows], seeds[:, rows])
-            dsyrk(1.0, chunk.T, 1.0, matrix, trans=1, lower=1, overwrite_c=1)
-            gradient += chunk[:, : len(residuals[rows])] @ residuals[rows]
+    def add_gram(
+        self, subnet: Subnet, channels: Channels, points: Array, seeds: Array, matrix: Array
+    ) -> Array:
+        padded = self._padded(subnet, channels, points, seeds)
+        dsyrk(1.0, padded.T, 1.0, matrix, trans=1, lower=1, overwrite_c=1)
+        return padded[:, : len(points)]
 
 
 class Torch:
@@ -90,13 +91,13 @@ class Torch:
         if device != "cpu" and not torch.cuda.is_available():
             raise InputError(f"device `{device}`: torch finds no CUDA device here")
         self._device = device
-        self._chunk = 4 * CHUNK if device == "cpu" else 64 * CHUNK
+        self.chunk = 4 * CHUNK if device == "cpu" else 64 * CHUNK
 
     def _tensor(self, array: Array) -> torch.Tensor:
         return torch.tensor(array, device=self._device)
 
     def _chunks(self, count: int) -> list[slice]:
-        return [slice(start, start + self._chunk) for start in range(0, max(count, 1), self._chunk)]
+        return [slice(start, start + self.chunk) for start in range(0, max(count, 1), self.chunk)]
 
     def _forward(
         self, subnet: Subnet, channels: Channels, points: Array, backward: bool
@@ -121,8 +122,12 @@ class Torch:
         inputs, outputs = self._forward(subnet, channels, points, backward=True)
         last = self._tensor(seeds).reshape(subnet.sizes[-1], len(channels), -1).permute(1, 2, 0)
         parts = []
-        for layer, cotangent in zip(inputs, torch.autograd.grad(outputs[-1], outputs, last), strict=True):
-            parts.append(torch.einsum(f"cno,cni->oi{each}", cotangent, layer.detach()).flatten(0, 1))
+        for layer, cotangent in zip(
+            inputs, torch.autograd.grad(outputs[-1], outputs, last), strict=True
+        ):
+            parts.append(
+                torch.einsum(f"cno,cni->oi{each}", cotangent, layer.detach()).flatten(0, 1)
+            )
             parts.append(torch.einsum(f"no->o{each}", cotangent[0]))
         return torch.cat(parts)
 
@@ -143,14 +148,12 @@ class Torch:
         ]
         return torch.stack(parts).sum(dim=0).cpu().numpy()
 
-    def add_normal_equations(
-        self, subnet: Subnet, channels: Channels, points: Array, seeds: Array,
-        residuals: Array, matrix: Array, gradient: Array,
-    ) -> None:  # fmt: skip
-        for rows in self._chunks(len(points)):
-            chunk = self._backward(subnet, channels, points[rows], seeds[:, rows], "n")
-            matrix += (chunk @ chunk.T).cpu().numpy()
-            gradient += (chunk @ self._tensor(residuals[rows])).cpu().numpy()
+    def add_gram(
+        self, subnet: Subnet, channels: Channels, points: Array, seeds: Array, matrix: Array
+    ) -> Array:
+        jacobian = self._backward(subnet, channels, points, seeds, "n")
+        matrix += (jacobian @ jacobian.T).cpu().numpy()
+        return jacobian.cpu().numpy()
 
 
 def _activated(z: torch.Tensor, channels: Channels, activation: str) -> torch.Tensor:

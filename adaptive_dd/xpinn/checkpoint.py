@@ -58,15 +58,21 @@ class Checkpoint:
         arrays = read_npz(content)
         try:
             if arrays["format"] > FORMAT:
-                raise InputError(f"it has format {arrays['format']}; upgrade adaptive-dd to read it")
+                raise InputError(
+                    f"it has format {arrays['format']}; upgrade adaptive-dd to read it"
+                )
             progress = json.loads(arrays["progress"].tobytes())
             activation = progress.pop("activation")
-            subnets = tuple(_subnet(arrays, k, activation, scales) for k in range(progress.pop("subnets")))
+            subnets = tuple(
+                _subnet(arrays, k, activation, scales) for k in range(progress.pop("subnets"))
+            )
             history = tuple((step, losses) for step, losses in progress.pop("history"))
             tallies = tuple(Tally(*row) for row in progress.pop("tallies"))
             prefix = "optimizer_"
             state = {n.removeprefix(prefix): a for n, a in arrays.items() if n.startswith(prefix)}
-            return cls(subnets, scales, optimizer=state, history=history, tallies=tallies, **progress)
+            return cls(
+                subnets, scales, optimizer=state, history=history, tallies=tallies, **progress
+            )
         except InputError:
             raise
         except (KeyError, ValueError, TypeError, IndexError) as error:

@@ -47,7 +47,9 @@ class BlockCholesky:
             self._below.append(below)
             self.flops += size * (size / 3**0.5 + sum(len(factors[i, k]) for i in below)) ** 2
             for i in below:
-                blas.dtrsm(1.0, factors[k, k], factors[i, k], side=1, lower=1, trans_a=1, overwrite_b=1)
+                blas.dtrsm(
+                    1.0, factors[k, k], factors[i, k], side=1, lower=1, trans_a=1, overwrite_b=1
+                )
             for j, i in combinations_with_replacement(below, 2):
                 left, right = factors[i, k], factors[j, k]
                 if i == j:

@@ -152,13 +152,17 @@ def sweep(
         at = 0
         for layer in range(layers):
             rows, width = sizes[layer + 1], sizes[layer]
-            _linear(weights, at, (width, 1), (rows, width), channels, inputs, layer * size, z, stride)
+            _linear(
+                weights, at, (width, 1), (rows, width), channels, inputs, layer * size, z, stride
+            )
             at += rows * (width + 1)
             for o in range(rows):
                 store(z, o * LANES, load(z, o * LANES) + weights[at - rows + o])
             if layer < layers - 1:
                 start = (layer + 1) * size
-                _activate(z, rows, sine, composition, stride, table, inputs, slopes, start, mode != JETS)
+                _activate(
+                    z, rows, sine, composition, stride, table, inputs, slopes, start, mode != JETS
+                )
         for field in range(fields):
             for c in range(channels):
                 row, first = field * channels + c, c * stride + field * LANES
@@ -176,7 +180,18 @@ def sweep(
             rows, width, start = sizes[layer + 1], sizes[layer], layer * size
             at -= rows * (width + 1)
             first = at * step + column
-            _outer(z, inputs, start, (rows, width), channels, stride, out, first, step, mode == PULLBACK)
+            _outer(
+                z,
+                inputs,
+                start,
+                (rows, width),
+                channels,
+                stride,
+                out,
+                first,
+                step,
+                mode == PULLBACK,
+            )
             if layer:
                 _linear(weights, at, (1, width), (width, rows), channels, z, 0, spare, stride)
                 _through_activation(spare, slopes, start, width, leibniz, stride, z)

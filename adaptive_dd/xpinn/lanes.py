@@ -42,7 +42,9 @@ def _as_vector(context: Any, builder: Any, kind: Any, value: Any) -> Any:
         context.cast(builder, value, kind, types.float64),
         ir.IntType(32)(0),
     )
-    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None))
+    return builder.shuffle_vector(
+        first, first, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
+    )
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -114,7 +116,9 @@ _at_least = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<
 
 def _add_to_exponent(builder: Any, value: Any, rounded: Any) -> Any:
     integer = builder.add(builder.bitcast(rounded, _INTEGERS), _INTEGERS([1023] * LANES))
-    return builder.fmul(value, builder.bitcast(builder.shl(integer, _INTEGERS([52] * LANES)), _VECTOR))
+    return builder.fmul(
+        value, builder.bitcast(builder.shl(integer, _INTEGERS([52] * LANES)), _VECTOR)
+    )
 
 
 _times_two_to = _binary(_add_to_exponent)

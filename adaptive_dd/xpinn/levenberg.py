@@ -7,7 +7,7 @@ import numpy as np
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.xpinn.cholesky import elimination_order
-from adaptive_dd.xpinn.gauss_newton import linearise
+from adaptive_dd.xpinn.gauss_newton import ResidualSpace, WeightSpace, linearise
 from adaptive_dd.xpinn.network import Subnet
 from adaptive_dd.xpinn.residuals import Residuals
 from adaptive_dd.xpinn.work import sweep_work
@@ -20,7 +20,7 @@ PROBE = 0.1
 
 MAX_ATTEMPTS = 8
 _SWEEPS_TO_LINEARISE = 3
-_SWEEPS_TO_ATTEMPT = 6
+_SWEEPS_TO_ATTEMPT = 4
 
 
 class LevenbergMarquardt:
@@ -58,8 +58,7 @@ class LevenbergMarquardt:
                 continue
             with np.errstate(all="ignore"):
                 velocity = system.step()
-                ahead, behind = (self._values_at(self._moved(velocity, h)) for h in (PROBE, -PROBE))
-                bend = system.step((ahead - 2 * self.values + behind) / PROBE**2)
+                bend = system.step(self._second_derivative(system, velocity))
                 moved = self._moved([v + a / 2 for v, a in zip(velocity, bend, strict=True)], -1.0)
                 jets = residuals.jets(moved)
                 values = residuals.values(jets)
@@ -71,6 +70,15 @@ class LevenbergMarquardt:
                 break
             self._scale_damping(AFTER_FAILURE)
         return system.flops + sweeps * self._sweep
+
+    def _second_derivative(
+        self, system: WeightSpace | ResidualSpace, velocity: list[Array]
+    ) -> Array:
+        """Return that of the residuals along the step, which goes against `velocity`."""
+        change = self._values_at(self._moved(velocity, -PROBE)) - self.values
+        if system.holds_jacobian:
+            return 2 * (change + PROBE * system.times(velocity)) / PROBE**2
+        return (change + self._values_at(self._moved(velocity, PROBE)) - self.values) / PROBE**2
 
     def _scale_damping(self, factor: float) -> None:
         self.damping = min(max(self.damping * factor, DAMPING_RANGE[0]), DAMPING_RANGE[1])

@@ -68,13 +68,17 @@ def _on_pieces(
     weight: float, rng: np.random.Generator,
 ) -> Sites:  # fmt: skip
     d, parts = layout.domain.dimension, []
-    per_face = (SURFACE_FINENESS if d == 2 else 1.0) * (counts.interior / layout.fills) ** (1 - 1 / d)
+    per_face = (SURFACE_FINENESS if d == 2 else 1.0) * (counts.interior / layout.fills) ** (
+        1 - 1 / d
+    )
     for piece in pieces:
         if density is None:
             count = max(per_face[k] * layout.own_measure(piece, k) for k in piece.owners)
         else:
             count = density * piece.measure
-        points, normals = piece.sample(max(MIN_ON_PIECE, round(count * weight)), rng, counts.crowd_ends)
+        points, normals = piece.sample(
+            max(MIN_ON_PIECE, round(count * weight)), rng, counts.crowd_ends
+        )
         owners = np.repeat(np.array(piece.owners)[:, None], len(normals), axis=1)
         measure = np.full(len(normals), weight * piece.measure / len(normals))
         parts.append(Sites(points, owners, measure, normals))
@@ -156,7 +160,10 @@ def draw(
         else:
             points = layout.scatter(k, int(counts.interior[k]), rng)
         parts.append(inside(points, k, layout.shares[k] / len(points)))
-    placed = [(loss.equations, Sites.joined(parts)), *on_surfaces(layout, loss, counts, rng, free, known)]
+    placed = [
+        (loss.equations, Sites.joined(parts)),
+        *on_surfaces(layout, loss, counts, rng, free, known),
+    ]
     return Residuals(problem, _as_means(placed) if problem.training.loss == "paper" else placed)
 
 
@@ -182,4 +189,6 @@ def _as_means(placed: Placed) -> Placed:
         other = sites.owners.max(axis=0) if kind == 2 else 0
         keys.append((kind << 16) + (sites.owners.min(axis=0) << 8) + other)
     sizes = np.bincount(np.concatenate(keys))
-    return [(t, replace(s, measure=1 / sizes[key])) for (t, s), key in zip(placed, keys, strict=True)]
+    return [
+        (t, replace(s, measure=1 / sizes[key])) for (t, s), key in zip(placed, keys, strict=True)
+    ]

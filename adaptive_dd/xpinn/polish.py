@@ -109,7 +109,9 @@ def _step(fit: Fit, hinges: Sequence[Hinge]) -> dict[Cut, Cut]:
     )[0]
     move *= MAX_MOVE / max(MAX_MOVE, np.abs(move).max())
     moves = np.split(move, np.cumsum(sizes)[:-1])
-    return {cut: _moved(cut, hinge, part) for cut, hinge, part in zip(cuts, hinges, moves, strict=True)}
+    return {
+        cut: _moved(cut, hinge, part) for cut, hinge, part in zip(cuts, hinges, moves, strict=True)
+    }
 
 
 def advance_with_cuts(fit: Fit, hinges: Sequence[Hinge], budget: Budget) -> Fit:
@@ -124,7 +126,9 @@ def advance_with_cuts(fit: Fit, hinges: Sequence[Hinge], budget: Budget) -> Fit:
             except (np.linalg.LinAlgError, InputError):
                 pass  # A cut that would leave the domain stays where it is.
             else:
-                subnets = tuple(s.reframed(f) for s, f in zip(fit.checkpoint.subnets, frames, strict=True))
+                subnets = tuple(
+                    s.reframed(f) for s, f in zip(fit.checkpoint.subnets, frames, strict=True)
+                )
                 fit = Fit(problem, partition, replace(fit.checkpoint, subnets=subnets))
         trained = advance(problem, fit.partition, fit.checkpoint, budget * (1 / rounds))
         fit = replace(fit, checkpoint=trained)

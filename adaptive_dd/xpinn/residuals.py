@@ -168,7 +168,9 @@ class Residuals:
                 cotangents[row] += np.bincount(columns, weights, cotangents.shape[1])
         spans = [self._spans[k] for k in free]
         return [
-            self.backend.pullback(subnets[k], self.channels, self.points[s], cotangents[:, 1:][:, s])
+            self.backend.pullback(
+                subnets[k], self.channels, self.points[s], cotangents[:, 1:][:, s]
+            )
             for k, s in zip(free, spans, strict=True)
         ]
 

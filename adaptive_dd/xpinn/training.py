@@ -18,8 +18,8 @@ from adaptive_dd.xpinn.levenberg import LevenbergMarquardt
 from adaptive_dd.xpinn.network import Subnet
 from adaptive_dd.xpinn.points import CANDIDATES, draw, draw_uniform
 from adaptive_dd.xpinn.residuals import Residuals
-from adaptive_dd.xpinn.work import sweep_work
 from adaptive_dd.xpinn.tally import Tally, tally
+from adaptive_dd.xpinn.work import sweep_work
 
 STEPS_PER_DRAW = {"lm": 10, "adam": 250, "lbfgs": 250}
 FIRST_WIDTH = 8
@@ -58,7 +58,9 @@ def _seed_for(*numbers: int) -> int:
     return int(np.random.SeedSequence(numbers).generate_state(1)[0])
 
 
-def advance(problem: Problem, partition: Partition, checkpoint: Checkpoint, budget: Budget) -> Checkpoint:
+def advance(
+    problem: Problem, partition: Partition, checkpoint: Checkpoint, budget: Budget
+) -> Checkpoint:
     """Train on for `budget`, and for one step at least.
 
     The first call marches through the subdomains in causal order, each started from the last.
@@ -75,7 +77,9 @@ def advance(problem: Problem, partition: Partition, checkpoint: Checkpoint, budg
             if earlier:
                 subnets[k] = replace(subnets[earlier[-1]], frame=subnets[k].frame)
         share = len(stage) / layout.count
-        fresh = replace(checkpoint, subnets=tuple(subnets), optimizer={}, widened_at=checkpoint.iteration)
+        fresh = replace(
+            checkpoint, subnets=tuple(subnets), optimizer={}, widened_at=checkpoint.iteration
+        )
         checkpoint = _train(layout, fresh, budget * share, stage, known)
         known += stage
     # The last slab's damping says little about the others.
@@ -125,7 +129,10 @@ def _train(
     known: Sequence[int] = (),
 ) -> Checkpoint:  # fmt: skip
     settings, deadline = layout.problem.training, time.perf_counter() + budget.seconds
-    last_work, last_iteration = checkpoint.work + budget.work, checkpoint.iteration + budget.iterations
+    last_work, last_iteration = (
+        checkpoint.work + budget.work,
+        checkpoint.iteration + budget.iterations,
+    )
     kind = LevenbergMarquardt if settings.optimizer == "lm" else FirstOrder
     work, iteration = checkpoint.work, checkpoint.iteration
 

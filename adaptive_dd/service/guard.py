@@ -1,0 +1,78 @@
+"""What every request must pass: the right Host and Origin, the token, and a bounded body."""
+
+import hmac
+import ipaddress
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from adaptive_dd.service.submissions import MAX_BODY_BYTES
+
+PUBLIC = ("/", "/page.js", "/page.css", "/docs", "/docs.js", "/openapi.json", "/health")
+"""Routes that hold nobody's data. A browser loads them before it can send a token."""
+
+_HEADERS = [
+    (
+        b"content-security-policy",
+        b"default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
+    ),
+    (b"x-content-type-options", b"nosniff"),
+    (b"cache-control", b"no-store"),
+]
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+class Guard:
+    """Without a token, only a loopback Host is served: that defeats DNS rebinding."""
+
+    def __init__(self, app: ASGIApp, token: str | None, loopback: bool) -> None:
+        self._app, self._token, self._loopback = app, token, loopback
+
+    def _refusal(self, path: str, headers: Headers) -> tuple[int, str] | None:
+        host, origin = headers.get("host", ""), headers.get("origin")
+        try:
+            if self._loopback and not is_loopback(urlsplit(f"//{host}").hostname or ""):
+                return 403, "this service answers only to a loopback Host"
+            if origin is not None and urlsplit(origin).netloc != host:
+                return 403, "requests from another Origin are refused"
+        except ValueError:
+            return 400, "the Host or the Origin is malformed"
+        given = headers.get("authorization", "").encode()
+        if (
+            self._token
+            and path not in PUBLIC
+            and not hmac.compare_digest(given, f"Bearer {self._token}".encode())
+        ):
+            return 401, "send the token as `Authorization: Bearer TOKEN`"
+        return None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        refusal, body, more = self._refusal(scope["path"], Headers(scope=scope)), bytearray(), True
+        while more and not refusal:
+            message = await receive()
+            body += message.get("body", b"")
+            more = message.get("more_body", False)
+            if len(body) > MAX_BODY_BYTES:
+                refusal = 413, f"a request is limited to {MAX_BODY_BYTES // 10**6} MB"
+        unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *_HEADERS]
+            await send(message)
+
+        app = JSONResponse({"detail": refusal[1]}, refusal[0]) if refusal else self._app
+        return await app(scope, replay, send_guarded)

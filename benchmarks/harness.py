@@ -1,0 +1,82 @@
+"""What all benchmarks share: where the cases are, how to time and run them, how to publish."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+from adaptive_dd.search.executors import cores
+
+ROOT = Path(__file__).parents[1]
+CASES = Path(os.environ.get("ADAPTIVE_DD_CASES", ROOT.parent / "shared" / "cases"))
+"""Problem files with other people's reference data, which the repository does not hold."""
+
+
+def case_file(name: str) -> Path:
+    """Return a case from `CASES`, or else the built-in study of that name."""
+    return next(CASES.glob(f"*/{name}.toml"), ROOT / "studies" / f"{name}.toml")
+
+
+def one_thread() -> None:
+    import torch
+    from threadpoolctl import threadpool_limits
+
+    import adaptive_dd.xpinn.training  # noqa: F401  (The limit reaches only loaded libraries.)
+
+    threadpool_limits(1)
+    torch.set_num_threads(1)
+
+
+def in_parallel(
+    function: Callable[..., Any], jobs: Sequence[tuple[Any, ...]], workers: int = 0
+) -> list[Any]:
+    """Call `function(*job)` for each job, in processes of one thread each."""
+    with ProcessPoolExecutor(workers or cores(), get_context("spawn"), one_thread) as pool:
+        return list(pool.map(function, *zip(*jobs, strict=True)))
+
+
+def cpu_seconds(action: Callable[[], object], repeats: int = 7) -> float:
+    """Return the least CPU time of several calls, after one to warm up."""
+    times = []
+    for _ in range(repeats + 1):
+        began = time.process_time()
+        action()
+        times.append(time.process_time() - began)
+    return min(times[1:])
+
+
+def command(*arguments: object) -> tuple[Any, float]:
+    """Run `adaptive-dd ... --json`; return its output and its wall time."""
+    began = time.monotonic()
+    words = [sys.executable, "-m", "adaptive_dd", *map(str, arguments), "--json"]
+    done = subprocess.run(words, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise RuntimeError(done.stderr[-2000:])
+    return json.loads(done.stdout), time.monotonic() - began
+
+
+def publish(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a Markdown table, and keep it under `benchmarks/results`."""
+
+    def line(cells: Sequence[object]) -> str:
+        shown = (
+            f"{c:.2g}"
+            if isinstance(c, float) and abs(c) < 10
+            else f"{c:.3g}"
+            if isinstance(c, float)
+            else str(c)
+            for c in cells
+        )
+        return f"| {' | '.join(shown)} |"
+
+    table = "\n".join([line(header), "|---" * len(header) + "|", *map(line, rows)])
+    print(f"\n{name} ({platform.machine()}, {cores()} cores)\n\n{table}", flush=True)
+    (ROOT / "benchmarks" / "results").mkdir(exist_ok=True)
+    (ROOT / "benchmarks" / "results" / f"{name}.md").write_text(table + "\n")
