@@ -19,9 +19,17 @@ if TYPE_CHECKING:
     from adaptive_dd.search.studies import load_study, resume, search
 
 __all__ = [
-    "InputError", "Problem", "Result", "Solution", "load_problem", "load_solution", "load_study",
-    "resume", "search", "train",
-]  # fmt: skip
+    "InputError",
+    "Problem",
+    "Result",
+    "Solution",
+    "load_problem",
+    "load_solution",
+    "load_study",
+    "resume",
+    "search",
+    "train",
+]
 _HOMES = {
     "InputError": "errors",
     "Problem": "problem.model",

@@ -62,13 +62,21 @@ def main() -> None:
     x, t = np.linspace(-1, 1, 256, endpoint=False), np.linspace(0, 1, 51)
     inner, side = np.linspace(-1, 1, 256), np.linspace(0, 1, 65)
     kdv = periodic(
-        lambda x: np.cos(np.pi * x), lambda k: 0.0025j * k**3,
-        lambda u, k: -0.5j * k * np.fft.rfft(u**2), t, 256, 2000,
-    )  # fmt: skip
+        lambda x: np.cos(np.pi * x),
+        lambda k: 0.0025j * k**3,
+        lambda u, k: -0.5j * k * np.fft.rfft(u**2),
+        t,
+        256,
+        2000,
+    )
     allen_cahn = periodic(
-        lambda x: x**2 * np.cos(np.pi * x), lambda k: 5 - 1e-4 * k**2,
-        lambda u, k: -5 * np.fft.rfft(u**3), t, 16384, 100,
-    )  # fmt: skip
+        lambda x: x**2 * np.cos(np.pi * x),
+        lambda k: 5 - 1e-4 * k**2,
+        lambda u, k: -5 * np.fft.rfft(u**3),
+        t,
+        16384,
+        100,
+    )
     tables = {
         "burgers": {"x": inner, "t": t, "u": burgers(inner, t)},
         "poisson": {"x": side, "y": side[1:-1], "u": poisson(side, side[1:-1])},

@@ -29,6 +29,7 @@ from adaptive_dd.xpinn.terms import derived_loss
 SEARCH_UNKNOWNS = 1200
 FULL_UNKNOWNS = 6000
 POINTS_PER_SPLINE = 4
+STANDARD_ERRORS = 3
 SMOOTHING = 1e-4
 """The weight of roughness, against a typical spline's own term.
 
@@ -41,12 +42,16 @@ _INVERSE_ITERATIONS = 12
 
 @dataclass(frozen=True, eq=False)
 class SharpBound:
-    """The bound's parts. `corrections` (subdomains, fields) holds the squared norms of c."""
+    """The bound's parts. `corrections` (subdomains, fields) holds the squared norms of c.
+
+    `margin` is the share by which sampling may have underrated the norm of c.
+    """
 
     fit: Fit
     spaces: list[SplineSpace]
     coefficients: list[Array]
     corrections: Array
+    margin: float
     leftovers: Array
     stability: float
     hidden: HiddenError
@@ -60,7 +65,7 @@ class SharpBound:
         """Return the bound and the estimate, for the norm that has these `weights` by field."""
         correction = sqrt(self.corrections.sum(axis=0) @ weights**2)
         hidden = sqrt(self.hidden.squared) * weights.max()
-        bound = correction + hidden + self.remainder * weights.max()
+        bound = correction * (1 + self.margin) + hidden + self.remainder * weights.max()
         return float(bound), float(np.hypot(correction, hidden))
 
     def relative(self, field: int | None = None) -> tuple[float, float]:
@@ -109,11 +114,14 @@ def sharp_bound(fit: Fit, unknowns: int = FULL_UNKNOWNS) -> SharpBound:
     freedom = max(1 - active / residuals.size, 0.1)
     coefficients = [part.reshape(count, -1) for part in np.split(solution, starts[1:-1])]
     everywhere = placed[0][1]
+    squares = [np.square(r @ c.T) for r, c in zip(readers, coefficients, strict=True)]
+    shares = np.vstack(squares).sum(axis=1)
     return SharpBound(
         fit,
         spaces,
         coefficients,
-        np.array([np.square(r @ c.T).sum(0) for r, c in zip(readers, coefficients, strict=True)]),
+        np.array([part.sum(axis=0) for part in squares]),
+        STANDARD_ERRORS * float(shares.std() / (shares.mean() or 1)) / (2 * sqrt(len(shares))),
         np.bincount(residuals.owners[residuals.columns[0]], left**2 / freedom),
         _least_singular_value(factors, reader, rng),
         hidden_error(residuals, jets, values),
@@ -123,7 +131,7 @@ def sharp_bound(fit: Fit, unknowns: int = FULL_UNKNOWNS) -> SharpBound:
 
 def _quadrature(fit: Fit, subdomain: int, space: SplineSpace, rng: np.random.Generator) -> Sites:
     """Return fresh points, as many in each cell, weighted to stand for a uniform sample."""
-    wanted, layout = ceil(POINTS_PER_SPLINE * max(space.size, 256)), fit.layout
+    wanted, layout = ceil(POINTS_PER_SPLINE * max(space.size, 256, 4 * max(space.shape))), fit.layout
     while True:
         cube = sobol(fit.problem.dimension, max(12, wanted.bit_length()))[:wanted]
         points, weights = space.spread((cube + 2 * rng.random(cube.shape[1])) % 2 - 1)

@@ -38,9 +38,12 @@ def _problem(given: str, backend: str | None, device: str | None) -> "Problem":
 @app.command()
 def check(
     problem: o.Problem,
-    plot: Annotated[Path | None, Option(help="Draw the domain and its conditions to this PNG.")] = None,
-    workspace: o.Folder = o.WORKSPACE, as_json: o.AsJson = False,
-) -> None:  # fmt: skip
+    plot: Annotated[
+        Path | None, Option(help="Draw the domain and its conditions to this PNG.")
+    ] = None,
+    workspace: o.Folder = o.WORKSPACE,
+    as_json: o.AsJson = False,
+) -> None:
     """Say what was understood of a problem, and what looks wrong. Trains nothing."""
     from adaptive_dd.cli import printing
     from adaptive_dd.partition.files import describe
@@ -64,12 +67,21 @@ def check(
 def search(
     problem: o.Problem,
     name: Annotated[str | None, Option(help="The study's name (the problem's).")] = None,
-    trials: o.Trials = None, minutes: o.Minutes = None, workers: o.Workers = None, seed: o.Seed = 0,
-    score: Annotated[str | None, Option(help="Optuna's objective: theorem (default) or sharp.")] = None,
-    backend: o.Backend = None, device: o.Device = None, scheduler: o.Scheduler = None,
-    workspace: o.Folder = o.WORKSPACE, storage: o.Storage = None, tracking_uri: o.Tracking = None,
+    trials: o.Trials = None,
+    minutes: o.Minutes = None,
+    workers: o.Workers = None,
+    seed: o.Seed = 0,
+    score: Annotated[
+        str | None, Option(help="Optuna's objective: theorem (default) or sharp.")
+    ] = None,
+    backend: o.Backend = None,
+    device: o.Device = None,
+    scheduler: o.Scheduler = None,
+    workspace: o.Folder = o.WORKSPACE,
+    storage: o.Storage = None,
+    tracking_uri: o.Tracking = None,
     as_json: o.AsJson = False,
-) -> None:  # fmt: skip
+) -> None:
     """Search for the best partition of a problem."""
     began, loaded = time.monotonic(), _problem(problem, backend, device)
     from adaptive_dd.cli.progress import watch
@@ -82,10 +94,16 @@ def search(
 
 @app.command()
 def resume(
-    study: o.Study, trials: o.Trials = None, minutes: o.Minutes = None, workers: o.Workers = None,
-    scheduler: o.Scheduler = None, workspace: o.Folder = o.WORKSPACE, storage: o.Storage = None,
-    tracking_uri: o.Tracking = None, as_json: o.AsJson = False,
-) -> None:  # fmt: skip
+    study: o.Study,
+    trials: o.Trials = None,
+    minutes: o.Minutes = None,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+    workspace: o.Folder = o.WORKSPACE,
+    storage: o.Storage = None,
+    tracking_uri: o.Tracking = None,
+    as_json: o.AsJson = False,
+) -> None:
     """Finish a study, or extend it."""
     began = time.monotonic()
     from adaptive_dd.cli.progress import watch
@@ -96,9 +114,11 @@ def resume(
 
 @app.command("list")
 def list_studies(
-    workspace: o.Folder = o.WORKSPACE, storage: o.Storage = None, tracking_uri: o.Tracking = None,
+    workspace: o.Folder = o.WORKSPACE,
+    storage: o.Storage = None,
+    tracking_uri: o.Tracking = None,
     as_json: o.AsJson = False,
-) -> None:  # fmt: skip
+) -> None:
     """List the studies."""
     from adaptive_dd.cli import printing
     from adaptive_dd.search.summary import listing
@@ -108,9 +128,12 @@ def list_studies(
 
 @app.command()
 def show(
-    study: o.Study, workspace: o.Folder = o.WORKSPACE, storage: o.Storage = None,
-    tracking_uri: o.Tracking = None, as_json: o.AsJson = False,
-) -> None:  # fmt: skip
+    study: o.Study,
+    workspace: o.Folder = o.WORKSPACE,
+    storage: o.Storage = None,
+    tracking_uri: o.Tracking = None,
+    as_json: o.AsJson = False,
+) -> None:
     """Show a study's trials and its verdict."""
     from adaptive_dd.cli import printing
     from adaptive_dd.search.result import Result
@@ -121,12 +144,18 @@ def show(
 
 @app.command(context_settings={"allow_extra_args": True})
 def export(
-    context: Context, study: o.Study, out: o.Out,
+    context: Context,
+    study: o.Study,
+    out: o.Out,
     trial: Annotated[int | None, Option(help="This trial instead of the best.")] = None,
     by: Annotated[str, Option(help="The bound that picks the best: sharp or theorem.")] = "sharp",
-    formats: o.Formats = None, force: o.Force = False, workspace: o.Folder = o.WORKSPACE,
-    storage: o.Storage = None, tracking_uri: o.Tracking = None, as_json: o.AsJson = False,
-) -> None:  # fmt: skip
+    formats: o.Formats = None,
+    force: o.Force = False,
+    workspace: o.Folder = o.WORKSPACE,
+    storage: o.Storage = None,
+    tracking_uri: o.Tracking = None,
+    as_json: o.AsJson = False,
+) -> None:
     """Write the best partition, its solution and a report."""
     from adaptive_dd.cli import printing
     from adaptive_dd.export.folder import refuse_to_overwrite
@@ -147,8 +176,9 @@ def predict(
     folder: Annotated[Path, Argument(help="A folder that export or train wrote.")],
     points: Annotated[Path, Option(help="A table with a column for each coordinate.")],
     out: Annotated[Path, Option(help="The CSV file to write.")],
-    workspace: o.Folder = o.WORKSPACE, as_json: o.AsJson = False,
-) -> None:  # fmt: skip
+    workspace: o.Folder = o.WORKSPACE,
+    as_json: o.AsJson = False,
+) -> None:
     """Evaluate an exported solution at your points."""
     from adaptive_dd.cli import printing
     from adaptive_dd.export.predictions import predict_table
@@ -162,12 +192,22 @@ def predict(
 
 @app.command()
 def train(
-    problem: o.Problem, out: o.Out,
-    partition: Annotated[Path | None, Option(help="A partition's JSON file, or an export to continue.")] = None,
-    seconds: Annotated[float | None, Option(help="Training time (that of a confirmed trial).")] = None,
-    seed: o.Seed = 0, backend: o.Backend = None, device: o.Device = None, formats: o.Formats = None,
-    force: o.Force = False, workspace: o.Folder = o.WORKSPACE, as_json: o.AsJson = False,
-) -> None:  # fmt: skip
+    problem: o.Problem,
+    out: o.Out,
+    partition: Annotated[
+        Path | None, Option(help="A partition's JSON file, or an export to continue.")
+    ] = None,
+    seconds: Annotated[
+        float | None, Option(help="Training time (that of a confirmed trial).")
+    ] = None,
+    seed: o.Seed = 0,
+    backend: o.Backend = None,
+    device: o.Device = None,
+    formats: o.Formats = None,
+    force: o.Force = False,
+    workspace: o.Folder = o.WORKSPACE,
+    as_json: o.AsJson = False,
+) -> None:
     """Train on one partition (by default, one network), and export the result."""
     from adaptive_dd.cli import printing
     from adaptive_dd.export.folder import refuse_to_overwrite
@@ -185,9 +225,12 @@ def train(
 
 @app.command()
 def ui(
-    port: o.Port = 5000, workspace: o.Folder = o.WORKSPACE, storage: o.Storage = None,
-    tracking_uri: o.Tracking = None, as_json: o.AsJson = False,
-) -> None:  # fmt: skip
+    port: o.Port = 5000,
+    workspace: o.Folder = o.WORKSPACE,
+    storage: o.Storage = None,
+    tracking_uri: o.Tracking = None,
+    as_json: o.AsJson = False,
+) -> None:
     """Open the MLflow UI on this workspace."""
     from adaptive_dd.cli import printing
     from adaptive_dd.store.ui import run_ui
@@ -202,11 +245,17 @@ def ui(
 def serve(
     port: o.Port = 8000,
     host: Annotated[str, Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
-    token: Annotated[str | None, Option(envvar="ADAPTIVE_DD_TOKEN", help="What clients must send.")] = None,
+    token: Annotated[
+        str | None, Option(envvar="ADAPTIVE_DD_TOKEN", help="What clients must send.")
+    ] = None,
     mlflow_url: Annotated[str | None, Option(help="Where the page's links find MLflow.")] = None,
-    workers: o.Workers = None, scheduler: o.Scheduler = None, workspace: o.Folder = o.WORKSPACE,
-    storage: o.Storage = None, tracking_uri: o.Tracking = None, as_json: o.AsJson = False,
-) -> None:  # fmt: skip
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+    workspace: o.Folder = o.WORKSPACE,
+    storage: o.Storage = None,
+    tracking_uri: o.Tracking = None,
+    as_json: o.AsJson = False,
+) -> None:
     """Run the HTTP service and its page."""
     from adaptive_dd.cli import printing
     from adaptive_dd.service.server import run_service

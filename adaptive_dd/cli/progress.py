@@ -37,9 +37,15 @@ def _options(record: Record) -> str:
 
 
 def watch(
-    record: Record, name: str, trials: int | None, minutes: float | None, workers: int | None,
-    scheduler: str | None, began: float, as_json: bool,
-) -> None:  # fmt: skip
+    record: Record,
+    name: str,
+    trials: int | None,
+    minutes: float | None,
+    workers: int | None,
+    scheduler: str | None,
+    began: float,
+    as_json: bool,
+) -> None:
     columns = (bars.BarColumn(16), bars.TimeElapsedColumn(), bars.TextColumn("{task.description}"))
     live, said = printing.notes.is_terminal, [""]
     planned = minutes or record.standing(name).study.minutes

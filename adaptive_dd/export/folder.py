@@ -46,9 +46,12 @@ def whole_folder(out: Path, force: bool, is_ours: "set[str]") -> Iterator[Path]:
         if out.exists():
             top = str(out)
             shutil.copytree(
-                out, draft, symlinks=True, dirs_exist_ok=True,
+                out,
+                draft,
+                symlinks=True,
+                dirs_exist_ok=True,
                 ignore=lambda folder, names: is_ours if folder == top else (),
-            )  # fmt: skip
+            )
             out.rename(old)
         draft.rename(out)
 

@@ -18,7 +18,7 @@ from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.patches import DROPPED, NUDGE, Stratum, trace
 from adaptive_dd.problem.regions import Cut, Plane
 from adaptive_dd.problem.schema import MAX_SUBDOMAINS
-from adaptive_dd.problem.symbols import switches
+from adaptive_dd.problem.symbols import breakpoints
 
 _LOG2_SURVEY = 12
 _MIN_FILL = 0.004
@@ -154,7 +154,7 @@ class Layout:
 
     def _split(self, condition: Condition) -> list[Piece]:
         """Split a condition's surfaces at the cuts and at the breakpoints of its data."""
-        levels = switches(condition.residual)[:40]
+        levels = breakpoints(condition.residual)[:40]
 
         def label(points: Array, normals: Array) -> Array:
             code = np.zeros(len(points), np.int64)

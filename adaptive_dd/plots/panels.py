@@ -16,8 +16,10 @@ _CUT_COLOUR = "#00e5ff"
 
 def _draw(axes: Axes, view: Slice, title: str, is_magnitude: bool) -> None:
     values, (left, right) = view.layers[title], view.extent[:2]
-    cuts = [low + (view.cuts[:, k] + 1) / 2 * (high - low) for k, (low, high) in
-            enumerate(zip(view.extent[::2], view.extent[1::2], strict=True))]  # fmt: skip
+    cuts = [
+        low + (view.cuts[:, k] + 1) / 2 * (high - low)
+        for k, (low, high) in enumerate(zip(view.extent[::2], view.extent[1::2], strict=True))
+    ]
     label = title
     if is_magnitude:
         values, label = np.log10(values + 1e-30), f"log10 {title}"
@@ -51,9 +53,15 @@ def draw_slices(
     figure = Figure(figsize=(width, height))
     # Fixed margins: a layout engine would double the time that a trial's picture takes.
     grid = figure.add_gridspec(
-        rows, columns, left=0.7 / width, right=1 - 0.85 / width, bottom=0.55 / height,
-        top=1 - (0.35 + 0.3 * bool(heading)) / height, wspace=0.55, hspace=0.38,
-    )  # fmt: skip
+        rows,
+        columns,
+        left=0.7 / width,
+        right=1 - 0.85 / width,
+        bottom=0.55 / height,
+        top=1 - (0.35 + 0.3 * bool(heading)) / height,
+        wspace=0.55,
+        hspace=0.38,
+    )
     for index, (view, title) in enumerate(panels):
         _draw(figure.add_subplot(grid[divmod(index, columns)]), view, title, title in magnitudes)
     if heading:

@@ -1,5 +1,6 @@
 """A recursive-descent parser from text to SymPy trees. Nothing is ever executed."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -282,8 +283,8 @@ def parse(text: str, scope: Scope, equation: bool = False) -> Parsed:
 def parse_number(given: float | str, scope: Scope) -> float:
     """Return a number given as such, or as an expression of constants."""
     if not isinstance(given, str):
-        if not abs(given) < float("inf"):
-            raise InputError(f"{given} is not a finite number")
+        if not abs(given) <= sys.float_info.max:
+            raise InputError(f"{quoted(given)} is not a finite number")
         return float(given)
     value = scalar(parse(given, scope).value)
     if not value.is_Number:

@@ -9,6 +9,8 @@ from adaptive_dd.errors import InputError, quoted, suggestion
 FORMAT = 1
 MAX_SUBDOMAINS = 64
 MAX_TRIALS = 100_000
+MAX_LM_WEIGHTS = 12_000
+"""J^T J and its factor take 16 bytes for each pair of a subnet's weights: 2.3 GB here."""
 
 Texts = Annotated[
     list[str], BeforeValidator(lambda given: [given] if type(given) is str else given)
@@ -77,13 +79,23 @@ class ProblemFile(_Table):
     search: SearchSettings = SearchSettings()
 
 
+def _within_memory(file: ProblemFile) -> ProblemFile:
+    width = file.network.width or 0
+    if file.training.optimizer == "lm" and (file.network.depth - 1) * width**2 > MAX_LM_WEIGHTS:
+        raise InputError(
+            f"[network]: Levenberg-Marquardt has a limit of {MAX_LM_WEIGHTS:,} weights between hidden "
+            'layers; choose a smaller network, or optimizer = "adam" or "lbfgs"'
+        )
+    return file
+
+
 def validated(document: dict[str, Any]) -> ProblemFile:
     """Check a parsed file's keys and types."""
     version = document.get("format")
     if isinstance(version, int) and version > FORMAT:
         raise InputError(f"it has format {version}; upgrade adaptive-dd, which reads {FORMAT}")
     try:
-        return ProblemFile.model_validate(document)
+        return _within_memory(ProblemFile.model_validate(document))
     except ValidationError as error:
         # A misspelt key also makes a required one missing, and the misspelling is the cause.
         first = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")

@@ -139,9 +139,19 @@ def expanded(expression: sp.Expr) -> sp.Expr:
     return expression.replace(Partial, lambda inner, axis: total_derivative(inner, int(axis)))
 
 
-def switches(expression: sp.Expr, kinks: bool = True) -> list[sp.Expr]:
-    """Return the functions of position at whose zeros `expression` jumps or, if asked, kinks."""
-    kinds = (Positive, Magnitude) if kinks else (Positive,)
-    levels = {node.args[0] for node in expression.atoms(*kinds)}
+def _levels(nodes: set[sp.Expr]) -> list[sp.Expr]:
+    levels = {node.args[0] for node in nodes}
     fixed = (level for level in levels if not jets_in(level) and not has_normal(level))
     return sorted(fixed, key=sp.default_sort_key)
+
+
+def switches(expression: sp.Expr, kinks: bool = True) -> list[sp.Expr]:
+    """Return the functions of position at whose zeros `expression` jumps or, if asked, kinks."""
+    tests = expression.atoms(Positive)
+    outside_tests = expression.xreplace({test: sp.Dummy() for test in tests})
+    return _levels(tests | (outside_tests.atoms(Magnitude) if kinks else set()))
+
+
+def breakpoints(expression: sp.Expr) -> list[sp.Expr]:
+    """Return those, and the folds within tests: the middle of `abs(x) < a`, however narrow."""
+    return _levels(expression.atoms(Positive, Magnitude))

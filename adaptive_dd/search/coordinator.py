@@ -37,9 +37,16 @@ class Coordinator:
     """Holds the study's lock, and is the only writer of its trials."""
 
     def __init__(
-        self, record: Record, study: Study, problem: Problem, executor: Executor, lock: StudyLock,
-        mirror: BackgroundMirror, began: float, observe: Callable[[Progress], None],
-    ) -> None:  # fmt: skip
+        self,
+        record: Record,
+        study: Study,
+        problem: Problem,
+        executor: Executor,
+        lock: StudyLock,
+        mirror: BackgroundMirror,
+        began: float,
+        observe: Callable[[Progress], None],
+    ) -> None:
         self._record, self._study, self._problem = record, study, problem
         self._executor, self._lock, self._mirror, self._observe = executor, lock, mirror, observe
         self._began, self._seconds = began, 60 * study.minutes if study.minutes else inf

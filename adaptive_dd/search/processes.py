@@ -47,9 +47,12 @@ class Worker:
         command, environment = python_command("adaptive_dd.search.worker")
         self._ready = False
         self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-            env=_KEEP_MEMORY | environment | _ONE_THREAD, start_new_session=True,
-        )  # fmt: skip
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=_KEEP_MEMORY | environment | _ONE_THREAD,
+            start_new_session=True,
+        )
 
     def _stop(self) -> None:
         self._process.kill()

@@ -117,9 +117,16 @@ class Proposer:
         family = number if idea.family is None else idea.family
         spared = idea.origin == "user" or hinges
         return Proposal(
-            idea.origin, tree, partition.count, family, idea.structure.to_json(problem), params,
-            hinges, idea.parent, None if spared else _pruning_threshold(seen),
-        )  # fmt: skip
+            idea.origin,
+            tree,
+            partition.count,
+            family,
+            idea.structure.to_json(problem),
+            params,
+            hinges,
+            idea.parent,
+            None if spared else _pruning_threshold(seen),
+        )
 
     def _is_sound(self, idea: Idea, partition: Partition) -> bool:
         problem = self._problem

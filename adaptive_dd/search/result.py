@@ -138,9 +138,14 @@ class Result:
         return Solution(problem, restore_fit(problem, chosen.outcome.tree, weights), summary)
 
     def export(
-        self, out: str | Path, *, trial: int | None = None, by: str = "sharp",
-        formats: "Iterable[str]" = (), force: bool = False,
-    ) -> Path:  # fmt: skip
+        self,
+        out: str | Path,
+        *,
+        trial: int | None = None,
+        by: str = "sharp",
+        formats: "Iterable[str]" = (),
+        force: bool = False,
+    ) -> Path:
         """Write the bundle, and any further `formats`, to the folder `out`."""
         return self.solution(trial, by).export(out, formats=formats, force=force)
 

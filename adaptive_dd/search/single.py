@@ -37,9 +37,14 @@ _OPENING = 0.15
 
 
 def train(
-    problem: ProblemLike, partition: PartitionLike = None, *, seconds: float | None = None,
-    seed: int = 0, out: str | Path | None = None, force: bool = False,
-) -> Solution:  # fmt: skip
+    problem: ProblemLike,
+    partition: PartitionLike = None,
+    *,
+    seconds: float | None = None,
+    seed: int = 0,
+    out: str | Path | None = None,
+    force: bool = False,
+) -> Solution:
     """Train on one partition: none, a list of cuts as text, a JSON file, or an export to continue.
 
     Without `seconds`, it trains for as long as a confirmed trial.

@@ -30,11 +30,19 @@ MIN_EFFORT, MAX_EFFORT = 0.4, 4.0
 
 
 def search(
-    problem: ProblemLike, *, name: str | None = None, trials: int | None = None,
-    minutes: float | None = None, workers: int | None = None, seed: int = 0,
-    score: str | None = None, workspace: str | Path = DEFAULT_FOLDER, storage: str | None = None,
-    tracking_uri: str | None = None, scheduler: str | None = None,
-) -> Result:  # fmt: skip
+    problem: ProblemLike,
+    *,
+    name: str | None = None,
+    trials: int | None = None,
+    minutes: float | None = None,
+    workers: int | None = None,
+    seed: int = 0,
+    score: str | None = None,
+    workspace: str | Path = DEFAULT_FOLDER,
+    storage: str | None = None,
+    tracking_uri: str | None = None,
+    scheduler: str | None = None,
+) -> Result:
     """Search for the best partition of a problem. The arguments are those of the command."""
     from adaptive_dd.problem.build import load_problem
 
@@ -44,10 +52,16 @@ def search(
 
 
 def resume(
-    study: str, *, trials: int | None = None, minutes: float | None = None,
-    workers: int | None = None, workspace: str | Path = DEFAULT_FOLDER, storage: str | None = None,
-    tracking_uri: str | None = None, scheduler: str | None = None,
-) -> Result:  # fmt: skip
+    study: str,
+    *,
+    trials: int | None = None,
+    minutes: float | None = None,
+    workers: int | None = None,
+    workspace: str | Path = DEFAULT_FOLDER,
+    storage: str | None = None,
+    tracking_uri: str | None = None,
+    scheduler: str | None = None,
+) -> Result:
     """Finish a study, or extend it to `trials` in all, or by `minutes`."""
     record = Record(Workspace.at(workspace, storage, tracking_uri))
     return carry_out(record, study, trials, minutes, workers, scheduler)
@@ -71,9 +85,16 @@ def check_limits(trials: int | None, minutes: float | None, workers: int | None 
 
 
 def create(
-    record: Record, problem: "Problem", name: str | None, trials: int | None, minutes: float | None,
-    workers: int | None, seed: int, score: str | None, queued: bool = False,
-) -> Study:  # fmt: skip
+    record: Record,
+    problem: "Problem",
+    name: str | None,
+    trials: int | None,
+    minutes: float | None,
+    workers: int | None,
+    seed: int,
+    score: str | None,
+    queued: bool = False,
+) -> Study:
     """Put a new study in the record, with no trials yet."""
     from adaptive_dd.problem.diagnosis import warnings_for_study
     from adaptive_dd.xpinn.budget import FLOPS_PER_SECOND, SEARCH_SHARE, trial_budget
@@ -118,11 +139,16 @@ def create(
 
 
 def carry_out(
-    record: Record, name: str, trials: int | None = None, minutes: float | None = None,
-    workers: int | None = None, scheduler: str | None = None, began: float | None = None,
+    record: Record,
+    name: str,
+    trials: int | None = None,
+    minutes: float | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    began: float | None = None,
     observe: "Callable[[Progress], None]" = lambda progress: None,
     warn: Callable[[str], None] = lambda warning: None,
-) -> Result:  # fmt: skip
+) -> Result:
     """Run a study to the end of what is asked of it, as its only coordinator."""
     began, warnings = began or time.monotonic(), list[str]()
     check_limits(trials, minutes, workers)

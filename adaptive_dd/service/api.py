@@ -175,9 +175,11 @@ def _add_results(app: FastAPI, record: Record) -> None:
 
     @app.get("/studies/{name}/export", response_class=Response)
     def export(
-        name: str, trial: int | None = None, by: str = "sharp",
+        name: str,
+        trial: int | None = None,
+        by: str = "sharp",
         formats: Annotated[list[str] | None, Query(alias="format")] = None,
-    ) -> Response:  # fmt: skip
+    ) -> Response:
         """Return the export as a zip. The parameters are those of `adaptive-dd export`."""
         result, buffer = Result(record, name), io.BytesIO()
         if result.best is None:

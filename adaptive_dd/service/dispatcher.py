@@ -70,6 +70,10 @@ class Dispatcher:
         with (workspace.folder / "searches.log").open("ab") as log:
             self._child = subprocess.Popen(
                 [*command, "resume", first.study.name, *self._options],
-                stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment, start_new_session=True,
-            )  # fmt: skip
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=environment,
+                start_new_session=True,
+            )
         return None

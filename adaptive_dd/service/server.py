@@ -16,9 +16,15 @@ from adaptive_dd.store.workspace import without_login
 
 
 def run_service(
-    record: Record, host: str, port: int, token: str | None, mlflow_url: str | None,
-    workers: int | None, scheduler: str | None, announce: Callable[[str], None],
-) -> None:  # fmt: skip
+    record: Record,
+    host: str,
+    port: int,
+    token: str | None,
+    mlflow_url: str | None,
+    workers: int | None,
+    scheduler: str | None,
+    announce: Callable[[str], None],
+) -> None:
     """Serve until interrupted."""
     check_limits(None, None, workers)
     if not is_loopback(host) and not token:

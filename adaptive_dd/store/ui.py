@@ -43,8 +43,11 @@ def mlflow_server(
     with log.open("w") as output:
         server = subprocess.Popen(
             [*command, "--workers", "1", *options],
-            env=environment, stdout=output, stderr=output, start_new_session=True,
-        )  # fmt: skip
+            env=environment,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
     try:
         while not _answers(host, port):
             if server.poll() is not None:

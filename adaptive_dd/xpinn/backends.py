@@ -52,10 +52,18 @@ class Fused:
         self, mode: int, subnet: Subnet, channels: Channels, points: Array, jets: Array, out: Array
     ) -> None:
         self._kernel.sweep(
-            mode, subnet.weights, np.array(subnet.sizes), subnet.activation == "sine",
-            subnet.frame.affine, channels.axes, channels.composition, channels.leibniz,
-            points, jets, out,
-        )  # fmt: skip
+            mode,
+            subnet.weights,
+            np.array(subnet.sizes),
+            subnet.activation == "sine",
+            subnet.frame.affine,
+            channels.axes,
+            channels.composition,
+            channels.leibniz,
+            points,
+            jets,
+            out,
+        )
 
     def jets(self, subnet: Subnet, channels: Channels, points: Array) -> Array:
         jets = np.empty((subnet.sizes[-1] * len(channels), len(points)))

@@ -21,9 +21,12 @@ class FirstOrder:
     """Drives a torch optimizer with gradients from the backend, a step at a time."""
 
     def __init__(
-        self, residuals: Residuals, subnets: Sequence[Subnet], free: Sequence[int],
+        self,
+        residuals: Residuals,
+        subnets: Sequence[Subnet],
+        free: Sequence[int],
         state: dict[str, Array],
-    ) -> None:  # fmt: skip
+    ) -> None:
         self.residuals, self.subnets, self._free = residuals, list(subnets), list(free)
         self._sweep, self._gradients = sweep_work(residuals, subnets), 0
         self._weights = torch.tensor(np.concatenate([subnets[k].weights for k in free]))
@@ -33,9 +36,14 @@ class FirstOrder:
             self._optimizer = torch.optim.Adam([self._weights], settings.learning_rate or 1e-3)
         else:
             self._optimizer = torch.optim.LBFGS(
-                [self._weights], settings.learning_rate or 1.0, max_iter=1, max_eval=25,
-                tolerance_grad=0, tolerance_change=0, line_search_fn="strong_wolfe",
-            )  # fmt: skip
+                [self._weights],
+                settings.learning_rate or 1.0,
+                max_iter=1,
+                max_eval=25,
+                tolerance_grad=0,
+                tolerance_change=0,
+                line_search_fn="strong_wolfe",
+            )
         self._optimizer.state[self._weights].update(
             {name: _from_array(name, array) for name, array in state.items() if name != "damping"}
         )

@@ -16,9 +16,13 @@ KEPT_ENTRIES = 2_000_000
 
 
 def _side_jacobians(
-    residuals: Residuals, subnets: Sequence[Subnet], seeds: Array, free: list[int],
-    group: Group, rows: slice,
-) -> dict[int, Array]:  # fmt: skip
+    residuals: Residuals,
+    subnets: Sequence[Subnet],
+    seeds: Array,
+    free: list[int],
+    group: Group,
+    rows: slice,
+) -> dict[int, Array]:
     """Return a group's Jacobian (weights, rows) for each free subnet, by its place in `free`."""
     found: dict[int, Array] = {}
     for side, (owner, points) in enumerate(zip(group.owners, group.points, strict=True)):
@@ -36,9 +40,13 @@ class WeightSpace:
     """J^T J, built in chunks so that a large J is never held, and factored block by block."""
 
     def __init__(
-        self, residuals: Residuals, subnets: Sequence[Subnet], free: list[int],
-        seeds: Array, values: Array,
-    ) -> None:  # fmt: skip
+        self,
+        residuals: Residuals,
+        subnets: Sequence[Subnet],
+        free: list[int],
+        seeds: Array,
+        values: Array,
+    ) -> None:
         self._residuals, self._subnets, self._free, self._seeds = residuals, subnets, free, seeds
         sizes = [len(subnets[k].weights) for k in free]
         self._blocks: Blocks = {(i, i): np.zeros((n, n), order="F") for i, n in enumerate(sizes)}
@@ -109,9 +117,13 @@ class ResidualSpace:
     holds_jacobian = True
 
     def __init__(
-        self, residuals: Residuals, subnets: Sequence[Subnet], free: list[int],
-        seeds: Array, values: Array,
-    ) -> None:  # fmt: skip
+        self,
+        residuals: Residuals,
+        subnets: Sequence[Subnet],
+        free: list[int],
+        seeds: Array,
+        values: Array,
+    ) -> None:
         self._values = values
         self._stops = stops = [0, *accumulate(len(subnets[k].weights) for k in free)]
         self._jacobian = np.zeros((stops[-1], residuals.size))

@@ -27,9 +27,12 @@ class LevenbergMarquardt:
     """Minimises one set of residuals over the `free` subnets, a step at a time."""
 
     def __init__(
-        self, residuals: Residuals, subnets: Sequence[Subnet], free: Sequence[int],
+        self,
+        residuals: Residuals,
+        subnets: Sequence[Subnet],
+        free: Sequence[int],
         state: dict[str, Array],
-    ) -> None:  # fmt: skip
+    ) -> None:
         self.residuals, self.subnets = residuals, list(subnets)
         self.damping = float(state.get("damping", INITIAL_DAMPING))
         self._free = elimination_order(free, (group.owners for group in residuals.groups))

@@ -64,9 +64,13 @@ def inside(points: Array, owners: Array | int, measure: Array | float) -> Sites:
 
 
 def _on_pieces(
-    layout: Layout, pieces: Sequence[Piece], counts: Counts, density: float | None,
-    weight: float, rng: np.random.Generator,
-) -> Sites:  # fmt: skip
+    layout: Layout,
+    pieces: Sequence[Piece],
+    counts: Counts,
+    density: float | None,
+    weight: float,
+    rng: np.random.Generator,
+) -> Sites:
     d, parts = layout.domain.dimension, []
     per_face = (SURFACE_FINENESS if d == 2 else 1.0) * (counts.interior / layout.fills) ** (
         1 - 1 / d
@@ -168,9 +172,12 @@ def draw(
 
 
 def draw_uniform(
-    layout: Layout, subnets: Sequence[Subnet], rng: np.random.Generator, free: Collection[int],
+    layout: Layout,
+    subnets: Sequence[Subnet],
+    rng: np.random.Generator,
+    free: Collection[int],
     known: Collection[int],
-) -> Residuals:  # fmt: skip
+) -> Residuals:
     """Draw many more points than for training, without regard to the residual."""
     loss = training_loss(layout.problem)
     counts = Counts(2 * CANDIDATES * training_counts(layout, subnets).interior)

@@ -11,6 +11,7 @@ import numpy as np
 from adaptive_dd.partition.layout import Layout, lay_out
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.schema import MAX_LM_WEIGHTS
 from adaptive_dd.xpinn.budget import Budget
 from adaptive_dd.xpinn.checkpoint import Checkpoint
 from adaptive_dd.xpinn.first_order import FirstOrder
@@ -103,7 +104,7 @@ def causal_stages(layout: Layout) -> list[list[int]]:
             stages.append([])
         stages[-1].append(k)
         reached = max(reached, times[k].max())
-    return stages
+    return list(map(sorted, stages))
 
 
 def tallies_of(layout: Layout, checkpoint: Checkpoint) -> Sequence[Tally]:
@@ -125,9 +126,12 @@ def _draw(
 
 
 def _train(
-    layout: Layout, checkpoint: Checkpoint, budget: Budget, free: Sequence[int],
+    layout: Layout,
+    checkpoint: Checkpoint,
+    budget: Budget,
+    free: Sequence[int],
     known: Sequence[int] = (),
-) -> Checkpoint:  # fmt: skip
+) -> Checkpoint:
     settings, deadline = layout.problem.training, time.perf_counter() + budget.seconds
     last_work, last_iteration = (
         checkpoint.work + budget.work,
@@ -175,11 +179,12 @@ def _train(
 
 def _widened_if_due(problem: Problem, checkpoint: Checkpoint, free: Sequence[int]) -> Checkpoint:
     grows = problem.network.width is None and problem.training.optimizer == "lm"
+    widest = min(MAX_WIDTH, int((MAX_LM_WEIGHTS / problem.network.depth) ** 0.5))
     width = min(checkpoint.subnets[k].sizes[1] for k in free)
     due = checkpoint.widened_at + PATIENCE * (width / FIRST_WIDTH) ** PATIENCE_POWER
-    if not grows or width >= MAX_WIDTH or checkpoint.iteration < due:
+    if not grows or width >= widest or checkpoint.iteration < due:
         return checkpoint
-    wider = min(MAX_WIDTH, round(width * WIDEN_BY))
+    wider = min(widest, round(width * WIDEN_BY))
     subnets = tuple(
         subnet.widened(wider, _seed_for(checkpoint.seed, k, wider))
         if k in free and subnet.sizes[1] < wider

@@ -1,0 +1,86 @@
+"""Run the real command, and watch what it stores."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+from adaptive_dd.store.record import Record
+from adaptive_dd.store.workspace import Workspace
+
+
+def words(*arguments):
+    return [sys.executable, "-m", "adaptive_dd", *map(str, arguments)]
+
+
+def run(*arguments, **options):
+    return subprocess.run(words(*arguments), capture_output=True, text=True, timeout=400, **options)
+
+
+def run_json(*arguments, **options):
+    done = run(*arguments, "--json", **options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout, parse_constant=lambda name: 1 / 0)
+
+
+@contextmanager
+def started(command, **options):
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        process.wait(60)
+        process.stdout.close()
+
+
+def finish(process):
+    output = process.communicate(timeout=400)[0]
+    assert process.returncode == 0
+    return json.loads(output)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=200):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return found
+
+
+def record_at(folder, storage=None, tracking_uri=None):
+    return Record(Workspace.at(folder, storage, tracking_uri))
+
+
+def wait_for_trials(record, count):
+    wait_for(lambda: any(standing.finished_trials >= count for standing in record.standings()))
+
+
+def runs_of(record, name):
+    from adaptive_dd.store.tracking import open_client
+
+    client = open_client(record.workspace)
+    return client, client.search_runs([client.get_experiment_by_name(name).experiment_id])
+
+
+def assert_whole(record, name, count):
+    """The record, Optuna and MLflow each hold every trial once, and none is left running."""
+    import optuna
+
+    standing = record.standing(name)
+    trials = [trial for trial in record.trials(standing.study) if not trial.round]
+    assert standing.status == "finished"
+    assert [trial.number for trial in trials if trial.outcome] == list(range(count))
+    told = optuna.load_study(study_name=name, storage=record.workspace.storage_url).trials
+    assert [t.user_attrs["origin"] for t in told] == [t.proposal.origin for t in trials]
+    _, runs = runs_of(record, name)
+    numbers = [int(r.data.tags["trial_number"]) for r in runs if "trial_number" in r.data.tags]
+    assert sorted(numbers) == list(range(count))
+    assert all(run.info.status != "RUNNING" for run in runs)
