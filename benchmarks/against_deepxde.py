@@ -30,7 +30,12 @@ class Recipe:
         )
 
 
-RECIPES = (Recipe(1000, 2540, 20), Recipe(100, 2540, 20), Recipe(5000, 2540, 1))
+RECIPES = (
+    Recipe(1000, 2540, 1),
+    Recipe(100, 2540, 1),
+    Recipe(100, 1000, 20),
+    Recipe(3000, 2540, 1),
+)
 
 
 def _heat_solution(points: Array) -> Array:
@@ -71,7 +76,7 @@ def seconds_to_error(
     """Return the CPU seconds of training until `reached(predict)`, or None past `limit`."""
     import deepxde as dde
 
-    class Watch(dde.callbacks.Callback):  # type: ignore[misc]
+    class Watch(dde.callbacks.Callback):
         spent, since, done, checked = 0.0, 0.0, False, 0
 
         def on_train_begin(self) -> None:

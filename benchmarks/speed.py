@@ -27,7 +27,9 @@ from benchmarks.harness import command, cpu_seconds, in_parallel, one_thread, pu
 
 TARGETS = {"heat": 1e-3, "burgers": 5e-3}
 SEEDS = (0, 1, 2)
-DEEPXDE_LIMIT = 150.0
+PATIENCE = 150
+"""DeepXDE is stopped at this many times our median."""
+
 Predict = Callable[[Array], Array]
 
 
@@ -57,30 +59,24 @@ def _ours(name: str, seed: int) -> float:
 
 def deepxde() -> None:
     """Every recipe runs on the first seed, cut off at the best time so far; the winner on all."""
+    header = ["problem", "error", "ours (s)", "DeepXDE (s)", "its best recipe", "ratio of medians"]
     rows = []
     for name, target in TARGETS.items():
         _ours(name, 99)
         ours, reached = [_ours(name, seed) for seed in SEEDS], _test(name)
-        best, recipe = DEEPXDE_LIMIT, RECIPES[0]
+        limit = PATIENCE * median(ours)
+        best, recipe = limit, None
         for candidate in RECIPES:
             seconds = seconds_to_error(name, candidate, SEEDS[0], reached, best)
-            print(name, candidate, seconds, ours, flush=True)
             if seconds is not None and seconds < best:
                 best, recipe = seconds, candidate
-        others = (
-            seconds_to_error(name, recipe, seed, reached, DEEPXDE_LIMIT) for seed in SEEDS[1:]
-        )
-        theirs = [best, *(seconds or DEEPXDE_LIMIT for seconds in others)]
-        shown = [
-            ", ".join(f"{s:.2f}" for s in ours),
-            ", ".join(">" * (s == DEEPXDE_LIMIT) + f"{s:.0f}" for s in theirs),
-        ]
-        rows.append([name, target, *shown, recipe, median(theirs) / median(ours)])
-        publish(
-            "deepxde",
-            ["problem", "error", "ours (s)", "DeepXDE (s)", "its best recipe", "ratio of medians"],
-            rows,
-        )
+        later = (seconds_to_error(name, recipe or RECIPES[0], s, reached, limit) for s in SEEDS[1:])
+        theirs = [best, *(min(seconds or limit, limit) for seconds in later)]
+        times = [f"over {s:.0f}" if s == limit else f"{s:.0f}" for s in theirs]
+        ratio = "over " * (median(theirs) == limit) + f"{median(theirs) / median(ours):.0f}"
+        shown = [", ".join(f"{s:.2f}" for s in ours), ", ".join(times)]
+        rows.append([name, target, *shown, recipe or "none got there", ratio])
+        publish("deepxde", header, rows)
 
 
 def _optimizer(points: int, subdomains: int = 1, width: int = 12) -> LevenbergMarquardt:

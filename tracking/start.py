@@ -38,8 +38,8 @@ class Postgres:
         if not (folder / "data" / "PG_VERSION").exists():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             (folder / "password").write_text(secrets.token_hex(16))
-            for path in (folder, folder / "password") if self._user else ():
-                shutil.chown(path, self._user)
+            for path in (folder, folder / "password"):
+                shutil.chown(path, self._user or os.geteuid())
             self.control(
                 "initdb", "-o", "-U dd -A scram-sha-256 -E UTF8 --no-locale --pwfile=password"
             )

@@ -27,7 +27,9 @@ from adaptive_dd.xpinn.residuals import Residuals, Sites
 from adaptive_dd.xpinn.terms import derived_loss
 
 SEARCH_UNKNOWNS = 1200
-FULL_UNKNOWNS = 6000
+SPLINES_PER_WEIGHT = 10
+"""Full resolution: a residual has about as many wiggles as its networks have weights."""
+
 POINTS_PER_SPLINE = 4
 STANDARD_ERRORS = 3
 SMOOTHING = 1e-4
@@ -84,11 +86,19 @@ class SharpBound:
         return errors
 
 
-def sharp_bound(fit: Fit, unknowns: int = FULL_UNKNOWNS) -> SharpBound:
+def full_unknowns(fit: Fit) -> int:
+    """Return the splines for a final answer. Systems and volumes fill in, and can afford fewer."""
+    weights = sum(len(subnet.weights) for subnet in fit.checkpoint.subnets)
+    sparse_factors = len(fit.problem.fields) == 1 and fit.problem.dimension <= 2
+    most = 14_000 if sparse_factors else 5000 if fit.problem.dimension < 4 else 2500
+    return min(max(SPLINES_PER_WEIGHT * weights, SEARCH_UNKNOWNS), most)
+
+
+def sharp_bound(fit: Fit, unknowns: int | None = None) -> SharpBound:
     """Estimate the error on fresh points, with about `unknowns` splines over all fields."""
     problem, layout, rng = fit.problem, fit.layout, np.random.default_rng(3)
     count, loss = len(problem.fields), derived_loss(problem)
-    each = unknowns / layout.count / count**0.7
+    each = (unknowns or full_unknowns(fit)) / layout.count / count**0.7
     spaces = [graded_space(fit, k, each, rng) for k in range(layout.count)]
     interiors = [_quadrature(fit, k, space, rng) for k, space in enumerate(spaces)]
     counts = Counts(np.array([len(sites.measure) for sites in interiors]))
@@ -131,7 +141,10 @@ def sharp_bound(fit: Fit, unknowns: int = FULL_UNKNOWNS) -> SharpBound:
 
 def _quadrature(fit: Fit, subdomain: int, space: SplineSpace, rng: np.random.Generator) -> Sites:
     """Return fresh points, as many in each cell, weighted to stand for a uniform sample."""
-    wanted, layout = ceil(POINTS_PER_SPLINE * max(space.size, 256, 4 * max(space.shape))), fit.layout
+    wanted, layout = (
+        ceil(POINTS_PER_SPLINE * max(space.size, 256, 4 * max(space.shape))),
+        fit.layout,
+    )
     while True:
         cube = sobol(fit.problem.dimension, max(12, wanted.bit_length()))[:wanted]
         points, weights = space.spread((cube + 2 * rng.random(cube.shape[1])) % 2 - 1)
@@ -187,7 +200,7 @@ def _factorised(
             penalties.append(SMOOTHING * typical * (rows.T @ rows) + sparse.diags_array(ridge))
     matrix = sparse.csc_array(normal + sparse.block_diag(penalties))
     options = {"SymmetricMode": True, "Equil": False}
-    return splu(matrix, "MMD_AT_PLUS_A", 0.0, options=options), np.count_nonzero(diagonal)
+    return splu(matrix, "MMD_AT_PLUS_A", 0.0, options=options), int(np.count_nonzero(diagonal))
 
 
 def _least_singular_value(

@@ -105,10 +105,8 @@ def _extent(ranges: Mapping[str, Sequence[float]]) -> str:
 def findings(found: Json) -> None:
     kind = "linear" if found["linear"] else "nonlinear"
     time = f"; {found['time']} is time" if found["time"] else ""
-    say(
-        f"{found['problem']}: {kind}, of order {found['order']}, on {_extent(found['coordinates'])}{time}",
-        "bold",
-    )
+    extent = _extent(found["coordinates"])
+    say(f"{found['problem']}: {kind}, of order {found['order']}, on {extent}{time}", "bold")
     sections = {
         "Equations, as understood": found["equations"],
         "Conditions, and the points that each selects": [
@@ -129,7 +127,7 @@ def findings(found: Json) -> None:
     }
     if reference := found["reference"]:
         lines = [
-            f"{', '.join(reference['fields'])} at {reference['points']:,} points, for reporting only"
+            f"{', '.join(reference['fields'])} at {reference['points']:,} points, only reported"
         ]
         lines += [
             f"scaled residual {size:.1e} in {name}" for name, size in reference["residuals"].items()

@@ -14,7 +14,8 @@ from adaptive_dd.plots.history import draw_bounds_against_error, draw_complexiti
 from adaptive_dd.plots.panels import as_png
 
 _STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem; color: #1c2430 }
+body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430 }
+body { max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 img { max-width: 100% }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid #d9dee5 }
@@ -25,7 +26,8 @@ pre { background: #f4f6f8; padding: 1rem; overflow-x: auto }
 
 
 def _image(figure: Figure, description: str) -> str:
-    return f'<img alt="{description}" src="data:image/png;base64,{b64encode(as_png(figure)).decode()}">'
+    encoded = b64encode(as_png(figure)).decode()
+    return f'<img alt="{description}" src="data:image/png;base64,{encoded}">'
 
 
 def _sections(sharp: SharpBound, summary: Json) -> list[tuple[str, str]]:
@@ -42,7 +44,7 @@ def _sections(sharp: SharpBound, summary: Json) -> list[tuple[str, str]]:
         ),
         (
             "The estimated error",
-            "<p>The residual is scaled; the error is in the fields' units. Neither uses a reference.</p>"
+            "<p>The residual is scaled, and the error is in the fields' units.</p>"
             + _image(draw_quality(sharp), "The residual and the estimated error"),
         ),
     ]

@@ -73,7 +73,7 @@ class Solution:
     def subdomain_of(self, points: ArrayLike) -> Array:
         """Return each point's subdomain, or -1 outside the domain: shape (n,)."""
         unit = self._unit(points)
-        inside = np.isfinite(unit).all(axis=1)
+        inside = np.isfinite(unit.sum(axis=1))
         inside[inside] = self._problem.domain.is_near(unit[inside], _TOLERANCE)
         labels = np.full(len(unit), OUTSIDE)
         labels[inside] = self._fit.partition.label(unit[inside])

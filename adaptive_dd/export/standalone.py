@@ -27,7 +27,7 @@ def filled(template: str, fit: Fit, **parts: object) -> str:
 
 def tensors_of(fit: Fit) -> dict[str, Array]:
     """Return the state dict: own coordinates are (x - center) @ frame.T, from the user's x."""
-    domain, scales, state = fit.problem.domain, fit.problem.scales, {}
+    domain, scales, state = fit.problem.domain, fit.problem.scales, dict[str, Array]()
     for k, subnet in enumerate(fit.checkpoint.subnets):
         middle = domain.to_user(subnet.frame.to_unit(np.zeros(domain.dimension)))
         maps = {"center": middle, "frame": subnet.frame.matrix / domain.half}

@@ -53,7 +53,8 @@ def summary_html(summary: Json) -> str:
     warnings = "".join(f"<li>{escape(warning)}</li>" for warning in summary["warnings"])
     rows = ([role, *(cell(trial, key) for key in COLUMNS)] for role, trial in roles(summary))
     table = html_table(["", *COLUMNS.values()], rows)
-    return f'<p class="verdict">{escape(summary["verdict"])}</p><ul class="warnings">{warnings}</ul>{table}'
+    verdict = escape(summary["verdict"])
+    return f'<p class="verdict">{verdict}</p><ul class="warnings">{warnings}</ul>{table}'
 
 
 def as_text(value: object) -> object:

@@ -28,7 +28,7 @@ def draw_domain(problem: Problem) -> Figure:
         for level, ((label, points), marker) in enumerate(zip(layers, cycle(".ox+s^v"))):
             x, *y = domain.to_user(points)[:, plane].T
             style = {"s": 26 if len(points) < 8 else 12} if level else {"s": 6, "color": "0.85"}
-            axes.scatter(x, y[0] if y else 0 * x + level, marker=marker, label=label[:70], **style)  # type: ignore[arg-type]
+            axes.scatter(x, y[0] if y else 0 * x + level, marker=marker, label=label[:70], **style)
         axes.set_xlabel(domain.names[plane[0]], parse_math=False)
         if len(plane) == 2:
             axes.set_ylabel(domain.names[plane[1]], parse_math=False)

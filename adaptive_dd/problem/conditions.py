@@ -257,7 +257,9 @@ def _surfaces(place: _Place, domain: Domain, periodic: set[int], normal: bool) -
     in_space = [axis for axis in place.fixed if axis != domain.time]
     if not in_space and (place.named or place.zeros or not place.fixed):
         closed = sorted(periodic) if place.named in (["boundary"], ["box"]) else []
-        walls = [s.where(lambda _, n: (np.abs(n[:, closed]) < 1).all(1)) for s in domain.boundary]
+        walls = [
+            s.where(lambda _, n: np.abs(n[:, closed]).sum(axis=1) < 1) for s in domain.boundary
+        ]
         return restricted([Surface(_frozen(s.patch, place.fixed), s.keeps) for s in walls])
     lower, upper = -np.ones(domain.dimension), np.ones(domain.dimension)
     for axis, position in place.fixed.items():

@@ -68,7 +68,7 @@ def reference_residuals(problem: Problem) -> dict[str, float]:
             (name, condition.residual, condition.sides(points), domain.normals_to_user(normals))
         )
     found = {}
-    for name, residual, sides, normals in tests:
+    for name, residual, sides, outward in tests:
         form = compiled(residual)
         if all(jet.field in formulas for jet in form.jets):
             sides = [domain.to_user(side) for side in sides]
@@ -79,7 +79,7 @@ def reference_residuals(problem: Problem) -> dict[str, float]:
                 for step in steps:
                     derivative = derivative.diff(step)
                 jets.append(compiled(derivative).at([sides[jet.side]]).values())
-            placed = form.at(sides, normals)
+            placed = form.at(sides, outward)
             with np.errstate(all="ignore"):
                 scaled = placed.values(jets) / problem.scales.response(form, placed)
             found[name] = rms(scaled[np.isfinite(scaled)])
@@ -97,14 +97,14 @@ def warnings_about(problem: Problem) -> list[str]:
     jumping = _jumping_coefficients(problem)
     if max(jumping, default=0) >= 2 and not material_cuts(problem.equations, problem.domain):
         warnings.append(
-            "a piecewise coefficient multiplies a second derivative, so the slope is continuous and "
-            "the flux is not; for two materials write div(k*grad(u)), not k*laplace(u)"
+            "a piecewise coefficient multiplies a second derivative, so the slope is continuous "
+            "and the flux is not; for two materials write div(k*grad(u)), not k*laplace(u)"
         )
     for clash in contradictions(problem):
         point = zip(problem.coordinates, problem.domain.to_user(clash.point), strict=True)
         warnings.append(
-            f"the conditions `{clash.first.text}` and `{clash.second.text}` contradict each other at "
-            f"the corner {', '.join(f'{name} = {x:.4g}' for name, x in point)}"
+            f"the conditions `{clash.first.text}` and `{clash.second.text}` contradict each other "
+            f"at the corner {', '.join(f'{name} = {x:.4g}' for name, x in point)}"
         )
     if not problem.conditions and not problem.periodic:
         warnings.append("there are no conditions, so the solution is probably not unique")

@@ -46,7 +46,9 @@ def _branches(level: sp.Expr) -> list[sp.Expr]:
 def _recognised(level: sp.Expr, domain: Domain) -> list[Cut]:
     """Return planes or an ellipsoid if the level is exactly such; else the level set itself."""
     points, d = domain.spread(8), domain.dimension
-    roots = [t for t in sp.Add.make_args(level) if t.as_coeff_Mul()[1].as_base_exp()[1] == sp.S.Half]
+    roots = [
+        t for t in sp.Add.make_args(level) if t.as_coeff_Mul()[1].as_base_exp()[1] == sp.S.Half
+    ]
     squared = roots[0] ** 2 - (level - roots[0]) ** 2 if len(roots) == 1 else level
     values = evaluate(squared, domain.to_user(points))
     basis = np.column_stack([np.ones(len(points)), points, points**2])

@@ -110,10 +110,7 @@ def _read_file(
     suffix = given["file"].lower().rsplit(".", 1)[-1]
     if suffix in ("npz", "mat"):
         arrays = grids.read_npz(content) if suffix == "npz" else grids.read_mat(content)
-        header = list(arrays)
-
-        def column(index: int) -> Array:
-            return grids.real(header[index], arrays[header[index]])
+        header, column = _named(arrays)
     else:
         table = read_table(content, names)
         header, column = _unfolded(table, names[scope.time] if scope.time is not None else None)
@@ -133,6 +130,11 @@ def _read_file(
     columns = [column(index) for index in found if index is not None]
     axes = [scope.coordinates.index(name) for name in order] if order else None
     return fields, *grids.as_points(columns[:d], columns[d:], axes)
+
+
+def _named(arrays: dict[str, Array]) -> tuple[list[str], Callable[[int], Array]]:
+    names = list(arrays)
+    return names, lambda index: grids.real(names[index], arrays[names[index]])
 
 
 def _unfolded(table: Table, time: str | None) -> tuple[list[str], Callable[[int], Array]]:
@@ -158,7 +160,7 @@ def _unfolded(table: Table, time: str | None) -> tuple[list[str], Callable[[int]
 def _cleaned(
     name: str, domain: Domain, fields: tuple[int, ...], points: Array, values: Array
 ) -> Reference:
-    finite = np.isfinite(points).all(axis=1) & np.isfinite(values).all(axis=1)
+    finite = np.isfinite(points.sum(axis=1) + values.sum(axis=1))
     inside = finite.copy()
     inside[finite] = domain.is_near(points[finite], _OUTSIDE)
     if not inside.any():

@@ -27,8 +27,8 @@ class _Table(BaseModel):
 class NetworkSettings(_Table):
     """`depth` counts hidden layers. Without a `width`, subnets start narrow and grow."""
 
-    depth: int = Field(3, ge=1, le=32)
-    width: int | None = Field(None, ge=2, le=512)
+    depth: int = Field(default=3, ge=1, le=32)
+    width: int | None = Field(default=None, ge=2, le=512)
     activation: Literal["tanh", "sine"] = "tanh"
 
 
@@ -36,7 +36,7 @@ class TrainingSettings(_Table):
     """Counts of points are totals over all subdomains; unset, they follow the networks' size."""
 
     optimizer: Literal["lm", "adam", "lbfgs"] = "lm"
-    learning_rate: float | None = Field(None, gt=0, allow_inf_nan=False)
+    learning_rate: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     iterations: Count | None = None
     sampling: Literal["adaptive", "fixed"] = "adaptive"
     residual_points: Count | None = None
@@ -49,30 +49,30 @@ class TrainingSettings(_Table):
     interface_residual_weight: Weight = 1.0
     interface_gradient_weight: Weight = 0.0
     backend: Literal["numba", "torch"] = "numba"
-    device: str = Field("cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
+    device: str = Field(default="cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
 
 
 class SearchSettings(_Table):
-    trials: int = Field(24, ge=1, le=MAX_TRIALS)
+    trials: int = Field(default=24, ge=1, le=MAX_TRIALS)
     score: Score = "theorem"
-    delta: float = Field(0.1, gt=0, lt=1)
-    max_subdomains: int = Field(16, ge=1, le=MAX_SUBDOMAINS)
+    delta: float = Field(default=0.1, gt=0, lt=1)
+    max_subdomains: int = Field(default=16, ge=1, le=MAX_SUBDOMAINS)
     axes: Texts | None = None
-    pin: Texts = Field([], max_length=16)
-    start: list[Texts] = Field([], max_length=16)
-    confirmation: float = Field(8.0, ge=0, le=1e4)
-    timeout: float = Field(600.0, gt=0, allow_inf_nan=False)
+    pin: Texts = Field(default=[], max_length=16)
+    start: list[Texts] = Field(default=[], max_length=16)
+    confirmation: float = Field(default=8.0, ge=0, le=1e4)
+    timeout: float = Field(default=600.0, gt=0, allow_inf_nan=False)
 
 
 class ProblemFile(_Table):
     format: int = FORMAT
     fields: Texts = Field(min_length=1, max_length=16)
     equations: Texts = Field(min_length=1, max_length=16)
-    conditions: Texts = Field([], max_length=200)
+    conditions: Texts = Field(default=[], max_length=200)
     time: str | None = None
     domain: dict[str, Any] = Field(min_length=1, max_length=4)
-    shapes: dict[str, dict[str, Any]] = Field({}, max_length=64)
-    parameters: dict[str, Any] = Field({}, max_length=500)
+    shapes: dict[str, dict[str, Any]] = Field(default={}, max_length=64)
+    parameters: dict[str, Any] = Field(default={}, max_length=500)
     reference: dict[str, Any] = {}
     network: NetworkSettings = NetworkSettings()
     training: TrainingSettings = TrainingSettings()
@@ -83,8 +83,8 @@ def _within_memory(file: ProblemFile) -> ProblemFile:
     width = file.network.width or 0
     if file.training.optimizer == "lm" and (file.network.depth - 1) * width**2 > MAX_LM_WEIGHTS:
         raise InputError(
-            f"[network]: Levenberg-Marquardt has a limit of {MAX_LM_WEIGHTS:,} weights between hidden "
-            'layers; choose a smaller network, or optimizer = "adam" or "lbfgs"'
+            f"[network]: Levenberg-Marquardt has a limit of {MAX_LM_WEIGHTS:,} weights between "
+            'hidden layers; choose a smaller network, or optimizer = "adam" or "lbfgs"'
         )
     return file
 

@@ -78,7 +78,7 @@ def _seeds(problem: Problem, forward: Array) -> Iterator[_Seed]:
                 found.append(_Seed(point, across if forward[axis] else np.eye(d)[axis]))
     for clash in contradictions(problem):
         walls = [k for c in (clash.first, clash.second) for k in c.fixed if not forward[k]]
-        for axis in walls or np.flatnonzero((np.abs(clash.point) == 1) & (forward == 0)):
+        for axis in walls or np.flatnonzero((np.abs(clash.point) == 1) & (forward == 0)).tolist():
             found.append(_Seed(clash.point, np.eye(d)[axis]))
     yield from {numbers(np.r_[seed.point, seed.across].round(9)): seed for seed in found}.values()
 

@@ -159,7 +159,9 @@ class Coordinator:
     def _save(self, trials: list[Trial], report: Report | None = None) -> None:
         left = max(self._seconds - self._elapsed(), 1.0) / 60 if self._study.minutes else None
         self._lock.confirm()
-        self._record.save(replace(self._study, minutes=left), trials, report and report.attachments)
+        self._record.save(
+            replace(self._study, minutes=left), trials, report.attachments if report else {}
+        )
 
     def _tell_optuna(self) -> None:
         def frozen(trial: Trial) -> FrozenTrial:

@@ -1,4 +1,4 @@
-"""Proposals from earlier trials: cluster where a magnitude is large, and fit cuts to the cluster."""
+"""Proposals from earlier trials: cluster where a magnitude is large, and fit cuts to that."""
 
 import warnings
 from collections.abc import Iterator
@@ -97,7 +97,7 @@ def _boxes(hot: Array, axes: list[int]) -> Iterator[list[Cut]]:
         low, high = _widened(hot[:, axis])
         lower[axis] = low if low > _NEAR_EDGE - 1 else -np.inf
         upper[axis] = high if high < 1 - _NEAR_EDGE else np.inf
-    closed = np.flatnonzero(np.isfinite(lower) | np.isfinite(upper))
+    closed = np.flatnonzero(np.isfinite(lower) | np.isfinite(upper)).tolist()
     if len(closed) > 1:
         yield [Box(numbers(lower), numbers(upper))]
     for axis in closed:

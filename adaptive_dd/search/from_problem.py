@@ -81,7 +81,9 @@ def idea_at_random(problem: Problem, rng: np.random.Generator) -> Idea:
     axes = cut_axes(problem) or [0]
     if len(axes) > 1 and rng.random() < 0.3:
         middle = rng.uniform(-0.3, 0.3, problem.dimension)
-        planes = [Plane.across(k, middle[k], problem.dimension) for k in rng.permutation(axes)[:2]]
+        planes = [
+            Plane.across(k, middle[k], len(middle)) for k in rng.permutation(axes)[:2].tolist()
+        ]
         return Idea("position", Template(divided_by(problem.domain, planes)))
     structure = Slabs(int(rng.choice(axes)))
     space, spread = structure.space(problem), rng.choice([0.15, 1.0])

@@ -35,7 +35,7 @@ class Witness:
 
 
 def ideas_from_clusters(problem: Problem, witness: Witness, turn: int, seed: int) -> Iterator[Idea]:
-    """Cut out the hot spots. `turn` says which magnitude to cluster, and which shape comes first."""
+    """Cut out the hot spots. `turn` says which magnitude to cluster."""
     points, evidence, axes = evidence_points(problem.domain), witness.evidence, cut_axes(problem)
     # Training spreads the residual thin, but it stays largest where the solution is steep.
     magnitudes = [

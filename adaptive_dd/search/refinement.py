@@ -76,7 +76,7 @@ def ideas_from_optuna(
 
 
 def as_optuna_trial(problem: Problem, trial: Trial, score: str, best_fit: float) -> FrozenTrial:
-    """Return a finished trial for the stored study. Names carry the family, whose space they are."""
+    """Return a finished trial for the stored study. Its numbers are named after its family."""
     proposal, value = trial.proposal, bound_of(trial, score)
     space = structure_from_json(proposal.structure, problem).space(problem)
     prefix = f"family_{proposal.family}."

@@ -48,7 +48,7 @@ def trial_json(trial: Trial, fits: bool, confirmed: bool) -> dict[str, Any]:
         "fits": fits,
         "theorem_bound": scores and _from_log(scores.log_theorem_bound),
         "log10_theorem_bound": scores and finite(scores.log10_theorem_bound),
-        **_accuracy(scores and scores.overall),
+        **_accuracy(scores.overall if scores else None),
         "by_field": {name: _accuracy(a) for name, a in (scores.by_field if scores else {}).items()},
         "subnets": [_subnet(subnet) for subnet in (scores.subnets if scores else ())],
         "failure": outcome.failure,

@@ -9,7 +9,7 @@ import numpy as np
 from adaptive_dd.arrays import Array
 from adaptive_dd.bounds.fit_loss import fit_loss
 from adaptive_dd.bounds.scoring import score, with_errors
-from adaptive_dd.bounds.sharp import FULL_UNKNOWNS, SEARCH_UNKNOWNS, SharpBound, sharp_bound
+from adaptive_dd.bounds.sharp import SEARCH_UNKNOWNS, SharpBound, full_unknowns, sharp_bound
 from adaptive_dd.errors import InputError
 from adaptive_dd.partition.files import describe, tree_from_json, tree_to_json
 from adaptive_dd.partition.layout import lay_out
@@ -91,11 +91,12 @@ def _confirmation(problem: Problem, task: Task) -> Report:
     fit = _started(problem, task)
     assert fit is not None
     hinges = [Hinge(*hinge) for hinge in task.proposal.hinges]
-    return report_on(trained_on(fit, hinges, task.budget), problem, FULL_UNKNOWNS)
+    fit = trained_on(fit, hinges, task.budget)
+    return report_on(fit, problem, full_unknowns(fit))
 
 
 def trained_on(fit: Fit, hinges: list[Hinge], budget: Budget) -> Fit:
-    """Train for long, and return the best stage: near a singularity the error does not fall steadily."""
+    """Train for long, and return the best stage: near a singularity the error falls in fits."""
     stages = []
     for share in LONG_RUN:
         began = time.perf_counter()
@@ -119,7 +120,7 @@ def report_on(fit: Fit, problem: Problem, unknowns: int | None) -> Report:
         iterations=checkpoint.iteration,
         train_loss=sum(checkpoint.history[-1][1].values()) if checkpoint.history else None,
         fit_loss=fit_loss(fit),
-        scores=sharp and with_errors(score(sharp), fit, problem.reference),
+        scores=with_errors(score(sharp), fit, problem.reference) if sharp else None,
     )
     attachments: dict[Attachment, bytes] = {
         "history": json.dumps(checkpoint.history).encode(),

@@ -32,6 +32,7 @@ _PAGES = {"/": "page.html", "/docs": "docs.html"} | {
     f"/{n}": n for n in ("page.js", "page.css", "docs.js")
 }
 _MEDIA = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
+_STATUS: dict[type[Exception], int] = {NoSuchStudy: 404, NameInUse: 409, InputError: 422}
 Json = dict[str, Any]
 
 
@@ -50,7 +51,7 @@ def _add_errors(app: FastAPI) -> None:
     @app.exception_handler(InputError)
     @app.exception_handler(RunError)
     def refuse(_: Request, error: Exception) -> Response:
-        status = {NoSuchStudy: 404, NameInUse: 409, InputError: 422}.get(type(error), 503)
+        status = _STATUS.get(type(error), 503)
         return JSONResponse({"detail": redacted(error)}, status)
 
     @app.exception_handler(RequestValidationError)

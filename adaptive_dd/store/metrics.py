@@ -1,4 +1,4 @@
-"""What MLflow is told of a trial. tracking/README.md lists the keys."""
+"""What MLflow is told of a trial. docs/mlflow.md lists the keys."""
 
 import re
 from collections.abc import Iterator

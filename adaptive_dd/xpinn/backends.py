@@ -115,7 +115,7 @@ class Torch:
         start[0] = subnet.frame.to_own(points)
         for channel in np.flatnonzero(channels.axes >= 0):
             start[channel] = subnet.frame.matrix[:, channels.axes[channel]]
-        inputs, outputs = [self._tensor(start).requires_grad_(backward)], []
+        inputs, outputs = [self._tensor(start).requires_grad_(backward)], list[torch.Tensor]()
         for matrix, bias in subnet.layers:
             if outputs:
                 inputs.append(_activated(outputs[-1], channels, subnet.activation))

@@ -47,6 +47,7 @@ class FirstOrder:
         self._optimizer.state[self._weights].update(
             {name: _from_array(name, array) for name, array in state.items() if name != "damping"}
         )
+        self._at = np.zeros(0)
         self._evaluate()
 
     @property
@@ -68,7 +69,7 @@ class FirstOrder:
 
     def _evaluate(self, strict: bool = True) -> None:
         flat = self._weights.numpy()
-        if not np.array_equal(flat, getattr(self, "_at", None)):
+        if not np.array_equal(flat, self._at):
             self._at = flat.copy()
             stops = np.cumsum([len(self.subnets[k].weights) for k in self._free])
             for k, part in zip(self._free, np.split(self._at, stops[:-1]), strict=True):

@@ -47,7 +47,7 @@ def _activate(
     z: Array, width: int, sine: bool, composition: Array, stride: int, table: Array,
     outputs: Array, slopes: Array, start: int, backward: bool,
 ) -> None:  # fmt: skip
-    """Write the jets of f(z) to `outputs` and, for the backward pass, those of f'(z) to `slopes`."""
+    """Write the jets of f(z) to `outputs` and, if `backward`, those of f'(z) to `slopes`."""
     end = width * LANES
     for o in range(0, end, LANES):
         if sine:

@@ -60,7 +60,7 @@ class Subnet:
         """Return the network as a torch module, from own coordinates to scaled fields."""
         steps: list[nn.Module] = []
         for matrix, bias in self.layers:
-            linear = nn.Linear(*matrix.shape[::-1], device="meta")
+            linear = nn.Linear(matrix.shape[1], len(matrix), device="meta")
             linear.weight, linear.bias = (nn.Parameter(torch.tensor(p)) for p in (matrix, bias))
             steps += [linear, Sine() if self.activation == "sine" else nn.Tanh()]
         return nn.Sequential(*steps[:-1])

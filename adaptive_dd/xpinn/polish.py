@@ -49,7 +49,7 @@ def _moved(cut: Cut, hinge: Hinge, move: Array) -> Cut:
         start = hinge.pivot[cut.along] if hinge.pivot else 0.0
         change = Polynomial(move)(Polynomial([-start, 1]) / 2).coef
         change = np.pad(change, (0, len(move) - len(change)))
-        return replace(cut, coefficients=numbers(change + cut.coefficients))
+        return replace(cut, coefficients=numbers(np.add(change, cut.coefficients)))
     if isinstance(cut, Plane):
         normal = np.array(cut.normal)
         pivot = np.array(hinge.pivot) if hinge.pivot else normal * cut.offset

@@ -36,7 +36,7 @@ class Term:
 
 @dataclass(frozen=True, eq=False)
 class Loss:
-    """Terms inside subdomains, on each of the problem's conditions, on cuts and on periodic seams."""
+    """Terms inside subdomains, on each condition, on cuts and on periodic seams."""
 
     equations: list[Term]
     conditions: list[Term]
@@ -88,8 +88,8 @@ def _like_equation(equation: Term) -> Scale:
     """Scale a flux as its equation, less one derivative, on the side that would absorb it."""
 
     def scale(placed: PlacedForm, sides: list[Array]) -> Array:
-        factors = [equation.scale(equation.form.at([side]), [side]) for side in sides]
-        return WAVENUMBER * np.minimum(*factors)
+        first, second = (equation.scale(equation.form.at([side]), [side]) for side in sides)
+        return WAVENUMBER * np.minimum(first, second)
 
     return scale
 
@@ -131,7 +131,7 @@ def _derived_jumps(problem: Problem, equations: list[Term], prefix: str, kind: K
 
 @lru_cache(maxsize=16)
 def derived_loss(problem: Problem) -> Loss:
-    """Return the scaled terms with unit weights: the default loss, and the one behind all scores."""
+    """Return the scaled terms with unit weights: the default loss, and that of all scores."""
     equations = [_equation_term(problem, index) for index in range(len(problem.equations))]
     return Loss(
         equations,

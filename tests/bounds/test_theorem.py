@@ -58,7 +58,7 @@ def test_k_grows_with_the_square_of_a_subdomains_thinness():
     whole, (thin, _) = (
         theorem.theorem_bound(fit_of(problem_of(), cuts))[1] for cuts in ([], ["x = 0.1"])
     )
-    assert thin.K / whole[0].K == pytest.approx(100, rel=1e-6)
+    assert pytest.approx(100, rel=1e-6) == thin.K / whole[0].K
 
 
 def test_a_deep_network_does_not_overflow():

@@ -27,7 +27,7 @@ def reference_rows(path, **more):
         b'Run of u, over x and t\n\nX,T,U,\n\n0.25,0.5,1.5,\n,,,\n0.75,0.125,"-2,000.5",\n',
         b'"u (K)","x [m]",t,note\n"1,5","0,25","0,5",caf\xe9\n"-2.000,5","0,75","0,125",\n',
         b"% Model: a.mph\n% X      t     u (1) @ Re=100\n0.25   0.5   1.5\n0.75  0.125  -2000.5\n",
-        b"% Description: u\n% X   u (1) @ t=0.5   u (1) @ t=0.125\n0.25  1.5  NaN\n0.75  NaN  -2000.5\n",
+        b"% X   u (1) @ t=0.5   u (1) @ t=0.125\n0.25  1.5  NaN\n0.75  NaN  -2000.5\n",
     ],
 )
 def test_a_table_as_people_save_it_reads_like_a_clean_one(tmp_path, content):

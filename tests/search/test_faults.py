@@ -2,15 +2,12 @@
 
 import os
 import resource
-import signal
-import subprocess
 import sys
 import time
 from contextlib import ExitStack
 from dataclasses import replace
 
 import psutil
-import pytest
 
 import adaptive_dd
 from adaptive_dd.search.executors import LocalExecutor

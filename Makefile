@@ -1,0 +1,27 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: setup demo test lint
+
+setup: $(VENV)/.installed
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[cluster,postgres,dev]"
+	touch $@
+
+demo: setup
+	rm -rf dd-demo
+	$(BIN)/adaptive-dd search poisson --trials 12 --workspace dd-demo
+	$(BIN)/adaptive-dd export poisson --out dd-demo/result --workspace dd-demo
+
+test: setup
+	tests/install-servers.sh
+	$(BIN)/python -c "import adaptive_dd.xpinn.kernel"
+	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy

@@ -1,0 +1,136 @@
+"""The paper's own experiments, beside its Tables 1-6: python -m benchmarks.paper [--share S].
+
+Networks, optimizers, weights, points and partitions are the paper's (Hu et al., 2022, section 5).
+`--share` shortens its epochs. It gives none for Euler, which gets 5,000, and no count of interface
+points but for KdV. An "n-layer" network is read as n weight matrices.
+"""
+
+import argparse
+from math import exp
+from typing import Any, NamedTuple
+
+from adaptive_dd.bounds.theorem import theorem_bound
+from adaptive_dd.partition.files import from_document
+from adaptive_dd.problem.build import load_problem, with_settings
+from adaptive_dd.xpinn.budget import Budget
+from adaptive_dd.xpinn.fit import Fit
+from adaptive_dd.xpinn.training import advance, start
+from benchmarks.authors import AUTHORS
+from benchmarks.harness import case_file, in_parallel, publish
+
+
+class Setup(NamedTuple):
+    depth: int
+    activation: str
+    epochs: int
+    training: dict[str, Any]
+
+
+class Model(NamedTuple):
+    """One row of a table, with its printed error and its printed bound against the PINN's."""
+
+    problem: str
+    title: str
+    error: float
+    bound: float
+    partition: Any = ()
+    weights: dict[str, float] = {}  # noqa: RUF012
+
+
+def _training(
+    optimizer: str, rate: float, inside: int, boundary: int | None, **more: float
+) -> dict[str, Any]:
+    points = {"residual_points": inside, "boundary_points": boundary}
+    return (
+        {"optimizer": optimizer, "learning_rate": rate, "loss": "paper", "sampling": "fixed"}
+        | points
+        | more
+    )
+
+
+_TWENTY = {"boundary_weight": 20.0, "interface_weight": 20.0}
+SETUPS = {
+    "kdv": Setup(
+        9,
+        "sine",
+        5000,
+        _training("adam", 1e-3, 18000, 914, interface_points=10000, interface_residual_weight=0.0),
+    ),
+    "heat": Setup(8, "tanh", 20000, _training("lbfgs", 0.1, 2000, 200, **_TWENTY)),
+    "advection": Setup(
+        5, "tanh", 5000, _training("adam", 1e-3, 2000, 200, interface_residual_weight=0.0)
+    ),
+    "poisson": Setup(
+        8,
+        "tanh",
+        20000,
+        _training("lbfgs", 0.1, 400, 80, interface_residual_weight=20.0, **_TWENTY),
+    ),
+    "euler": Setup(5, "tanh", 5000, _training("adam", 8e-4, 10000, None)),
+}
+_SLOPES = {"interface_gradient_weight": 30.0}
+MODELS = (
+    Model("kdv", "PINN", 0.6899, 1),
+    Model("kdv", "XPINN", 0.6955, 1.2108, AUTHORS["kdv"]),
+    Model("heat", "PINN", 1.778e-3, 1),
+    Model("heat", "XPINN", 4.490e-3, 2.4322, AUTHORS["heat"]),
+    Model("advection", "PINN", 0.2052, 1),
+    Model("advection", "XPINN", 0.1617, 0.6659, AUTHORS["advection"]),
+    Model("poisson", "PINN", 5.553e-2, 1),
+    Model("poisson", "XPINN1", 0.4022, 1.2256, AUTHORS["poisson"]),
+    Model("poisson", "XPINN2", 0.1387, 1.0857, AUTHORS["poisson"], _SLOPES),
+    Model(
+        "poisson", "XPINN3", 0.1108, 1.0628, AUTHORS["poisson"], _SLOPES | {"boundary_weight": 80.0}
+    ),
+    Model("euler", "PINN", 3.4604e-2, 1),
+    Model("euler", "XPINN-AM", 1.048e-2, 0.8109, AUTHORS["euler"]),
+    Model("euler", "XPINN-TB", 3.5722e-2, 1.3763, ["y = 0.5"]),
+)
+
+
+def reproduce(index: int, share: float) -> tuple[int, float, float, float]:
+    """Return the epochs, the training loss, the error and the log of the bound."""
+    model = MODELS[index]
+    setup, problem = SETUPS[model.problem], load_problem(case_file(model.problem))
+    problem = with_settings(problem, "training", **setup.training | model.weights)
+    problem = with_settings(
+        problem, "network", depth=setup.depth, width=20, activation=setup.activation
+    )
+    blind, epochs = problem.blind, round(share * setup.epochs)
+    partition = from_document(model.partition, blind)
+    trained = advance(blind, partition, start(blind, partition, 0), Budget(iterations=epochs))
+    fit = Fit(blind, partition, trained)
+    assert problem.reference is not None
+    loss = sum(trained.history[-1][1].values())
+    return epochs, loss, problem.reference.errors(fit.values)[0], theorem_bound(fit)[0]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--share", type=float, default=1.0)
+    share = parser.parse_args().share
+    results, rows, single = (
+        in_parallel(reproduce, [(k, share) for k in range(len(MODELS))]),
+        [],
+        0.0,
+    )
+    for model, (epochs, loss, error, bound) in zip(MODELS, results, strict=True):
+        single = bound if model.title == "PINN" else single
+        shown = [
+            epochs,
+            loss,
+            error,
+            model.error,
+            f"{exp(bound - single):.0%}",
+            f"{model.bound:.0%}",
+        ]
+        rows.append([model.problem, model.title, *shown])
+    publish(
+        "paper",
+        ["problem", "model", "epochs", "loss", "error", "printed", "bound", "printed"],
+        rows,
+    )
+
+
+if __name__ == "__main__":
+    main()

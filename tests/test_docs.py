@@ -1,0 +1,73 @@
+"""The manual's examples are run, and its links followed."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from adaptive_dd import load_problem
+from adaptive_dd.partition.files import from_document
+from adaptive_dd.partition.layout import lay_out
+from adaptive_dd.problem import schema
+from tests.examples import fit_of
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "tracking" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SHORTER = "[training]\niterations = 10\n[search]\nconfirmation = 1\n"
+
+
+def blocks(language, pages=PAGES):
+    pattern = re.compile(rf"^```{language}\n(.*?)^```", re.M | re.S)
+    return [block for page in pages for block in pattern.findall(page.read_text())]
+
+
+@pytest.mark.parametrize("text", blocks("toml"), ids=lambda text: text.splitlines()[1][13:40])
+def test_every_problem_in_the_manual_trains(text):
+    history = fit_of(load_problem(tomllib.loads(text)), iterations=8).checkpoint.history
+    assert 0 < sum(history[-1][1].values()) < 1
+
+
+def test_every_partition_in_the_manual_is_valid():
+    problem = load_problem("advection")
+    layouts = [
+        lay_out(problem, from_document(json.loads(text), problem)) for text in blocks("json")
+    ]
+    assert [layout.count for layout in layouts] == [3, 2]
+
+
+def test_the_python_example_runs(tmp_path):
+    (example,) = blocks("python")
+    subprocess.run([sys.executable, "-c", example], cwd=tmp_path, check=True)
+
+
+def test_the_tutorial_runs_with_shorter_training(tmp_path):
+    page = [ROOT / "docs" / "tutorial.md"]
+    (tmp_path / "drum.toml").write_text(blocks("toml", page)[0] + SHORTER)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    script = "".join(blocks("sh", page))
+    subprocess.run(
+        ["bash", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True
+    )
+    for made in ("drum.png", "drum-result/solution.vtu", "mine-result/report.html"):
+        assert (tmp_path / made).stat().st_size > 1000
+    assert float((tmp_path / "values.csv").read_text().splitlines()[1].split(",")[2]) < -0.1
+
+
+def test_every_setting_is_documented():
+    text = (ROOT / "docs" / "problem-file.md").read_text()
+    for table in (schema.NetworkSettings, schema.TrainingSettings, schema.SearchSettings):
+        assert [name for name in table.model_fields if f"{name}`" not in text] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            assert f"# {anchor.replace('-', ' ')}\n" in file.read_text().lower(), anchor
