@@ -103,7 +103,7 @@ def _add_queue(app: FastAPI, record: Record, workers: int | None) -> None:
     one_at_a_time = threading.Lock()
 
     def require_room() -> None:
-        if len(record.standings(only_queued=True)) >= MAX_QUEUE:
+        if sum(not standing.stop for standing in record.standings(only_queued=True)) >= MAX_QUEUE:
             raise HTTPException(
                 429, f"the queue is limited to {MAX_QUEUE} studies; try again later"
             )
