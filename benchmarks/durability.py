@@ -8,7 +8,8 @@ import time
 from pathlib import Path
 
 import adaptive_dd
-from adaptive_dd.search.studies import carry_out, create
+from adaptive_dd.search.running import Request, carry_out
+from adaptive_dd.search.studies import create
 from adaptive_dd.search.task import Progress
 from benchmarks.harness import command, publish
 from tests.examples import QUICK, without_times
@@ -70,9 +71,8 @@ def size() -> None:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "quick.toml").write_text(QUICK.replace("iterations = 16", "iterations = 2"))
         record, problem = record_at(folder), adaptive_dd.load_problem(Path(folder, "quick.toml"))
-        carry_out(
-            record, create(record, problem, None, LARGE, None, 2, 0, None).name, observe=observe
-        )
+        request = Request(LARGE, workers=2)
+        carry_out(record, create(record, problem, request).name, request, observe)
         shown, seconds = command("show", "quick", "--workspace", folder)
     rows = [
         [f"`show` on {len(shown['trials']):,} trials (s)", seconds, "under 5"],

@@ -22,7 +22,6 @@ def fit_loss(fit: Fit) -> float:
         *on_surfaces(layout, loss, counts, np.random.default_rng(2)),
     ]
     residuals = Residuals(problem, placed)
-    jets = residuals.jets(fit.checkpoint.subnets)
-    values = residuals.values(jets)
+    values = residuals.values(residuals.jets(fit.checkpoint.subnets))
     residuals.require_finite(values)
-    return float(values @ values) + hidden_error(residuals, jets, values).squared
+    return float(values @ values) + hidden_error(fit, residuals).squared

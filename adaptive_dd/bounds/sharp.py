@@ -134,7 +134,7 @@ def sharp_bound(fit: Fit, unknowns: int | None = None) -> SharpBound:
         STANDARD_ERRORS * float(shares.std() / (shares.mean() or 1)) / (2 * sqrt(len(shares))),
         np.bincount(residuals.owners[residuals.columns[0]], left**2 / freedom),
         _least_singular_value(factors, reader, rng),
-        hidden_error(residuals, jets, values),
+        hidden_error(fit, residuals),
         np.sqrt(everywhere.measure @ np.square(fit.values(everywhere.points[0]))),
     )
 

@@ -85,11 +85,12 @@ def search(
     """Search for the best partition of a problem."""
     began, loaded = time.monotonic(), _problem(problem, backend, device)
     from adaptive_dd.cli.progress import watch
+    from adaptive_dd.search.running import Request
     from adaptive_dd.search.studies import create
 
+    request = Request(trials, minutes, workers, scheduler, began)
     record = _record(workspace, storage, tracking_uri)
-    study = create(record, loaded, name, trials, minutes, workers, seed, score)
-    watch(record, study.name, None, None, workers, scheduler, began, as_json)
+    watch(record, create(record, loaded, request, name, seed, score).name, request, as_json)
 
 
 @app.command()
@@ -103,13 +104,15 @@ def resume(
     storage: o.Storage = None,
     tracking_uri: o.Tracking = None,
     as_json: o.AsJson = False,
+    from_queue: Annotated[bool, Option("--from-queue", hidden=True)] = False,
 ) -> None:
     """Finish a study, or extend it."""
     began = time.monotonic()
     from adaptive_dd.cli.progress import watch
+    from adaptive_dd.search.running import Request
 
-    record = _record(workspace, storage, tracking_uri)
-    watch(record, study, trials, minutes, workers, scheduler, began, as_json)
+    request = Request(trials, minutes, workers, scheduler, began, from_queue)
+    watch(_record(workspace, storage, tracking_uri), study, request, as_json)
 
 
 @app.command("list")

@@ -7,7 +7,7 @@ from rich import progress as bars
 
 from adaptive_dd.cli import printing
 from adaptive_dd.search.ranking import leader
-from adaptive_dd.search.studies import carry_out
+from adaptive_dd.search.running import Request, carry_out
 from adaptive_dd.search.task import Progress
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.workspace import DEFAULT_FOLDER
@@ -36,26 +36,17 @@ def _options(record: Record) -> str:
     return storage or ("" if default else f" --workspace {shlex.quote(str(folder))}")
 
 
-def watch(
-    record: Record,
-    name: str,
-    trials: int | None,
-    minutes: float | None,
-    workers: int | None,
-    scheduler: str | None,
-    began: float,
-    as_json: bool,
-) -> None:
+def watch(record: Record, name: str, request: Request, as_json: bool) -> None:
     columns = (bars.BarColumn(16), bars.TimeElapsedColumn(), bars.TextColumn("{task.description}"))
     live, said = printing.notes.is_terminal, [""]
-    planned = minutes or record.standing(name).study.minutes
+    planned = request.minutes or record.standing(name).study.minutes
     study = f"{shlex.quote(name)}{_options(record)}"
     with bars.Progress(*columns, console=printing.notes, transient=True, disable=not live) as bar:
         task = bar.add_task("starting", total=None)
 
         def observe(progress: Progress) -> None:
             text, done, wanted = _line(progress)
-            share = (time.monotonic() - began) / 60 / planned if planned else 0
+            share = (time.monotonic() - request.began) / 60 / planned if planned else 0
             bar.update(
                 task,
                 description=text,
@@ -67,9 +58,7 @@ def watch(
             said[0] = text
 
         try:
-            result = carry_out(
-                record, name, trials, minutes, workers, scheduler, began, observe, printing.warn
-            )
+            result = carry_out(record, name, request, observe, printing.warn)
         except KeyboardInterrupt:
             printing.notes.print(
                 f"Interrupted. Go on with: adaptive-dd resume {study}", soft_wrap=True

@@ -1,6 +1,7 @@
 """Pictures of a study, from its JSON: the search's course, bounds against errors, complexities."""
 
 from collections.abc import Mapping, Sequence
+from math import log
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -48,9 +49,10 @@ def draw_complexities(subnets: Sequence[SubnetBound]) -> Figure:
     figure = Figure(figsize=(5.5, 3.6), layout="constrained")
     axes = figure.subplots()
     for index, subnet in enumerate(subnets):
-        place = (subnet.n_residual, subnet.log_complexity / 2.302585)
+        place = (subnet.n_residual, subnet.log_complexity / log(10))
         axes.scatter(*place, color="C0")
         axes.annotate(str(index), place, xytext=(5, 3), textcoords="offset points")
     axes.set(xlabel="residual points", ylabel="log10 complexity")
+    axes.margins(y=0.15)
     axes.set_xlim(0, 1.2 * max(subnet.n_residual for subnet in subnets))
     return figure

@@ -47,7 +47,7 @@ def draw_slices(
 ) -> Figure:
     """Return a figure with a panel for each layer of each view."""
     panels = [(view, title) for title in views[0].layers for view in views]
-    columns = len(views) if len(views) > 1 else min(len(panels), 3)
+    columns = len(views) if len(views) > 1 else 2 if len(panels) == 4 else min(len(panels), 3)
     rows = -(-len(panels) // columns)
     width, height = 4.4 * columns, 3.4 * rows + 0.3 * bool(heading)
     figure = Figure(figsize=(width, height))

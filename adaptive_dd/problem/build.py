@@ -16,6 +16,7 @@ from adaptive_dd.errors import InputError, located, quoted, suggestion
 from adaptive_dd.problem.conditions import Condition, read_conditions
 from adaptive_dd.problem.domain import Domain
 from adaptive_dd.problem.form import compiled
+from adaptive_dd.problem.growth import grown_scales
 from adaptive_dd.problem.jumps import material_cuts, read_cuts
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.operations import number, scalar
@@ -98,7 +99,7 @@ def build_problem(source: Source) -> Problem:
         reference=reference,
     )
     _refuse_underdetermined(problem)
-    return problem
+    return replace(problem, scales=grown_scales(problem))
 
 
 def _scope(file: ProblemFile) -> Scope:

@@ -232,7 +232,8 @@ def _select(statement: _Statement, domain: Domain, periodic: set[int]) -> Condit
         if not found:
             ranges = zip(domain.names, domain.lower, domain.upper, strict=True)
             span = ", ".join(f"{name} in [{low:g}, {high:g}]" for name, low, high in ranges)
-            raise InputError(f"it selects no points of the domain ({span})")
+            hint = "; a slanted or curved place must lie on the boundary" * bool(place.zeros)
+            raise InputError(f"it selects no points of the domain ({span}){hint}")
         surfaces += found
     fixed = statement.places[0].fixed
     shared = {k: v for k, v in fixed.items() if all(p.fixed.get(k) == v for p in statement.places)}
@@ -252,13 +253,16 @@ def _select(statement: _Statement, domain: Domain, periodic: set[int]) -> Condit
 def _surfaces(place: _Place, domain: Domain, periodic: set[int], normal: bool) -> list[Surface]:
     def restricted(surfaces: list[Surface]) -> list[Surface]:
         narrowed = (s.where(lambda x, n: _satisfies(place, domain, x, n)) for s in surfaces)
-        return [surface for surface in narrowed if surface.strata()]
+        # A curve that only crosses the boundary leaves slivers as wide as the tolerance.
+        least = 100 * NEAR if place.zeros else 0
+        return [s for s in narrowed if any(part.measure > least for part in s.strata())]
 
     in_space = [axis for axis in place.fixed if axis != domain.time]
     if not in_space and (place.named or place.zeros or not place.fixed):
         closed = sorted(periodic) if place.named in (["boundary"], ["box"]) else []
         walls = [
-            s.where(lambda _, n: np.abs(n[:, closed]).sum(axis=1) < 1) for s in domain.boundary
+            s.where(lambda x, n: (x * n)[:, closed].max(axis=1, initial=0) < 1 - NUDGE)
+            for s in domain.boundary
         ]
         return restricted([Surface(_frozen(s.patch, place.fixed), s.keeps) for s in walls])
     lower, upper = -np.ones(domain.dimension), np.ones(domain.dimension)

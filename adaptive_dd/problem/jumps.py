@@ -1,10 +1,12 @@
 """Turn the switches of piecewise data into cuts that follow them exactly."""
 
-from collections.abc import Iterable
-from itertools import product
+from collections.abc import Callable, Iterable
+from math import prod
 
 import numpy as np
 import sympy as sp
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError
@@ -15,10 +17,11 @@ from adaptive_dd.problem.parser import Parser
 from adaptive_dd.problem.patches import NUDGE
 from adaptive_dd.problem.regions import Box, Cut, Ellipsoid, LevelSet, Plane, numbers
 from adaptive_dd.problem.scope import Scope
-from adaptive_dd.problem.symbols import Magnitude, Partial, Positive, jets_in, switches
+from adaptive_dd.problem.symbols import Magnitude, Partial, Positive, Where, jets_in, switches
 
 _EXACT = 1e-10
-_MAX_MAGNITUDES = 3
+_MAX_BRANCHES = 32
+_MAX_CELLS = 200_000
 
 
 def cuts_along(levels: Iterable[sp.Expr], domain: Domain) -> list[Cut]:
@@ -33,14 +36,20 @@ def cuts_along(levels: Iterable[sp.Expr], domain: Domain) -> list[Cut]:
 
 
 def _branches(level: sp.Expr) -> list[sp.Expr]:
-    """Write out both signs of each absolute value."""
-    folds = sorted(level.atoms(Magnitude), key=sp.default_sort_key)
-    if len(folds) > _MAX_MAGNITUDES:
-        return [level]
-    return [
-        level.xreplace({fold: s * fold.args[0] for fold, s in zip(folds, signs, strict=True)})
-        for signs in product((1, -1), repeat=len(folds))
-    ]
+    """Write out both signs of each absolute value, and both sides of each `where`."""
+    done, pending = [], [level]
+    while pending:
+        branch = pending.pop()
+        forks = sorted(branch.atoms(Magnitude, Where), key=sp.default_sort_key)
+        if not forks:
+            done.append(branch)
+        elif len(done) + len(pending) > _MAX_BRANCHES:
+            return [level]
+        else:
+            fork = forks[-1]
+            ways = fork.args[1:] if isinstance(fork, Where) else (-fork.args[0], fork.args[0])
+            pending += [branch.xreplace({fork: way}) for way in ways]
+    return done
 
 
 def _recognised(level: sp.Expr, domain: Domain) -> list[Cut]:
@@ -97,7 +106,7 @@ def _same(cut: Cut, other: Cut, domain: Domain) -> bool:
 
 
 def cuts_at_jumps(expression: sp.Expr, domain: Domain) -> list[Cut]:
-    """Return cuts at the jumps of `expression`: a box where planes enclose one, else each."""
+    """Return cuts at the jumps of `expression`: boxes where planes enclose them, else each."""
     cuts = cuts_along(switches(expression, kinks=False), domain)
     if not cuts:
         return []
@@ -116,32 +125,53 @@ def cuts_at_jumps(expression: sp.Expr, domain: Domain) -> list[Cut]:
         smooth_size = np.abs(evaluate(frozen, domain.to_user(points + NUDGE * normals)))
         return (near > far / 2) & (near > 1e-12 * smooth_size)
 
-    active = []
-    for cut in cuts:
-        points, normals = _interior_points(cut, domain)
-        jumping = jumps_at(points, normals)
-        if jumping.any():
-            active.append((cut, points[jumping]))
-    box = _enclosing_box(active, domain)
-    return [box] if box else [cut for cut, _ in active]
+    aligned = [c for c in cuts if isinstance(c, Plane) and np.count_nonzero(c.normal) == 1]
+    others = [c for c in cuts if c not in aligned and jumps_at(*_interior_points(c, domain)).any()]
+    planes, boxes = _aligned_jumps(aligned, jumps_at, domain)
+    # Beside a slanted jump a cell is not of one material, and its middle does not speak for it.
+    planes += [
+        c for c in aligned if c not in planes and jumps_at(*_interior_points(c, domain)).any()
+    ]
+    return boxes if boxes and not others else [cut for cut in cuts if cut in (*planes, *others)]
 
 
-def _enclosing_box(active: list[tuple[Cut, Array]], domain: Domain) -> Box | None:
-    """Return the box on whose faces all the jumps lie, if it has a corner."""
-    planes = [c for c, _ in active if isinstance(c, Plane) and np.count_nonzero(c.normal) == 1]
-    axes = [int(np.argmax(plane.normal)) for plane in planes]
-    if len(planes) < len(active) or len(set(axes)) < 2:
-        return None
-    points = np.vstack([points for _, points in active])
-    lower, upper = np.full(domain.dimension, -np.inf), np.full(domain.dimension, np.inf)
-    for plane, axis in zip(planes, axes, strict=True):
-        if (points[:, axis] >= plane.offset - NUDGE).all():
-            lower[axis] = plane.offset
-        elif (points[:, axis] <= plane.offset + NUDGE).all():
-            upper[axis] = plane.offset
-        else:
-            return None
-    return Box(numbers(lower), numbers(upper))
+def _aligned_jumps(
+    planes: list[Plane], jumps_at: Callable[[Array, Array], Array], domain: Domain
+) -> tuple[list[Plane], list[Cut]]:
+    """Return the planes with a jump and, if all parts but one are boxes, those.
+
+    The planes make a grid. Each face of each cell is probed, so no inclusion is too small.
+    """
+    d = domain.dimension
+    by_axis = [sorted((p for p in planes if p.normal[k]), key=lambda p: p.offset) for k in range(d)]
+    edges = [np.array([-1, *(plane.offset for plane in own), 1]) for own in by_axis]
+    shape = tuple(len(own) + 1 for own in by_axis)
+    if not planes or prod(shape) > _MAX_CELLS:
+        return [], []
+    cells = np.indices(shape).reshape(d, -1)
+    middles = np.column_stack(
+        [(e[index] + e[index + 1]) / 2 for e, index in zip(edges, cells, strict=True)]
+    )
+    active, links = [], []
+    for axis, own in enumerate(by_axis):
+        below = np.flatnonzero(cells[axis] < len(own))
+        faces = middles[below]
+        faces[:, axis] = edges[axis][cells[axis, below] + 1]
+        jumping = jumps_at(faces, np.eye(d)[axis] + 0 * faces)
+        active += [own[k] for k in np.unique(cells[axis, below[jumping & domain.contains(faces)]])]
+        links.append(below[~jumping] + np.array([[0], [prod(shape[axis + 1 :])]]))
+    pairs = np.hstack(links)
+    count, parts = connected_components(
+        coo_array((np.ones(pairs.shape[1]), pairs), (len(middles),) * 2), False
+    )
+    boxes: list[Cut] = []
+    for part in (cells[:, parts == k] for k in range(count)):
+        first, last = part.min(axis=1), part.max(axis=1) + 1
+        if part.shape[1] == (last - first).prod():
+            lower = [e[k] if k else -np.inf for e, k in zip(edges, first, strict=True)]
+            upper = [e[k] if k + 1 < len(e) else np.inf for e, k in zip(edges, last, strict=True)]
+            boxes.append(Box(numbers(lower), numbers(upper)))
+    return active, boxes if len(boxes) == count - 1 else []
 
 
 def material_cuts(equations: Iterable[sp.Expr], domain: Domain) -> list[Cut]:

@@ -69,7 +69,7 @@ def choose_scales(
         sides = [domain.to_user(side) for side in condition.sides(where)]
         boundary.append((form, form.at(sides, domain.normals_to_user(normals))))
         places.append(sides[0])
-    offsets, given = _given_values(count, boundary)
+    offsets, given = _given_values(count, boundary, domain.half)
     sizes = given
     for _ in range(3):  # Nonlinear coefficients depend on the sizes themselves.
         scales = Scales(offsets, _completed(sizes, offsets), domain.half)
@@ -96,11 +96,13 @@ def _completed(sizes: Array, offsets: Array) -> Array:
     return np.where(sizes > 1e-12 * np.abs(offsets), sizes, fallback)
 
 
-def _given_values(count: int, boundary: list[tuple[Form, PlacedForm]]) -> tuple[Array, Array]:
+def _given_values(
+    count: int, boundary: list[tuple[Form, PlacedForm]], half: Array
+) -> tuple[Array, Array]:
     """Return the middle and half the range of the values that conditions give each field."""
     values: list[list[Array]] = [[] for _ in range(count)]
     for robin in (False, True):
-        missing = [not found for found in values]
+        stated = [np.concatenate(found).mean() if found else None for found in values]
         for form, placed in boundary:
             first = form.jets[0]
             one_field = {(jet.field, jet.side) for jet in form.jets} == {(first.field, 0)}
@@ -110,7 +112,13 @@ def _given_values(count: int, boundary: list[tuple[Form, PlacedForm]]) -> tuple[
                     found = -placed.values(zero) / placed.slopes(zero)[0]
                 if not form.linear:
                     found = _newton(placed, len(form.jets))
-                if np.isfinite(found).any() and (missing[first.field] or robin):
+                if robin and (base := stated[first.field]) is not None:
+                    # A weak exchange brings the field only part of the way to the ambient value.
+                    pulls = Scales(np.full(count, base), np.ones(count), half).coefficients(
+                        form, placed
+                    )
+                    found = base + (found - base) * pulls[0] / (pulls.sum(axis=0) + 1e-300)
+                if np.isfinite(found).any():
                     values[first.field].append(found[np.isfinite(found)])
     joined = [np.concatenate(found) if found else np.zeros(1) for found in values]
     low, high = np.array([v.min() for v in joined]), np.array([v.max() for v in joined])

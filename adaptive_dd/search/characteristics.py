@@ -76,6 +76,11 @@ def _seeds(problem: Problem, forward: Array) -> Iterator[_Seed]:
                 point, across = cut.offset * np.array(cut.normal), np.array(cut.normal)
                 point[axis] = position
                 found.append(_Seed(point, across if forward[axis] else np.eye(d)[axis]))
+    for axis in problem.periodic:
+        across = np.eye(d)[axis]
+        ends = [side * across - forward for side in (-1, 1)]
+        if not np.allclose(*(_state(problem, end, forward) for end in ends), atol=1e-6):
+            found += [_Seed(end, across) for end in ends]
     for clash in contradictions(problem):
         walls = [k for c in (clash.first, clash.second) for k in c.fixed if not forward[k]]
         for axis in walls or np.flatnonzero((np.abs(clash.point) == 1) & (forward == 0)).tolist():
@@ -86,6 +91,8 @@ def _seeds(problem: Problem, forward: Array) -> Iterator[_Seed]:
 def _state(problem: Problem, point: Array, forward: Array) -> Array:
     """Return the scaled fields that the conditions give near `point`."""
     state = np.zeros(len(problem.fields))
+    wraps = np.isin(np.arange(len(point)), problem.periodic) & (np.abs(point) > 1)
+    point = np.where(wraps, point - 2 * np.sign(point), point)
     outside = np.flatnonzero(np.abs(point) > 1)
     point = np.clip(point, -1, 1)
     # Past a wall the wall's own condition has the last word; elsewhere the inflow has.

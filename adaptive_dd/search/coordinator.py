@@ -71,12 +71,14 @@ class Coordinator:
         return time.monotonic() - self._began
 
     def _search(self) -> None:
-        workers, wanted = self._executor.workers, self._study.trials or inf
+        workers, wanted = self._study.workers, self._study.trials or inf
         for trial in self._trials:
             if trial.outcome is None:
                 self._submit(trial)
         # Only confirmation remains of a study that was cut short in it.
-        confirming = any(run.outcome is None for run in self._runs) and self._study.trials is None
+        confirming = self._study.trials is None and any(
+            run.outcome is None and run.round == len(self._trials) for run in self._runs
+        )
         self._report()
         while True:
             number = len(self._trials)
@@ -125,7 +127,7 @@ class Coordinator:
         timeout = settings.timeout * (1 + settings.confirmation)
         if self._seconds < inf and waiting:
             scoring = max(t.outcome.scoring_seconds for t in self._trials[:1] if t.outcome)
-            waves = ceil(len(waiting) / self._executor.workers)
+            waves = ceil(len(waiting) / self._study.workers)
             left = (
                 self._seconds - self._elapsed() - _CLOSING_SECONDS
             ) / waves - _FULL_SCORING * scoring

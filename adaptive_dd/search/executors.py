@@ -17,6 +17,7 @@ _ON_THIS_NODE = Workers()
 
 class Executor(Protocol):
     workers: int
+    """How many tasks it can run at once."""
 
     def submit(self, task: "Task") -> "Future[Report]": ...
 
@@ -47,7 +48,7 @@ def run_on_node(task: "Task") -> "Report":
 
 
 class DaskExecutor:
-    def __init__(self, address: str, workers: int | None) -> None:
+    def __init__(self, address: str) -> None:
         try:
             from distributed import Client
         except ImportError:
@@ -58,7 +59,7 @@ class DaskExecutor:
             raise InputError(
                 redacted(f"--scheduler: no Dask scheduler answers at {address}: {error}")
             ) from None
-        self.workers = workers or max(1, sum(self._client.nthreads().values()))
+        self.workers = max(1, sum(self._client.nthreads().values()))
 
     def submit(self, task: "Task") -> "Future[Report]":
         from distributed import KilledWorker

@@ -28,6 +28,11 @@ class Result:
         self._study = self._standing.study
         stored = record.trials(self._study)
         self._trials = [trial for trial in stored if not trial.round]
+        self._failures: dict[str, list[str]] = {"trial": [], "confirmation run": []}
+        for trial in stored:
+            if trial.outcome and trial.outcome.failure:
+                kind = "confirmation run" if trial.round else "trial"
+                self._failures[kind].append(f"trial {trial.number}, {trial.outcome.failure}")
         unfinished = {run.round for run in stored if run.outcome is None}
         self._runs = [
             run for run in stored if run.round and run.scores and run.round not in unfinished
@@ -56,9 +61,9 @@ class Result:
 
     @property
     def warnings(self) -> list[str]:
-        failures = [t.outcome.failure for t in self._trials if t.outcome and t.outcome.failure]
         found = [*(self._best.scores.doubts if self._best and self._best.scores else ())]
-        found += [f"{len(failures)} trial(s) failed; the first: {failures[0]}"] if failures else []
+        for kind, failed in self._failures.items():
+            found += [f"{len(failed)} {kind}(s) failed; the first: {failed[0]}"] if failed else []
         found += [f"the search failed: {self._standing.message}"] if self._standing.message else []
         return list(dict.fromkeys([*found, *self._study.warnings, *self._warnings]))
 

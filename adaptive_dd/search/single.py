@@ -20,7 +20,7 @@ from adaptive_dd.problem.build import load_problem
 from adaptive_dd.problem.diagnosis import warnings_for_study
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.source import MAX_PROBLEM_BYTES, read_bytes
-from adaptive_dd.search.studies import ProblemLike
+from adaptive_dd.search.studies import ProblemLike, check_seed
 from adaptive_dd.search.summary import trial_json
 from adaptive_dd.search.trial import inherited, report_on, trained_on
 from adaptive_dd.search.verdict import accuracy_of
@@ -52,8 +52,7 @@ def train(
     problem = load_problem(problem)
     if seconds is not None and not (seconds > 0 and isfinite(seconds)):
         raise InputError("seconds must be a number above zero")
-    if not (isinstance(seed, int) and 0 <= seed < 2**63):
-        raise InputError("seed must be a whole number, 0 or more")
+    check_seed(seed)
     if out is not None:
         refuse_to_overwrite(Path(out), force)
     fit = starting_fit(problem.blind, partition, seed)

@@ -113,6 +113,9 @@ def report_on(fit: Fit, problem: Problem, unknowns: int | None) -> Report:
     """Score a fit with about `unknowns` splines; with None, report it as pruned."""
     began, checkpoint = time.perf_counter(), fit.checkpoint
     sharp = sharp_bound(fit, unknowns) if unknowns else None
+    scores = score(sharp) if sharp else None
+    if scores and not np.isfinite(scores.log_theorem_bound + scores.sharp.bound):
+        raise Diverged("training diverged: its bounds are not finite")
     outcome = Outcome(
         "complete" if sharp else "pruned",
         tree_to_json(fit.partition.root, problem.scope),
@@ -120,7 +123,7 @@ def report_on(fit: Fit, problem: Problem, unknowns: int | None) -> Report:
         iterations=checkpoint.iteration,
         train_loss=sum(checkpoint.history[-1][1].values()) if checkpoint.history else None,
         fit_loss=fit_loss(fit),
-        scores=with_errors(score(sharp), fit, problem.reference) if sharp else None,
+        scores=with_errors(scores, fit, problem.reference) if scores else None,
     )
     attachments: dict[Attachment, bytes] = {
         "history": json.dumps(checkpoint.history).encode(),

@@ -19,6 +19,7 @@ from adaptive_dd.errors import InputError, RunError
 from adaptive_dd.problem.diagnosis import diagnose
 from adaptive_dd.problem.source import built_in_names, read_source
 from adaptive_dd.search.result import Result
+from adaptive_dd.search.running import Request as StudyRequest
 from adaptive_dd.search.studies import create
 from adaptive_dd.search.summary import listing
 from adaptive_dd.service.submissions import Limits, Submission, accepted
@@ -36,13 +37,13 @@ _STATUS: dict[type[Exception], int] = {NoSuchStudy: 404, NameInUse: 409, InputEr
 Json = dict[str, Any]
 
 
-def create_app(record: Record, mlflow_url: str, workers: int | None = None) -> FastAPI:
+def create_app(record: Record, mlflow_url: str, request: StudyRequest) -> FastAPI:
     # FastAPI's own /docs loads its scripts from a CDN, so ours stands in for it.
     app = FastAPI(title="adaptive-dd", version="1", docs_url=None, redoc_url=None)
     _add_errors(app)
     _add_pages(app)
     _add_problems(app, mlflow_url)
-    _add_queue(app, record, workers)
+    _add_queue(app, record, request)
     _add_results(app, record)
     return app
 
@@ -99,11 +100,11 @@ def _add_problems(app: FastAPI, mlflow_url: str) -> None:
         return diagnose(accepted(submission))
 
 
-def _add_queue(app: FastAPI, record: Record, workers: int | None) -> None:
+def _add_queue(app: FastAPI, record: Record, request: StudyRequest) -> None:
     one_at_a_time = threading.Lock()
 
     def require_room() -> None:
-        if sum(not standing.stop for standing in record.standings(only_queued=True)) >= MAX_QUEUE:
+        if len(record.standings(only_queued=True)) >= MAX_QUEUE:
             raise HTTPException(
                 429, f"the queue is limited to {MAX_QUEUE} studies; try again later"
             )
@@ -116,12 +117,11 @@ def _add_queue(app: FastAPI, record: Record, workers: int | None) -> None:
         """Queue a search."""
         if submission.name is None:
             raise InputError("name: a study needs one")
-        problem, s = accepted(submission), submission
+        problem = accepted(submission)
+        asked = replace(request, trials=submission.trials, minutes=submission.minutes)
         with one_at_a_time:
             require_room()
-            create(
-                record, problem, s.name, s.trials, s.minutes, workers, s.seed, s.score, queued=True
-            )
+            create(record, problem, asked, submission.name, submission.seed, submission.score)
         response.headers["Location"] = f"/studies/{quote(submission.name)}"
         return answer(submission.name)
 
@@ -130,7 +130,7 @@ def _add_queue(app: FastAPI, record: Record, workers: int | None) -> None:
         """Stop a queued or running search. Its finished trials are kept."""
         with one_at_a_time:
             if record.standing(name).status in ("queued", "running"):
-                record.update(name, stop=True)
+                record.update(name, stop=True, queued=None)
         return answer(name)
 
     @app.post("/studies/{name}/resume", status_code=202)

@@ -11,6 +11,7 @@ from collections import Counter
 
 from adaptive_dd.errors import RunError
 from adaptive_dd.search.processes import python_command
+from adaptive_dd.search.running import Request
 from adaptive_dd.store.record import Record
 
 MAX_RESTARTS = 5
@@ -20,12 +21,11 @@ _POLL_SECONDS = 0.5
 
 
 class Dispatcher:
-    def __init__(self, record: Record, workers: int | None, scheduler: str | None) -> None:
+    def __init__(self, record: Record, request: Request) -> None:
         self._record = record
-        self._options = [f"--workspace={record.workspace.folder}"]
-        self._options += [
-            f"--{k}={v}" for k, v in (("workers", workers), ("scheduler", scheduler)) if v
-        ]
+        self._options = ["--from-queue", f"--workspace={record.workspace.folder}"]
+        given = {"workers": request.workers, "scheduler": request.scheduler}
+        self._options += [f"--{name}={value}" for name, value in given.items() if value]
         self._child: subprocess.Popen[bytes] | None = None
         self._starts: Counter[tuple[str, float | None, int]] = Counter()
         self._closing = threading.Event()
@@ -55,8 +55,6 @@ class Dispatcher:
         first, workspace = queue[0], self._record.workspace
         attempt = (first.study.id, first.queued, first.finished_trials)
         self._starts[attempt] += 1
-        if first.stop:
-            return self._record.update(first.study.name, status="stopped", queued=None, stop=False)
         if self._starts[attempt] > MAX_RESTARTS:
             message = f"its process ended {MAX_RESTARTS} times without progress; see searches.log"
             return self._record.update(

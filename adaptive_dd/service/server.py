@@ -6,7 +6,7 @@ from contextlib import closing
 import uvicorn
 
 from adaptive_dd.errors import InputError
-from adaptive_dd.search.studies import check_limits
+from adaptive_dd.search.running import Request
 from adaptive_dd.service.api import create_app
 from adaptive_dd.service.dispatcher import Dispatcher
 from adaptive_dd.service.guard import Guard, is_loopback
@@ -26,16 +26,16 @@ def run_service(
     announce: Callable[[str], None],
 ) -> None:
     """Serve until interrupted."""
-    check_limits(None, None, workers)
+    request = Request(workers=workers, scheduler=scheduler, from_queue=True)
     if not is_loopback(host) and not token:
         raise InputError(f"serving on {host} needs a token: set ADAPTIVE_DD_TOKEN, or pass --token")
     tracking = record.workspace.tracking_url
     mlflow_url = mlflow_url or (
         tracking if tracking.startswith("http") else "http://127.0.0.1:5000"
     )
-    app = Guard(create_app(record, without_login(mlflow_url), workers), token, is_loopback(host))
+    app = Guard(create_app(record, without_login(mlflow_url), request), token, is_loopback(host))
     with listening_socket(host, port) as socket:
         record.database.create()
-        with closing(Dispatcher(record, workers, scheduler)):
+        with closing(Dispatcher(record, request)):
             announce(f"http://{f'[{host}]' if ':' in host else host}:{socket.getsockname()[1]}")
             uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([socket])

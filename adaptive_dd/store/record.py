@@ -109,7 +109,7 @@ class Record:
                 row = self._rows(sa.select(*columns).where(studies.c.name == study.name))[0]
                 status = "stopped" if row.status == "running" else row.status
             if status in ("stopped", "queued"):
-                status = "queued" if row.queued and not row.stop else "stopped"
+                status = "queued" if row.queued else "stopped"
             done = (
                 (trials.c.study == study.id) & (trials.c.round == 0) & trials.c.outcome.is_not(None)
             )

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from adaptive_dd.xpinn.network import Subnet
 from adaptive_dd.xpinn.residuals import Residuals
 
-FLOPS_PER_SECOND = 3.5e10
 _PER_JET_WEIGHT = 5.0
 """One forward sweep, for each point, channel and weight."""
 

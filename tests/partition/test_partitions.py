@@ -80,6 +80,8 @@ def test_a_sliver_between_a_cut_and_a_jump_in_the_data_is_sampled():
     [
         ("y < 0.3", Plane, 1),
         ("abs(x - 0.5) < 0.2 and abs(y - 0.5) < 0.1", Box, 1.2),
+        ("max(abs(x - 0.5), abs(y - 0.5)) < 0.2", Box, 1.6),
+        ("abs(x - 0.5) < 1e-4 and abs(y - 0.5) < 1e-4", Box, 8e-4),
         ("sqrt((x - 0.5)^2 + (y - 0.5)^2) < 0.25", Ellipsoid, np.pi / 2),
         ("y < 0.5 + 0.1*sin(2*pi*x)", LevelSet, 1.0924),
     ],
@@ -89,6 +91,15 @@ def test_a_material_interface_is_pinned_in_its_own_shape(region, kind, length):
     layout = lay_out(problem, with_pinned(problem, Partition()))
     assert [type(cut) for cut in layout.partition.cuts] == [kind]
     assert sum(piece.measure for piece in layout.interfaces) == pytest.approx(length, rel=0.01)
+
+
+def test_each_of_many_inclusions_is_one_subdomain():
+    squares = " or ".join(
+        f"abs(x - {c}) < 0.05 and abs(y - {c}) < 0.05" for c in (0.2, 0.4, 0.6, 0.8)
+    )
+    assert (
+        with_pinned(problem_of(f"div(where({squares}, 9, 1)*grad(u)) = 0"), Partition()).count == 5
+    )
 
 
 def test_a_slanted_strip_gets_its_own_axes():

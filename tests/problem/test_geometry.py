@@ -75,6 +75,14 @@ def test_the_boundary_leaves_out_time_and_periodic_faces():
     assert set(points[:, 2]) == {0, 2}
 
 
+def test_a_hole_in_a_periodic_cell_keeps_all_its_walls():
+    hole = {"h": {"x": [0.4, 0.6], "y": [0.4, 0.6], "hole": True}}
+    _, normals = selected(
+        problem_of(conditions=["u = 0 on boundary", "periodic in x, y"], shapes=hole)
+    )
+    np.testing.assert_allclose(np.abs(normals).mean(axis=0), 0.5)
+
+
 def test_equal_values_at_both_ends_mean_periodic():
     assert problem_of("u_t = u_xx", ["u(x, 0) = x", "u(0, t) = u(1, t)"], STRIP).periodic == (0,)
 

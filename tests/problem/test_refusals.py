@@ -51,6 +51,7 @@ DOUBLING = {"a0": "x"} | {f"a{k + 1}": f"sin(a{k}) + cos(a{k})" for k in range(6
         ({"parameters": {"a": 10**400}}, "finite"),
         ({"reference": {"file": "absent.csv"}}, "absent.csv: there is no such file"),
         ({"search": {"pin": ["x = 7"]}}, "does not cut the domain"),
+        ({"conditions": ["u = x at t = 0", "u = 1 at x = t"]}, "must lie on the boundary"),
         ({"format": 2}, "upgrade"),
     ],
 )

@@ -14,6 +14,7 @@ from adaptive_dd.search.from_clusters import fitted_cuts, hot_spots
 from adaptive_dd.search.from_problem import ideas_from_problem
 from adaptive_dd.search.proposer import Proposer, horizon
 from adaptive_dd.search.ranking import leader, to_confirm
+from adaptive_dd.search.running import Request
 from adaptive_dd.search.studies import create
 from adaptive_dd.search.task import Task
 from adaptive_dd.search.trial import run
@@ -43,6 +44,11 @@ def test_the_problem_suggests_its_characteristics_and_jumps():
 def test_a_jump_starts_a_shock_or_a_fan_as_entropy_demands():
     assert first_cuts(burgers(0.6, 0.2)) == ["x <= 0.4*t + 0.25"]
     assert first_cuts(burgers(0.2, 0.6)) == ["x <= 0.2*t + 0.25", "x <= 0.6*t + 0.25"]
+
+
+def test_a_jump_across_the_periodic_seam_starts_a_front():
+    sawtooth = problem_of("u_t + 0.3*u_x = 0", ["u = x at t = 0", "periodic in x"], STRIP)
+    assert first_cuts(sawtooth) == ["x <= 0.3*t"]
 
 
 def test_a_contradictory_corner_starts_a_shock():
@@ -81,7 +87,7 @@ def test_a_trial_never_sees_the_last_few(workers):
 def test_the_users_seed_pin_axes_and_limit_hold_in_every_trial(tmp_path):
     limits = {"start": [["x = 0.3"]], "pin": ["t = 0.5"], "axes": ["x"], "max_subdomains": 6}
     problem = load_problem(tomllib.loads(QUICK) | {"search": limits})
-    study = create(record_at(tmp_path), problem, None, 9, None, 1, 0, None)
+    study = create(record_at(tmp_path), problem, Request(9))
     trials, evidence = [], {}
     proposer = Proposer(problem, study, lambda trial: evidence.get(trial.number))
     for number in range(9):

@@ -6,6 +6,7 @@ import psutil
 import pytest
 from fastapi.testclient import TestClient
 
+from adaptive_dd.search.running import Request
 from adaptive_dd.service.api import MAX_QUEUE, create_app
 from adaptive_dd.service.guard import Guard
 from tests.examples import QUICK
@@ -15,7 +16,11 @@ WITH_FILE = QUICK[: QUICK.index("[reference]")] + '[reference]\nfile = "{}"\n'
 
 
 def client_of(workspace, token=None):
-    app = Guard(create_app(record_at(workspace), "http://127.0.0.1:5000"), token, loopback=True)
+    app = Guard(
+        create_app(record_at(workspace), "http://127.0.0.1:5000", Request(from_queue=True)),
+        token,
+        loopback=True,
+    )
     return TestClient(app, base_url="http://127.0.0.1:8000")
 
 

@@ -5,6 +5,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 
 import adaptive_dd
+from adaptive_dd.search.running import Request
 from adaptive_dd.search.studies import create
 from adaptive_dd.store.database import formats
 from adaptive_dd.store.mirror import repair
@@ -17,7 +18,7 @@ from tests.processes import assert_whole, record_at, runs_of, started, words
 def stored(tmp_path, storage):
     record = record_at(tmp_path, storage)
     name = "Robert'); DROP TABLE dd_trials;-- é%"
-    return record, create(record, adaptive_dd.load_problem("burgers"), name, 3, None, 1, 0, None)
+    return record, create(record, adaptive_dd.load_problem("burgers"), Request(3), name)
 
 
 def test_the_record_gives_back_what_it_was_given(stored):
