@@ -26,7 +26,7 @@ from adaptive_dd.xpinn.points import Counts, inside, on_surfaces
 from adaptive_dd.xpinn.residuals import Residuals, Sites
 from adaptive_dd.xpinn.terms import derived_loss
 
-SEARCH_UNKNOWNS = 1200
+LEAST_UNKNOWNS = 1200
 SPLINES_PER_WEIGHT = 10
 """Full resolution: a residual has about as many wiggles as its networks have weights."""
 
@@ -86,19 +86,21 @@ class SharpBound:
         return errors
 
 
-def full_unknowns(fit: Fit) -> int:
-    """Return the splines for a final answer. Systems and volumes fill in, and can afford fewer."""
+def _unknowns(fit: Fit, rough: bool) -> int:
+    """Return how many splines to use. Factors fill in for systems and volumes, which get fewer."""
     weights = sum(len(subnet.weights) for subnet in fit.checkpoint.subnets)
-    sparse_factors = len(fit.problem.fields) == 1 and fit.problem.dimension <= 2
-    most = 14_000 if sparse_factors else 5000 if fit.problem.dimension < 4 else 2500
-    return min(max(SPLINES_PER_WEIGHT * weights, SEARCH_UNKNOWNS), most)
+    if len(fit.problem.fields) == 1 and fit.problem.dimension <= 2:
+        most = 2 * LEAST_UNKNOWNS if rough else 14_000
+    else:
+        most = LEAST_UNKNOWNS if rough else 5000 if fit.problem.dimension < 4 else 2500
+    return min(max(SPLINES_PER_WEIGHT * weights, LEAST_UNKNOWNS), most)
 
 
-def sharp_bound(fit: Fit, unknowns: int | None = None) -> SharpBound:
-    """Estimate the error on fresh points, with about `unknowns` splines over all fields."""
+def sharp_bound(fit: Fit, rough: bool = False) -> SharpBound:
+    """Estimate the error on fresh points; `rough` is the lower resolution of the search."""
     problem, layout, rng = fit.problem, fit.layout, np.random.default_rng(3)
     count, loss = len(problem.fields), derived_loss(problem)
-    each = (unknowns or full_unknowns(fit)) / layout.count / count**0.7
+    each = _unknowns(fit, rough) / layout.count / count**0.7
     spaces = [graded_space(fit, k, each, rng) for k in range(layout.count)]
     interiors = [_quadrature(fit, k, space, rng) for k, space in enumerate(spaces)]
     counts = Counts(np.array([len(sites.measure) for sites in interiors]))

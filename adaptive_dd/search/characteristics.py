@@ -79,7 +79,7 @@ def _seeds(problem: Problem, forward: Array) -> Iterator[_Seed]:
     for axis in problem.periodic:
         across = np.eye(d)[axis]
         ends = [side * across - forward for side in (-1, 1)]
-        if not np.allclose(*(_state(problem, end, forward) for end in ends), atol=1e-6):
+        if np.ptp([_state(problem, end, forward) for end in ends], axis=0).max() > _BESIDE:
             found += [_Seed(end, across) for end in ends]
     for clash in contradictions(problem):
         walls = [k for c in (clash.first, clash.second) for k in c.fixed if not forward[k]]

@@ -22,7 +22,7 @@ from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Study, Trial
 from adaptive_dd.xpinn.budget import SEARCH_SHARE, trial_budget
 
-_FULL_SCORING = 9.0
+_FULL_SCORING = 7.0
 """Scoring at full resolution, in units of a trial's scoring."""
 
 _CLOSING_SECONDS = 1.5

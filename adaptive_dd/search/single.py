@@ -9,7 +9,6 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from adaptive_dd.bounds.sharp import full_unknowns
 from adaptive_dd.errors import InputError, located
 from adaptive_dd.export.folder import refuse_to_overwrite
 from adaptive_dd.export.solution import PARTITION, WEIGHTS, Solution
@@ -67,7 +66,7 @@ def train(
         )
         fit = trained_on(fit, [], whole * (1 - _OPENING))
         spent = time.perf_counter() - began
-        outcome = replace(report_on(fit, problem, full_unknowns(fit)).outcome, seconds=spent)
+        outcome = replace(report_on(fit, problem, "full").outcome, seconds=spent)
     solution = Solution(
         problem,
         fit,

@@ -3,13 +3,14 @@
 import json
 import time
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.bounds.fit_loss import fit_loss
 from adaptive_dd.bounds.scoring import score, with_errors
-from adaptive_dd.bounds.sharp import SEARCH_UNKNOWNS, SharpBound, full_unknowns, sharp_bound
+from adaptive_dd.bounds.sharp import SharpBound, sharp_bound
 from adaptive_dd.errors import InputError
 from adaptive_dd.partition.files import describe, tree_from_json, tree_to_json
 from adaptive_dd.partition.layout import lay_out
@@ -67,9 +68,9 @@ def _trial(problem: Problem, task: Task) -> Report:
         halfway = fit
     loss = fit_loss(fit)
     if proposal.prune_above is not None and loss > proposal.prune_above:
-        report = report_on(fit, problem, unknowns=None)
+        report = report_on(fit, problem, "pruned")
     else:
-        report = report_on(advance_with_cuts(fit, hinges, rest), problem, SEARCH_UNKNOWNS)
+        report = report_on(advance_with_cuts(fit, hinges, rest), problem, "rough")
         report.attachments["halfway"] = halfway.checkpoint.to_bytes()
     return replace(report, outcome=replace(report.outcome, halfway_loss=loss))
 
@@ -92,7 +93,7 @@ def _confirmation(problem: Problem, task: Task) -> Report:
     assert fit is not None
     hinges = [Hinge(*hinge) for hinge in task.proposal.hinges]
     fit = trained_on(fit, hinges, task.budget)
-    return report_on(fit, problem, full_unknowns(fit))
+    return report_on(fit, problem, "full")
 
 
 def trained_on(fit: Fit, hinges: list[Hinge], budget: Budget) -> Fit:
@@ -101,18 +102,16 @@ def trained_on(fit: Fit, hinges: list[Hinge], budget: Budget) -> Fit:
     for share in LONG_RUN:
         began = time.perf_counter()
         fit = advance_with_cuts(fit, hinges, budget * share)
-        stages.append(
-            (sharp_bound(fit, SEARCH_UNKNOWNS).figures(np.ones(len(fit.problem.fields))), fit)
-        )
+        stages.append((sharp_bound(fit, rough=True).figures(np.ones(len(fit.problem.fields))), fit))
         overrun = max(time.perf_counter() - began - budget.seconds * share, 0.0)
         budget = replace(budget, seconds=max(budget.seconds - overrun, 0.0))
     return min(stages, key=lambda stage: stage[0][0] * stage[0][1])[1]
 
 
-def report_on(fit: Fit, problem: Problem, unknowns: int | None) -> Report:
-    """Score a fit with about `unknowns` splines; with None, report it as pruned."""
+def report_on(fit: Fit, problem: Problem, scoring: Literal["pruned", "rough", "full"]) -> Report:
+    """Report on a fit. A pruned one gets no bounds."""
     began, checkpoint = time.perf_counter(), fit.checkpoint
-    sharp = sharp_bound(fit, unknowns) if unknowns else None
+    sharp = None if scoring == "pruned" else sharp_bound(fit, rough=scoring == "rough")
     scores = score(sharp) if sharp else None
     if scores and not np.isfinite(scores.log_theorem_bound + scores.sharp.bound):
         raise Diverged("training diverged: its bounds are not finite")

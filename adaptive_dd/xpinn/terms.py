@@ -18,6 +18,9 @@ from adaptive_dd.problem.symbols import Jet
 from adaptive_dd.xpinn import interfaces
 from adaptive_dd.xpinn.channels import Channels, channels_for
 
+STRONG_SOURCE = 4.0
+"""A scaled source above this is balanced by a sharp feature, not by the smoothest mode."""
+
 Kind = Literal["residual", "boundary", "interface"]
 Scale = Callable[[PlacedForm, list[Array]], Array | float]
 """From a term at its points, and each side's points in the user's units, to a factor for each."""
@@ -69,10 +72,31 @@ def _by_response(problem: Problem, form: Form, survey: PlacedForm) -> Scale:
     return lambda placed, sides: 1 / np.fmax(problem.scales.response(form, placed), floor)
 
 
+def _eased_by_source(problem: Problem, form: Form, scale: Scale) -> Scale:
+    """Weigh the residual less where the source is huge.
+
+    Such a source is narrow, or the field would be larger. At full weight it drowns the conditions,
+    and the first steps wreck the network.
+    """
+    at_rest = problem.scales.factors(form.jets)[0]
+
+    def source(placed: PlacedForm, sides: list[Array]) -> Array:
+        return np.nan_to_num(np.abs(placed.values(at_rest) * scale(placed, sides)), posinf=0)
+
+    survey = [problem.domain.to_user(problem.domain.spread(12))]
+    if source(form.at(survey), survey).max() <= STRONG_SOURCE:
+        return scale
+
+    def eased(placed: PlacedForm, sides: list[Array]) -> Array:
+        return scale(placed, sides) / np.sqrt(np.maximum(1, source(placed, sides) / STRONG_SOURCE))
+
+    return eased
+
+
 def _equation_term(problem: Problem, index: int) -> Term:
     form = compiled(problem.equations[index])
     survey = form.at([problem.domain.to_user(problem.domain.spread(10))])
-    scale = _by_response(problem, form, survey)
+    scale = _eased_by_source(problem, form, _by_response(problem, form, survey))
     return Term(f"equation_{index + 1}", f"equation {index + 1}", "residual", form, scale)
 
 

@@ -6,7 +6,7 @@ from scipy.interpolate import BSpline
 
 from adaptive_dd import load_problem
 from adaptive_dd.bounds.doubts import doubts_about
-from adaptive_dd.bounds.sharp import SEARCH_UNKNOWNS, sharp_bound
+from adaptive_dd.bounds.sharp import sharp_bound
 from adaptive_dd.bounds.splines import basis
 from adaptive_dd.problem.build import with_settings
 from tests.examples import STRIP, error_of, fit_of, problem_of
@@ -17,7 +17,7 @@ def train_loss(fit):
 
 
 def doubts(fit):
-    return " ".join(doubts_about(sharp_bound(fit, SEARCH_UNKNOWNS)))
+    return " ".join(doubts_about(sharp_bound(fit, rough=True)))
 
 
 def test_the_basis_equals_scipys():

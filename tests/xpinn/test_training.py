@@ -25,6 +25,7 @@ SMALL = {"sampling": "fixed", "residual_points": 200}
         ("clamped-beam", ["x = 1"], 80, 1e-4),
         ("struck-string", ["t = 0.5"], 160, 1e-2),
         ("two-layer-slab", [], 160, 1e-3),
+        ("boundary-layer", ["x = 0.2"], 200, 1e-2),
         ("l-shape-hole", [], 80, 1e-3),
     ],
 )
