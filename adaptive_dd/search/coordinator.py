@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 from math import ceil, inf
+from statistics import median
 
 import numpy as np
 from optuna.trial import FrozenTrial
@@ -20,10 +21,10 @@ from adaptive_dd.store.mirror import BackgroundMirror
 from adaptive_dd.store.optuna_study import OptunaStudy
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Study, Trial
-from adaptive_dd.xpinn.budget import SEARCH_SHARE, trial_budget
+from adaptive_dd.xpinn.budget import SEARCH_SHARE, Budget, trial_budget
 
-_FULL_SCORING = 7.0
-"""Scoring at full resolution, in units of a trial's scoring."""
+_RUN_SCORING = 9.0
+"""All the scoring in a confirmation run, in units of a trial's scoring."""
 
 _CLOSING_SECONDS = 1.5
 _POLL_SECONDS = 0.5
@@ -121,19 +122,11 @@ class Coordinator:
             self._save(runs)
             self._runs += runs
         waiting = [run for run in self._runs if run.round == size and run.outcome is None]
-        budget = (
-            self._budget * settings.confirmation if settings.confirmation else self._budget * 1e-9
+        budget = self._confirmation_budget(len(waiting))
+        timed = budget.seconds < inf
+        timeout = settings.timeout + (
+            budget.seconds if timed else settings.timeout * settings.confirmation
         )
-        timeout = settings.timeout * (1 + settings.confirmation)
-        if self._seconds < inf and waiting:
-            scoring = max(t.outcome.scoring_seconds for t in self._trials[:1] if t.outcome)
-            waves = ceil(len(waiting) / self._study.workers)
-            left = (
-                self._seconds - self._elapsed() - _CLOSING_SECONDS
-            ) / waves - _FULL_SCORING * scoring
-            out_of_trials = size == self._study.trials
-            budget = replace(budget if out_of_trials else budget * inf, seconds=max(left, 0.1))
-            timeout = settings.timeout + budget.seconds
         for run in waiting:
             start = self._weights(self._trials[run.number])
             task = Task(
@@ -143,6 +136,17 @@ class Coordinator:
         self._report()
         while self._running:
             self._collect()
+
+    def _confirmation_budget(self, runs: int) -> Budget:
+        """Return each run's budget: counted work, within an equal share of the time left."""
+        counted = self._budget * max(self._problem.search.confirmation, 1e-9)
+        if self._seconds == inf or not runs:
+            return counted
+        scoring = median(t.outcome.scoring_seconds for t in self._trials if t.outcome and t.scores)
+        left = self._seconds - self._elapsed() - _CLOSING_SECONDS
+        seconds = max(left / ceil(runs / self._study.workers) - _RUN_SCORING * scoring, 0.1)
+        ended_by_count = len(self._trials) == self._study.trials
+        return replace(counted if ended_by_count else Budget(), seconds=seconds)
 
     def _collect(self) -> None:
         """Wait a moment for tasks, and commit those that have ended."""

@@ -30,7 +30,7 @@ from adaptive_dd.xpinn.residuals import Diverged
 from adaptive_dd.xpinn.training import start
 
 LONG_RUN = (0.5, 0.2, 0.15, 0.15)
-"""A long run's stages. The one that ends with the lowest sharp bound is kept."""
+"""A long run's stages. The one with the least product of sharp bound and estimate is kept."""
 
 
 def run(task: Task) -> Report:
@@ -98,14 +98,12 @@ def _confirmation(problem: Problem, task: Task) -> Report:
 
 def trained_on(fit: Fit, hinges: list[Hinge], budget: Budget) -> Fit:
     """Train for long, and return the best stage: near a singularity the error falls in fits."""
-    stages = []
+    stages, ones = [], np.ones(len(fit.problem.fields))
     for share in LONG_RUN:
-        began = time.perf_counter()
         fit = advance_with_cuts(fit, hinges, budget * share)
-        stages.append((sharp_bound(fit, rough=True).figures(np.ones(len(fit.problem.fields))), fit))
-        overrun = max(time.perf_counter() - began - budget.seconds * share, 0.0)
-        budget = replace(budget, seconds=max(budget.seconds - overrun, 0.0))
-    return min(stages, key=lambda stage: stage[0][0] * stage[0][1])[1]
+        bound, estimate = sharp_bound(fit, rough=True).figures(ones)
+        stages.append((bound * estimate, fit))
+    return min(stages, key=lambda stage: stage[0])[1]
 
 
 def report_on(fit: Fit, problem: Problem, scoring: Literal["pruned", "rough", "full"]) -> Report:

@@ -45,6 +45,14 @@ def test_removing_the_reference_changes_nothing_but_the_errors(finished, quick):
     )
 
 
+def test_the_torch_backend_searches_to_the_same_answer(finished, quick):
+    options = ["--name", "plain", "--trials", 2, "--workers", 1, "--workspace", finished]
+    plain = run_json("search", quick, "--backend", "torch", *options)["trials"]
+    fused = adaptive_dd.load_study("quick", workspace=finished).trials[:2]
+    for key in ("fit_loss", "sharp_bound", "theorem_bound", "error"):
+        assert [t[key] for t in plain] == pytest.approx([t[key] for t in fused], rel=1e-3)
+
+
 def test_a_name_in_use_points_to_resume_and_overwrites_nothing(finished, quick):
     before = (finished / "optuna.db").read_bytes()
     done = run("search", quick, "--workspace", finished)
