@@ -238,10 +238,8 @@ def ui(
     from adaptive_dd.cli import printing
     from adaptive_dd.store.ui import run_ui
 
-    def announce(url: str) -> None:
-        printing.emit({"url": url}, as_json, lambda _: printing.say(f"The MLflow UI is at {url}"))
-
-    run_ui(_record(workspace, storage, tracking_uri), port, announce, printing.warn)
+    record = _record(workspace, storage, tracking_uri)
+    run_ui(record, port, lambda links: printing.emit(links, as_json, printing.links), printing.warn)
 
 
 @app.command()

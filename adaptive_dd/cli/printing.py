@@ -75,6 +75,12 @@ def studies(listing: Json) -> None:
     return _table(keys, ([str(row[key]) for key in keys] for row in listing["studies"]))
 
 
+def links(found: Json) -> None:
+    say(f"The MLflow UI is at {found['url']}")
+    for name, link in found["studies"].items():
+        say(f"  {name}: {link}")
+
+
 def contents(folder: Path) -> dict[str, Any]:
     return {"out": str(folder), "files": sorted(path.name for path in folder.iterdir())}
 

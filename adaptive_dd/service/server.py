@@ -11,7 +11,7 @@ from adaptive_dd.service.api import create_app
 from adaptive_dd.service.dispatcher import Dispatcher
 from adaptive_dd.service.guard import Guard, is_loopback
 from adaptive_dd.store.record import Record
-from adaptive_dd.store.ui import listening_socket
+from adaptive_dd.store.ui import TRAINING_VIEW, listening_socket
 from adaptive_dd.store.workspace import without_login
 
 
@@ -33,7 +33,8 @@ def run_service(
     mlflow_url = mlflow_url or (
         tracking if tracking.startswith("http") else "http://127.0.0.1:5000"
     )
-    app = Guard(create_app(record, without_login(mlflow_url), request), token, is_loopback(host))
+    link = f"{without_login(mlflow_url).rstrip('/')}/#/experiments?{TRAINING_VIEW}"
+    app = Guard(create_app(record, link, request), token, is_loopback(host))
     with listening_socket(host, port) as socket:
         record.database.create()
         with closing(Dispatcher(record, request)):

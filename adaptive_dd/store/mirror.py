@@ -35,7 +35,9 @@ def trial_picture(record: Record, study: Study, trial: Trial) -> bytes | None:
 
 
 def _run_name(trial: Trial) -> str:
-    return f"trial {trial.number}" + (f" confirmed {trial.round}" if trial.round else "")
+    return f"trial {trial.number}" + (
+        f", confirmed after {trial.round} trials" if trial.round else ""
+    )
 
 
 class Mirror:

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from adaptive_dd.errors import InputError, RunError
 from adaptive_dd.store.mirror import repair
@@ -17,6 +18,7 @@ from adaptive_dd.store.tracking import OFFLINE, open_client
 from adaptive_dd.store.workspace import without_login
 
 LOOPBACK = "127.0.0.1"
+TRAINING_VIEW = "workflowType=machine_learning"
 
 
 def listening_socket(host: str, port: int) -> socket.socket:
@@ -68,20 +70,34 @@ def _answers(host: str, port: int) -> bool:
     return True
 
 
+def _links(record: Record, url: str) -> dict[str, Any]:
+    """Return the UI's address, and each study's runs: MLflow itself opens on a page for LLMs."""
+    client = open_client(record.workspace)
+    experiments = (client.get_experiment_by_name(s.study.name) for s in record.standings())
+    studies = {
+        experiment.name: f"{url}/#/experiments/{experiment.experiment_id}/runs?{TRAINING_VIEW}"
+        for experiment in experiments
+        if experiment
+    }
+    return {"url": url, "studies": studies}
+
+
 def run_ui(
-    record: Record, port: int, announce: Callable[[str], None], warn: Callable[[str], None]
+    record: Record,
+    port: int,
+    announce: Callable[[dict[str, Any]], None],
+    warn: Callable[[str], None],
 ) -> None:
     """Bring the mirror up to date, then serve it on loopback until interrupted."""
     workspace = record.workspace
     if workspace.tracking_url.startswith("http"):
         repair(record, warn)
-        return announce(without_login(workspace.tracking_url))
+        return announce({"url": without_login(workspace.tracking_url), "studies": {}})
     with listening_socket(LOOPBACK, port) as probe:
         port = probe.getsockname()[1]
-    if workspace.tracking_uri is None:
-        open_client(workspace)
     repair(record, warn)
+    links = _links(record, f"http://{LOOPBACK}:{port}")
     options = ["--no-serve-artifacts", "--default-artifact-root", workspace.artifacts.as_uri()]
     with mlflow_server(workspace.tracking_url, LOOPBACK, port, options, workspace.folder) as server:
-        announce(f"http://{LOOPBACK}:{port}")
+        announce(links)
         raise RunError(f"MLflow ended with status {server.wait()}")

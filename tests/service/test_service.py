@@ -114,7 +114,7 @@ def test_a_user_submits_watches_stops_and_downloads_in_a_browser(tmp_path, page)
         page.wait_for_function("() => document.getElementById('picture').naturalWidth > 0")
         assert page.inner_text("#title") == name
         assert page.locator("#trials-table tr").count() >= 1
-        assert page.get_attribute("#mlflow", "href") == "http://127.0.0.1:5000"
+        assert page.get_attribute("#mlflow", "href").startswith("http://127.0.0.1:5000/")
         page.click("#stop")
         page.locator("#status", has_text="stopped").wait_for()
         with page.expect_download() as download:

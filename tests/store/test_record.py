@@ -100,7 +100,7 @@ def test_trials_and_their_pictures_show_in_the_mlflow_ui(finished, page):
     _, runs = runs_of(record_at(finished), "quick")
     with started(words("ui", "--port", 0, "--workspace", finished)) as ui:
         base = f"{ui.stdout.readline().split()[-1]}/#/experiments/{runs[0].info.experiment_id}"
-        page.goto(f"{base}/runs")
+        page.goto(ui.stdout.readline().split()[-1])
         page.get_by_text("trial 11", exact=True).first.wait_for()
         page.goto(f"{base}/runs/{runs[0].info.run_id}/artifacts/partition.png")
         page.wait_for_function("[...document.images].some(image => image.naturalWidth > 700)")
