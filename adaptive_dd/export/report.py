@@ -9,9 +9,9 @@ from adaptive_dd.bounds.sharp import SharpBound
 from adaptive_dd.bounds.theorem import theorem_bound
 from adaptive_dd.export.tables import COLUMNS, Json, cell, html_table, summary_html
 from adaptive_dd.partition.files import describe
-from adaptive_dd.plots.fields import draw_quality, draw_solution
+from adaptive_dd.plots.fields import quality_slices, solution_slices
 from adaptive_dd.plots.history import draw_bounds_against_error, draw_complexities, draw_history
-from adaptive_dd.plots.panels import as_png
+from adaptive_dd.plots.panels import as_png, draw_slices
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430 }
@@ -40,12 +40,14 @@ def _sections(sharp: SharpBound, summary: Json) -> list[tuple[str, str]]:
         (
             "The partition and the solution",
             f"<p>This export holds {which}{fit.partition.count} subdomain(s).</p><ul>{cuts}</ul>"
-            + _image(draw_solution(fit), "The partition over the solution"),
+            + _image(
+                draw_slices(solution_slices(fit), magnitudes=()), "The partition over the solution"
+            ),
         ),
         (
             "The estimated error",
             "<p>The residual is scaled, and the error is in the fields' units.</p>"
-            + _image(draw_quality(sharp), "The residual and the estimated error"),
+            + _image(draw_slices(quality_slices(sharp)), "The residual and the estimated error"),
         ),
     ]
     complete = [trial for trial in summary["trials"] if trial["sharp_bound"] is not None]

@@ -91,9 +91,10 @@ class Solution:
 
     def plot(self) -> "Figure":
         """Return the partition over each field, as a Matplotlib figure."""
-        from adaptive_dd.plots.fields import draw_solution
+        from adaptive_dd.plots.fields import solution_slices
+        from adaptive_dd.plots.panels import draw_slices
 
-        return draw_solution(self._fit)
+        return draw_slices(solution_slices(self._fit), magnitudes=())
 
     @cached_property
     def _sharp(self) -> "SharpBound":

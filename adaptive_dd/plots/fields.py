@@ -1,12 +1,10 @@
 """Slices through a fit: its fields, its residual and its estimated error."""
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.bounds.sharp import SharpBound
-from adaptive_dd.plots.panels import ERROR, RESIDUAL, draw_slices
-from adaptive_dd.plots.slices import Slice, planes_of, take_slice
+from adaptive_dd.plots.slices import ERROR, RESIDUAL, Slice, planes_of, take_slice
 from adaptive_dd.xpinn.fit import Fit
 from adaptive_dd.xpinn.points import residual_magnitudes
 
@@ -41,17 +39,15 @@ def quality_slice(fit: Fit, sharp: SharpBound | None) -> Slice:
     return _quality(fit, sharp, planes_of(fit.problem.domain)[:1], 96)[0]
 
 
-def draw_quality(sharp: SharpBound) -> Figure:
-    """Return the partition over the residual and over the estimated error."""
-    return draw_slices(_quality(sharp.fit, sharp, planes_of(sharp.fit.problem.domain), 200))
+def quality_slices(sharp: SharpBound) -> list[Slice]:
+    return _quality(sharp.fit, sharp, planes_of(sharp.fit.problem.domain), 200)
 
 
-def draw_solution(fit: Fit, heading: str = "") -> Figure:
-    """Return the partition over each field."""
-
+def solution_slices(fit: Fit) -> list[Slice]:
     def sample(points: Array) -> dict[str, Array]:
         return dict(zip(fit.problem.fields, fit.values(points).T, strict=True))
 
     domain, focus = fit.problem.domain, _focus(fit)
-    views = [take_slice(domain, fit.partition, sample, a, focus, 200) for a in planes_of(domain)]
-    return draw_slices(views, heading, magnitudes=())
+    return [
+        take_slice(domain, fit.partition, sample, axes, focus, 200) for axes in planes_of(domain)
+    ]

@@ -7,19 +7,22 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from adaptive_dd.plots.slices import Slice
+from adaptive_dd.arrays import Array
+from adaptive_dd.plots.slices import ERROR, RESIDUAL, Slice
 
-RESIDUAL, ERROR = "residual", "estimated error"
-_DECADES = 3.5
+DECADES = 3.5
 _CUT_COLOUR = "#00e5ff"
+
+
+def cut_positions(view: Slice) -> list[Array]:
+    """Return the cuts' points along each axis, in the user's units."""
+    ends = zip(view.extent[::2], view.extent[1::2], strict=True)
+    return [low + (view.cuts[:, k] + 1) / 2 * (high - low) for k, (low, high) in enumerate(ends)]
 
 
 def _draw(axes: Axes, view: Slice, title: str, is_magnitude: bool) -> None:
     values, (left, right) = view.layers[title], view.extent[:2]
-    cuts = [
-        low + (view.cuts[:, k] + 1) / 2 * (high - low)
-        for k, (low, high) in enumerate(zip(view.extent[::2], view.extent[1::2], strict=True))
-    ]
+    cuts = cut_positions(view)
     label = title
     if is_magnitude:
         values, label = np.log10(values + 1e-30), f"log10 {title}"
@@ -31,9 +34,9 @@ def _draw(axes: Axes, view: Slice, title: str, is_magnitude: bool) -> None:
         for position in cuts[0]:
             axes.axvline(position, color="#d1495b", linewidth=0.8, linestyle="--")
         if is_magnitude:
-            axes.set_ylim(top - 1.5 * _DECADES, top + 0.3)
+            axes.set_ylim(top - 1.5 * DECADES, top + 0.3)
         return
-    limits = {"vmin": top - _DECADES, "vmax": top, "cmap": "magma"} if is_magnitude else {}
+    limits = {"vmin": top - DECADES, "vmax": top, "cmap": "magma"} if is_magnitude else {}
     image = axes.imshow(values, origin="lower", extent=view.extent, aspect="auto", **limits)  # type: ignore[arg-type]
     colour = _CUT_COLOUR if is_magnitude else "white"
     axes.plot(*cuts, linestyle="none", marker="s", markersize=1.2, markeredgewidth=0, color=colour)

@@ -11,6 +11,7 @@ from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.domain import Domain
 from adaptive_dd.problem.grids import read_npz, write_npz
 
+RESIDUAL, ERROR = "residual", "estimated error"
 _FINER = 4
 """Cuts are traced on a grid this much finer than the values."""
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
-from scipy.integrate import LSODA
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.problem.form import compiled
@@ -45,6 +44,8 @@ def _orders(problem: Problem) -> list[int]:
 
 def _course(problem: Problem, orders: list[int]) -> Array:
     """Return the scaled fields along the way, shape (steps, fields)."""
+    from scipy.integrate import LSODA
+
     assert problem.evolution is not None
     (axis, origin), firsts = problem.evolution, [0, *accumulate(orders)]
     point, state = _start(problem, orders, firsts)

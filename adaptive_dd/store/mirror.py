@@ -24,14 +24,14 @@ _STATUS = {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
 
 def trial_picture(record: Record, study: Study, trial: Trial) -> bytes | None:
     """Return a PNG of the partition over the residual and the estimated error."""
-    from adaptive_dd.plots.panels import as_png, draw_slices
     from adaptive_dd.plots.slices import Slice
+    from adaptive_dd.plots.thumbnails import thumbnail
 
     content = record.attachment(study, trial, "picture")
     heading = (
         f"{_run_name(trial)} ({trial.proposal.origin}): {trial.proposal.subdomains} subdomain(s)"
     )
-    return content and as_png(draw_slices([Slice.from_bytes(content)], heading))
+    return content and thumbnail(Slice.from_bytes(content), heading)
 
 
 def _run_name(trial: Trial) -> str:
