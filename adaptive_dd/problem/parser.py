@@ -178,7 +178,8 @@ class Parser:
     def _named(self, name: str) -> Value:
         meaning = self.scope.lookup(name)
         self._grow(meaning.size)
-        with self._nested(meaning.depth):
+        is_formula = name in self.scope.parameters and not getattr(meaning.value, "is_Atom", False)
+        with self._nested(meaning.depth + is_formula):
             return meaning.value
 
     def arguments(self) -> list[Value]:
@@ -261,7 +262,7 @@ class Parser:
         self.depth += levels
         self.deepest = max(self.deepest, self.depth)
         if self.depth > MAX_DEPTH:
-            raise InputError(f"brackets and powers nest deeper than the limit of {MAX_DEPTH}")
+            raise InputError(f"brackets, powers and parameters nest deeper than the limit of {MAX_DEPTH}")
         yield
         self.depth -= levels
 

@@ -48,6 +48,7 @@ DOUBLING = {"a0": "x"} | {f"a{k + 1}": f"sin(a{k}) + cos(a{k})" for k in range(6
         ({"equations": "u_t = exp(exp(exp(9)))"}, "limit"),
         ({"equations": "u_t = ((2*x)^900)^900"}, "limit"),
         ({"parameters": DOUBLING}, "limit of 50,000"),
+        ({"parameters": {"b0": "x"} | {f"b{k + 1}": f"x*b{k} + 1" for k in range(400)}}, "limit"),
         ({"parameters": {"a": 10**400}}, "finite"),
         ({"reference": {"file": "absent.csv"}}, "absent.csv: there is no such file"),
         ({"search": {"pin": ["x = 7"]}}, "does not cut the domain"),
