@@ -8,7 +8,7 @@ setup: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[cluster,postgres,dev]"
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[cluster,postgres,dev]"
 	touch $@
 
 demo: setup

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import runpy
 import subprocess
 import sys
 import tomllib
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from adaptive_dd import load_problem
+from adaptive_dd.bounds.fit_loss import fit_loss
 from adaptive_dd.partition.files import from_document
 from adaptive_dd.partition.layout import lay_out
 from adaptive_dd.problem import schema
@@ -28,8 +30,8 @@ def blocks(language, pages=PAGES):
 
 @pytest.mark.parametrize("text", blocks("toml"), ids=lambda text: text.splitlines()[1][13:40])
 def test_every_problem_in_the_manual_trains(text):
-    history = fit_of(load_problem(tomllib.loads(text)), iterations=8).checkpoint.history
-    assert 0 < sum(history[-1][1].values()) < 1
+    problem = load_problem(tomllib.loads(text))
+    assert fit_loss(fit_of(problem, iterations=20)) < fit_loss(fit_of(problem)) / 2
 
 
 def test_every_partition_in_the_manual_is_valid():
@@ -40,16 +42,18 @@ def test_every_partition_in_the_manual_is_valid():
     assert [layout.count for layout in layouts] == [3, 2]
 
 
-def test_the_python_example_runs(tmp_path):
+def test_the_python_example_runs(tmp_path, monkeypatch):
     (example,) = blocks("python")
-    subprocess.run([sys.executable, "-c", example], cwd=tmp_path, check=True)
+    monkeypatch.chdir(tmp_path)
+    Path("example.py").write_text(example)
+    assert runpy.run_path("example.py")["result"].best["error_estimate"] < 1e-2
 
 
 def test_the_tutorial_runs_with_shorter_training(tmp_path):
     page = [ROOT / "docs" / "tutorial.md"]
     (tmp_path / "drum.toml").write_text(blocks("toml", page)[0] + SHORTER)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    script = "".join(blocks("sh", page))
+    script = "".join(blocks("sh", page)).replace("--trials 12", "--trials 2")
     subprocess.run(
         ["bash", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True
     )
