@@ -122,7 +122,7 @@ def main() -> None:
                 np.median(theorem),
                 np.median(loss),
                 np.median(bound),
-                f"{np.mean(bound >= 1):.0%}",
+                f"{100 * np.mean(bound >= 1):.3g}%",
                 np.median(estimate),
                 f"{np.mean(np.abs(np.log(estimate)) <= np.log(3)):.0%}",
             ]
