@@ -2,6 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+# Only the modules in use are compiled, at their first import. Without that cache, every process
+# would take several times as long to start.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: setup demo test lint
 
 setup: $(VENV)/.installed
@@ -9,6 +13,7 @@ setup: $(VENV)/.installed
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[cluster,postgres,dev]"
+	$(BIN)/python -c "import adaptive_dd.search.coordinator, adaptive_dd.search.trial, adaptive_dd.xpinn.kernel"
 	touch $@
 
 demo: setup
@@ -18,7 +23,6 @@ demo: setup
 
 test: setup
 	tests/install-servers.sh
-	$(BIN)/python -c "import adaptive_dd.xpinn.kernel"
 	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
 
 lint: setup

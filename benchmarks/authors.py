@@ -6,7 +6,7 @@ trial's work. Only the last differs: one network, with all the work of a search 
 
 import argparse
 import tempfile
-from statistics import median
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -85,28 +85,24 @@ def error_of(name: str, column: str, seed: int, trials: int, final: float) -> fl
         problem = with_settings(
             problem, "search", confirmation=trials + (LEADERS + 1) * (final - 1)
         )
-    error = float(adaptive_dd.train(problem, partition, seed=seed).to_json()["best"]["error"])
-    print(name, column, seed, f"{error:.2g}", flush=True)
-    return error
+    final_run = adaptive_dd.train(problem, partition, seed=seed).to_json()["best"]
+    print(f"{name}, {column}, seed {seed}: {final_run['error']:.2g}", final_run["cuts"], flush=True)
+    return float(final_run["error"])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("problems", nargs="*", default=list(AUTHORS))
     parser.add_argument("--columns", nargs="*", default=COLUMNS, choices=COLUMNS)
-    parser.add_argument("--trials", type=int, default=24)
-    parser.add_argument("--final", type=float, default=9)
+    parser.add_argument("--trials", type=int, default=12)
+    parser.add_argument("--final", type=float, default=5)
     parser.add_argument("--seeds", type=int, default=3)
-    given, rows = parser.parse_args(), []
-    for name in given.problems:
-        jobs = [
-            (name, c, seed, given.trials, given.final)
-            for c in given.columns
-            for seed in range(given.seeds)
-        ]
-        errors = np.reshape(in_parallel(error_of, jobs), (len(given.columns), -1))
-        rows.append([name, *map(median, errors)])
-        publish("authors", ["median error", *given.columns], rows)
+    given = parser.parse_args()
+    runs = product(given.problems, given.columns, range(given.seeds))
+    errors = in_parallel(error_of, [(*each, given.trials, given.final) for each in runs])
+    medians = np.median(np.reshape(errors, (len(given.problems), -1, given.seeds)), axis=2)
+    rows = [[name, *row] for name, row in zip(given.problems, medians, strict=True)]
+    publish("authors", ["median error", *given.columns], rows)
 
 
 if __name__ == "__main__":

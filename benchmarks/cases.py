@@ -1,7 +1,11 @@
-"""Every case against its target: python -m benchmarks.cases [--minutes M] [CASE ...]."""
+"""Every case against its target: python -m benchmarks.cases [CASE ...] [--minutes M ...].
+
+The targets allow five minutes. A case gets one first, and five only if it misses its target.
+"""
 
 import argparse
 import tempfile
+from pathlib import Path
 
 import numpy as np
 
@@ -16,58 +20,52 @@ TARGETS = {
     "hot-spot-3d": 1e-3,
 }  # fmt: skip
 CAVITY_VELOCITIES = 1e-3
+HEADER = (
+    "case", "minutes", "seconds", "trials", "best", "parts", "estimate", "error", "target", "met",
+    "error / one network's",
+)  # fmt: skip
 
 
-def _velocity_error(folder: str) -> float:
+def _velocity_error(workspace: Path) -> float:
     problem = load_problem(case_file("cavity"))
     assert problem.reference is not None
     points, values = problem.reference.samples
-    found = (
-        load_study("cavity", workspace=folder).solution().predict(problem.domain.to_user(points))
-    )
-    return float(np.linalg.norm(found[:, :2] - values[:, :2]) / np.linalg.norm(values[:, :2]))
+    solution = load_study("cavity", workspace=workspace).solution()
+    misses = solution.predict(problem.domain.to_user(points)) - values
+    return float(np.linalg.norm(misses[:, :2]) / np.linalg.norm(values[:, :2]))
+
+
+def measure(name: str, minutes: float, workspace: Path) -> list[list[object]]:
+    """Search one case, and return a row for each of its targets."""
+
+    def judged(error: float, target: float) -> list[object]:
+        return [error, target, "yes" if error <= target else "no"]
+
+    found, wall = command("search", case_file(name), "--minutes", minutes, "--workspace", workspace)
+    best = found["best"]
+    run = [f"{minutes:g}", round(wall), len(found["trials"]), best["origin"], best["subdomains"]]
+    ratio = best["error"] / found["baseline"]["error"]
+    rows = [[name, *run, best["error_estimate"], *judged(best["error"], TARGETS[name]), ratio]]
+    if name == "cavity":
+        velocities = judged(_velocity_error(workspace), CAVITY_VELOCITIES)
+        rows.append(["its velocities", *[""] * (len(run) + 1), *velocities, ""])
+    return rows
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=list(TARGETS))
-    parser.add_argument("--minutes", type=float, default=5)
-    given, rows = parser.parse_args(), []
-    header = [
-        "case",
-        "seconds",
-        "trials",
-        "best",
-        "parts",
-        "estimate",
-        "error",
-        "target",
-        "met",
-        "one network",
-    ]
-    for name in given.cases:
-        with tempfile.TemporaryDirectory() as folder:
-            found, wall = command(
-                "search", case_file(name), "--minutes", given.minutes, "--workspace", folder
-            )
-            best = found["best"]
-            checks = [(name, best["error"], TARGETS[name])]
-            if name == "cavity":
-                checks.append(("cavity, velocities", _velocity_error(folder), CAVITY_VELOCITIES))
-        for title, error, target in checks:
-            shown = [best["origin"], best["subdomains"], best["error_estimate"], error, target]
-            single = found["baseline"]["error"] if title == name else ""
-            rows.append(
-                [
-                    title,
-                    round(wall),
-                    len(found["trials"]),
-                    *shown,
-                    "yes" if error <= target else "no",
-                    single,
-                ]
-            )
-        publish(f"cases-{given.minutes:g}-minutes", header, rows)
+    parser.add_argument("cases", nargs="*", default=list(TARGETS), metavar="CASE")
+    parser.add_argument("--minutes", type=float, nargs="+", default=[1, 5])
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep the workspaces")
+    given, table = parser.parse_args(), []
+    with tempfile.TemporaryDirectory() as folder:
+        for name in given.cases:
+            for minutes in given.minutes:
+                rows = measure(name, minutes, Path(given.keep or folder, f"{name}-{minutes:g}"))
+                if all(row[HEADER.index("met")] == "yes" for row in rows):
+                    break
+            table += rows
+            publish("cases", HEADER, table)
 
 
 if __name__ == "__main__":
