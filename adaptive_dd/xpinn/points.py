@@ -85,7 +85,8 @@ def _on_pieces(
         )
         owners = np.repeat(np.array(piece.owners)[:, None], len(normals), axis=1)
         measure = np.full(len(normals), weight * piece.measure / len(normals))
-        parts.append(Sites(points, owners, measure, normals))
+        nudges = np.multiply.outer(piece.nudges, normals)
+        parts.append(Sites(points, owners, measure, normals, nudges))
     return Sites.joined(parts)
 
 

@@ -5,6 +5,7 @@ the projection off what the weights can absorb, the numbers move by -(G^T P G)^-
 Moving them with the weights frozen would crawl, as the networks take up most of the misfit.
 """
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -79,8 +80,8 @@ def _interface_moved(residuals: Residuals, old: Cut, new: Cut) -> Residuals:
         middle, normals = sites.points.mean(axis=0), sites.normals * half
         rows = lies_on(old, middle, normals)
         middle[rows], normals[rows] = _projected(new, middle[rows])
-        points = np.array([middle - NUDGE * normals, middle + NUDGE * normals])
-        return replace(sites, points=points, normals=normals / half)
+        nudges = np.multiply.outer([-NUDGE, NUDGE], normals)
+        return replace(sites, points=middle + nudges, normals=normals / half, nudges=nudges)
 
     placed = [(t, moved(s) if t[0].kind == "interface" else s) for t, s in residuals.placed]
     return Residuals(residuals.problem, placed)
@@ -117,6 +118,7 @@ def _step(fit: Fit, hinges: Sequence[Hinge]) -> dict[Cut, Cut]:
 def advance_with_cuts(fit: Fit, hinges: Sequence[Hinge], budget: Budget) -> Fit:
     """Train on for `budget`, moving the hinged cuts between rounds."""
     problem, rounds = fit.problem, ROUNDS if hinges else 1
+    deadline = time.perf_counter() + budget.seconds
     for done in range(rounds):
         if done:
             try:
@@ -130,6 +132,7 @@ def advance_with_cuts(fit: Fit, hinges: Sequence[Hinge], budget: Budget) -> Fit:
                     s.reframed(f) for s, f in zip(fit.checkpoint.subnets, frames, strict=True)
                 )
                 fit = Fit(problem, partition, replace(fit.checkpoint, subnets=subnets))
-        trained = advance(problem, fit.partition, fit.checkpoint, budget * (1 / rounds))
-        fit = replace(fit, checkpoint=trained)
+        seconds = (deadline - time.perf_counter()) / (rounds - done)
+        share = replace(budget * (1 / rounds), seconds=seconds)
+        fit = replace(fit, checkpoint=advance(problem, fit.partition, fit.checkpoint, share))
     return fit

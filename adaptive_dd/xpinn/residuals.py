@@ -23,22 +23,31 @@ from adaptive_dd.xpinn.terms import Term
 class Sites:
     """Points (sides, n, d), their owners (sides, n), and the measure (n,) that each stands for.
 
-    `normals` (n, d) are in the form that the terms placed here expect.
+    `normals` (n, d) are in the form that the terms placed here expect. Points stand `nudges`
+    (sides, n, d) off a surface, so that a coefficient that jumps there has its own side's value.
     """
 
     points: Array
     owners: Array
     measure: Array
     normals: Array | None = None
+    nudges: Array | None = None
+
+    @property
+    def read_at(self) -> Array:
+        """Where the networks are read: on the surface, or their slope would pass for a jump."""
+        return self.points if self.nudges is None else self.points - self.nudges
 
     @classmethod
     def joined(cls, parts: Sequence["Sites"]) -> "Sites":
         normals = [part.normals for part in parts if part.normals is not None]
+        nudges = [part.nudges for part in parts if part.nudges is not None]
         return cls(
             np.concatenate([part.points for part in parts], axis=1),
             np.concatenate([part.owners for part in parts], axis=1),
             np.concatenate([part.measure for part in parts]),
             np.concatenate(normals) if normals else None,
+            np.concatenate(nudges, axis=1) if nudges else None,
         )
 
 
@@ -101,7 +110,7 @@ class Residuals:
         )
         owners = np.concatenate([sites.owners.ravel() for _, sites in placed])
         order = np.argsort(owners, kind="stable")
-        everywhere = [sites.points.reshape(-1, problem.dimension) for _, sites in placed]
+        everywhere = [sites.read_at.reshape(-1, problem.dimension) for _, sites in placed]
         self.points, self.owners = np.concatenate(everywhere).take(order, axis=0), owners[order]
         present, starts = np.unique(self.owners, return_index=True)
         stops = [*starts[1:], len(order)]

@@ -50,6 +50,15 @@ def test_a_beam_needs_every_derivative_below_the_fourth(order):
     assert np.count_nonzero(list(found.values())) == 1
 
 
+@pytest.mark.parametrize("name", ["heat", "clamped-beam"])
+def test_one_function_on_both_sides_of_a_cut_has_no_jump(name):
+    fit = fit_of(name, ["x = 0.3"])
+    subnets = [fit.checkpoint.subnets[0].reframed(frame) for frame in fit.layout.frames]
+    residuals = points_of(fit.layout, fit.checkpoint)
+    losses = residuals.by_term(residuals.values(residuals.jets(subnets)))
+    assert losses["interface_value_1"] < 1e-26
+
+
 @pytest.mark.parametrize("space", ["kept", "swept", "residual"])
 def test_a_step_solves_the_damped_normal_equations_of_the_true_jacobian(monkeypatch, space):
     problem = with_settings(load_problem("kdv"), "network", width=3, depth=1)
