@@ -14,7 +14,12 @@ _STEP = 4e-3
 """The step, in own coordinates, over which the residual is differenced."""
 
 _MAX_CELLS = {0: 64, 1: 400, 2: 256, 3: 96, 4: 40}
-"""By the equations' order m: the normal equations' condition number grows as cells^(2m)."""
+"""By the equations' order m: the normal equations' condition number grows as cells^(2m).
+
+They are cells across the whole domain, which a chain of subdomains shares down to `_MIN_SHARE`.
+"""
+
+_MIN_SHARE = 48
 
 _EVEN, _BY_RESIDUAL, _BY_SLOPE = 0.45, 0.3, 0.25
 """How an axis's cells are shared out."""
@@ -37,7 +42,9 @@ def graded_space(
     needs = np.square(wiggles.mean(axis=1)) + 1e-300
     needs = np.clip(needs / np.exp(np.log(needs).mean()), 1 / 3, 3)
     splines = needs * (unknowns / needs.prod()) ** (1 / d)
-    cells = np.clip(np.round(splines - degree), 2, _MAX_CELLS[problem.order()]).astype(int)
+    most = _MAX_CELLS[problem.order()]
+    most = min(most, max(round(most / fit.partition.count ** (1 / d)), _MIN_SHARE))
+    cells = np.clip(np.round(splines - degree), 2, most).astype(int)
     breaks = tuple(_breaks(own[:, k], wiggles[k], slopes[k], cells[k]) for k in range(d))
     return SplineSpace(frame, breaks, degree)
 

@@ -5,8 +5,10 @@ in a spline space for a correction c, and apply the theorem to u - c:
 
     ||u - u*||  <=  ||c||  +  (what is left of the residuals) / C1  +  (what jumps hide)
 
-C1 is the least generalised singular value of the same system. docs/bounds.md says which steps are
-proved and which are estimated. Norms are root mean squares of the scaled fields over the domain.
+C1 is the least generalised singular value of the same system. Where what is left is concentrated,
+the worst that it can do from its place is far less, and stands in for the middle term.
+docs/bounds.md says which steps are proved and which are estimated. Norms are root mean squares of
+the scaled fields over the domain.
 """
 
 from dataclasses import dataclass
@@ -38,15 +40,19 @@ SMOOTHING = 1e-4
 It settles the splines that barely reach into a subdomain, which a few points leave free.
 """
 
+RESPONSE_MARGIN = 3.0
+"""The worst response is approached from below, and only as finely as the splines resolve it."""
+
 _RIDGE = 1e-14
-_INVERSE_ITERATIONS = 12
+_INVERSE_ITERATIONS, _SIGN_ITERATIONS = 12, 4
 
 
 @dataclass(frozen=True, eq=False)
 class SharpBound:
     """The bound's parts. `corrections` (subdomains, fields) holds the squared norms of c.
 
-    `margin` is the share by which sampling may have underrated the norm of c.
+    `margin` is the share by which sampling may have underrated the norm of c. `response` is the
+    largest error from residuals with the sizes and places of the leftovers, and any signs.
     """
 
     fit: Fit
@@ -56,12 +62,13 @@ class SharpBound:
     margin: float
     leftovers: Array
     stability: float
+    response: float
     hidden: HiddenError
     solution_norms: Array
 
     @property
     def remainder(self) -> float:
-        return sqrt(self.leftovers.sum()) / self.stability
+        return min(sqrt(self.leftovers.sum()) / self.stability, RESPONSE_MARGIN * self.response)
 
     def figures(self, weights: Array) -> tuple[float, float]:
         """Return the bound and the estimate, for the norm that has these `weights` by field."""
@@ -128,6 +135,8 @@ def sharp_bound(fit: Fit, rough: bool = False) -> SharpBound:
     everywhere = placed[0][1]
     squares = [np.square(r @ c.T) for r, c in zip(readers, coefficients, strict=True)]
     shares = np.vstack(squares).sum(axis=1)
+    stability, softest = _least_singular_value(factors, reader, rng)
+    sizes = np.abs(left[order]) / sqrt(freedom)
     return SharpBound(
         fit,
         spaces,
@@ -135,7 +144,11 @@ def sharp_bound(fit: Fit, rough: bool = False) -> SharpBound:
         np.array([part.sum(axis=0) for part in squares]),
         STANDARD_ERRORS * float(shares.std() / (shares.mean() or 1)) / (2 * sqrt(len(shares))),
         np.bincount(residuals.owners[residuals.columns[0]], left**2 / freedom),
-        _least_singular_value(factors, reader, rng),
+        stability,
+        max(
+            _worst_response(operator, factors, reader, sizes, error)
+            for error in (softest, reader @ solution)
+        ),
         hidden_error(fit, residuals),
         np.sqrt(everywhere.measure @ np.square(fit.values(everywhere.points[0]))),
     )
@@ -207,10 +220,27 @@ def _factorised(
 
 def _least_singular_value(
     factors: SuperLU, reader: sparse.csr_array, rng: np.random.Generator
-) -> float:
-    """Return min ||A c|| / ||c||, by inverse iteration; `reader` maps c to weighted values."""
+) -> tuple[float, Array]:
+    """Return min ||A c|| / ||c||, and c's weighted values, to which `reader` maps it."""
     values, growth = reader @ (1 + rng.standard_normal(reader.shape[1])), 1.0
     for _ in range(_INVERSE_ITERATIONS):
         values = reader @ factors.solve(reader.T @ (values / np.linalg.norm(values)))
         growth = float(np.linalg.norm(values))
-    return 1 / sqrt(growth)
+    return 1 / sqrt(growth), values
+
+
+def _worst_response(
+    operator: sparse.csr_array,
+    factors: SuperLU,
+    reader: sparse.csr_array,
+    sizes: Array,
+    error: Array,
+) -> float:
+    """Return the largest error that residuals of these `sizes` cause, climbing from `error`.
+
+    Each round gives every residual the sign with which it adds to the last round's error.
+    """
+    for _ in range(_SIGN_ITERATIONS):
+        influence = operator @ factors.solve(reader.T @ error)
+        error = reader @ factors.solve(operator.T @ np.copysign(sizes, influence))
+    return float(np.linalg.norm(error))

@@ -262,7 +262,9 @@ class Parser:
         self.depth += levels
         self.deepest = max(self.deepest, self.depth)
         if self.depth > MAX_DEPTH:
-            raise InputError(f"brackets, powers and parameters nest deeper than the limit of {MAX_DEPTH}")
+            raise InputError(
+                f"brackets, powers and parameters nest deeper than the limit of {MAX_DEPTH}"
+            )
         yield
         self.depth -= levels
 

@@ -61,6 +61,24 @@ def test_c1_is_the_least_singular_value():
     assert sharp_bound(fit).stability == pytest.approx(0.73933 / 2, rel=2e-3)
 
 
+def test_a_leftover_in_a_corner_counts_for_what_it_can_do_from_there():
+    angle = "atan(y/(x + 1e-12))"
+    corner = problem_of(conditions=f"u = {angle} on boundary", reference={"u": angle})
+    fit = fit_of(corner, iterations=40)
+    sharp = sharp_bound(fit, rough=True)
+    assert sharp.remainder < 0.3 * np.sqrt(sharp.leftovers.sum()) / sharp.stability
+    assert error_of(fit, corner) <= sharp.relative()[0]
+
+
+def test_the_estimate_holds_along_a_chain_of_many_slabs():
+    cuts = [f"x = {k / 12}" for k in range(1, 12)]
+    wave = problem_of(
+        "u'' = -9*sin(3*x)", "u = sin(3*x) on boundary", {"x": [0, 1]}, reference={"u": "sin(3*x)"}
+    )
+    fit = fit_of(wave, cuts, 20)
+    assert sharp_bound(fit).relative()[1] == pytest.approx(error_of(fit, wave), rel=0.1)
+
+
 def test_a_good_fit_raises_no_doubt():
     assert doubts(fit_of("heat", iterations=40)) == ""
 
