@@ -33,6 +33,14 @@ SPLINES_PER_WEIGHT = 10
 """Full resolution: a residual has about as many wiggles as its networks have weights."""
 
 POINTS_PER_SPLINE = 4
+LINE_FINENESS = 6.0
+CROWDED_SHARE = 0.4
+"""About this share of the points is taken from the middle of a subdomain and given to its faces.
+
+At a singular corner, spikes in the residuals of the equation and of the conditions nearly cancel
+in the error. A sample that resolves only one of them finds an error that is not there.
+"""
+
 STANDARD_ERRORS = 3
 SMOOTHING = 1e-4
 """The weight of roughness, against a typical spline's own term.
@@ -110,7 +118,8 @@ def sharp_bound(fit: Fit, rough: bool = False) -> SharpBound:
     each = _unknowns(fit, rough) / layout.count / count**0.7
     spaces = [graded_space(fit, k, each, rng) for k in range(layout.count)]
     interiors = [_quadrature(fit, k, space, rng) for k, space in enumerate(spaces)]
-    counts = Counts(np.array([len(sites.measure) for sites in interiors]))
+    inner = np.array([len(sites.measure) for sites in interiors])
+    counts = Counts(inner, fineness=LINE_FINENESS, crowd_ends=True, unbiased=True)
     placed = [(loss.equations, Sites.joined(interiors)), *on_surfaces(layout, loss, counts, rng)]
     residuals = Residuals(problem, placed)
     jets = residuals.jets(fit.checkpoint.subnets)
@@ -155,19 +164,29 @@ def sharp_bound(fit: Fit, rough: bool = False) -> SharpBound:
 
 
 def _quadrature(fit: Fit, subdomain: int, space: SplineSpace, rng: np.random.Generator) -> Sites:
-    """Return fresh points, as many in each cell, weighted to stand for a uniform sample."""
+    """Return fresh points, graded as the cells are, weighted to stand for a uniform sample."""
     wanted, layout = (
         ceil(POINTS_PER_SPLINE * max(space.size, 256, 4 * max(space.shape))),
         fit.layout,
     )
     while True:
         cube = sobol(fit.problem.dimension, max(12, wanted.bit_length()))[:wanted]
-        points, weights = space.spread((cube + 2 * rng.random(cube.shape[1])) % 2 - 1)
+        cube, by_faces = _toward_faces((cube + 2 * rng.random(cube.shape[1])) % 2 - 1)
+        points, by_cells = space.spread(cube)
+        weights = by_faces * by_cells
         kept = layout.owns(subdomain, points)
         if kept.sum() >= 64:
             measure = weights[kept] * (layout.shares[subdomain] / weights[kept].sum())
             return inside(points[kept], subdomain, measure)
         wanted *= 2
+
+
+def _toward_faces(cube: Array) -> tuple[Array, Array]:
+    """Crowd points of [-1, 1]^d quadratically near its faces; return them and their weights."""
+    share, depth = CROWDED_SHARE / cube.shape[1], 1 - np.abs(cube)
+    slope = np.minimum(depth / (2 * share), 1)
+    moved = np.where(slope < 1, depth * slope / 2, depth - share) / (1 - share)
+    return np.sign(cube) * (1 - moved), slope.prod(axis=1)
 
 
 def _sparse(columns: Array, values: Array, width: int) -> sparse.csr_array:

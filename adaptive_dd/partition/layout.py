@@ -52,12 +52,18 @@ class Piece:
     def is_point(self) -> bool:
         return self.stratum.patch.dimension == 0
 
-    def sample(
-        self, count: int, rng: np.random.Generator, crowd_ends: bool = False
-    ) -> tuple[Array, Array]:
+    def sample(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Return points (sides, n, d) and normals (n, d). A single point is returned once."""
-        points, normals = self.stratum.sample(1 if self.is_point else count, rng, crowd_ends)
-        return points + self.offsets[:, None] + np.multiply.outer(self.nudges, normals), normals
+        return self.quadrature(count, rng, crowd_ends=False)[:2]
+
+    def quadrature(
+        self, count: int, rng: np.random.Generator, crowd_ends: bool
+    ) -> tuple[Array, Array, Array]:
+        """Return a sample and its weights, as `Stratum.quadrature` does."""
+        count = 1 if self.is_point else count
+        points, normals, weights = self.stratum.quadrature(count, rng, crowd_ends)
+        sides = points + self.offsets[:, None] + np.multiply.outer(self.nudges, normals)
+        return sides, normals, weights
 
 
 class Layout:

@@ -43,12 +43,16 @@ class Stratum:
     def measure(self) -> float:
         return self.patch.measure * float(self.lengths.sum())
 
-    def sample(
-        self, count: int, rng: np.random.Generator, crowd_ends: bool = False
-    ) -> tuple[Array, Array]:
-        """Return `count` points and normals, one from each equal share of the measure.
+    def sample(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Return `count` points and normals, one from each equal share of the measure."""
+        return self.quadrature(count, rng, crowd_ends=False)[:2]
 
-        `crowd_ends` then moves them toward the ends of their segments, like Chebyshev nodes.
+    def quadrature(
+        self, count: int, rng: np.random.Generator, crowd_ends: bool
+    ) -> tuple[Array, Array, Array]:
+        """Return a sample, and weights of mean 1 with which it stands for a uniform one.
+
+        `crowd_ends` moves its points toward the ends of their segments, like Chebyshev nodes.
         """
         ends = np.cumsum(self.lengths)
         along = (np.arange(count) + rng.random(count)) * (ends[-1] / count)
@@ -58,9 +62,12 @@ class Stratum:
             if self.patch.dimension > 1
             else (along - ends[segment]) / self.lengths[segment] + 1
         )
+        weights = np.ones(count)
         if crowd_ends and not self.patch.cloud:
+            weights = np.abs(np.sin(np.pi * fraction))
             fraction = (1 - np.cos(np.pi * fraction)) / 2
-        return self.patch.locate(self.starts[segment] + fraction[:, None] * self.steps[segment])
+        located = self.patch.locate(self.starts[segment] + fraction[:, None] * self.steps[segment])
+        return *located, weights / weights.mean()
 
 
 def flat(lower: Array, upper: Array, normal: Array) -> Patch:

@@ -18,7 +18,6 @@ ROWS_PER_WEIGHT = 2.5
 CANDIDATES = 4
 """Points looked at, for each interior one, to find where the residual is large."""
 
-SURFACE_FINENESS = 2.0
 MIN_POINTS = 32
 MIN_ON_PIECE = 6
 MIN_CONDITION_MEASURE = 0.25
@@ -29,14 +28,17 @@ MIN_CONDITION_MEASURE = 0.25
 class Counts:
     """Points inside each subdomain, and on a whole face's worth of boundary and of interface.
 
-    Where those two are None, surfaces are sampled a little more finely than the inside.
-    `crowd_ends` puts more of their points near corners, where a network can hide a thin layer.
+    Where those two are None, surfaces are sampled as finely as the inside, and lines in a plane
+    `fineness` times as finely. `crowd_ends` puts more of their points near corners, where a network
+    can hide a thin layer. Corners then weigh more in the loss, unless it is `unbiased`.
     """
 
     interior: Array
     boundary: float | None = None
     interface: float | None = None
+    fineness: float = 2.0
     crowd_ends: bool = False
+    unbiased: bool = False
 
 
 def training_counts(layout: Layout, subnets: Sequence[Subnet]) -> Counts:
@@ -72,19 +74,20 @@ def _on_pieces(
     rng: np.random.Generator,
 ) -> Sites:
     d, parts = layout.domain.dimension, []
-    per_face = (SURFACE_FINENESS if d == 2 else 1.0) * (counts.interior / layout.fills) ** (
-        1 - 1 / d
-    )
+    fineness = counts.fineness if d == 2 else 1.0
+    per_face = fineness * (counts.interior / layout.fills) ** (1 - 1 / d)
     for piece in pieces:
         if density is None:
             count = max(per_face[k] * layout.own_measure(piece, k) for k in piece.owners)
         else:
             count = density * piece.measure
-        points, normals = piece.sample(
+        points, normals, shares = piece.quadrature(
             max(MIN_ON_PIECE, round(count * weight)), rng, counts.crowd_ends
         )
         owners = np.repeat(np.array(piece.owners)[:, None], len(normals), axis=1)
         measure = np.full(len(normals), weight * piece.measure / len(normals))
+        if counts.unbiased:
+            measure *= shares
         nudges = np.multiply.outer(piece.nudges, normals)
         parts.append(Sites(points, owners, measure, normals, nudges))
     return Sites.joined(parts)

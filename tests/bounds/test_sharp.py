@@ -70,6 +70,18 @@ def test_a_leftover_in_a_corner_counts_for_what_it_can_do_from_there():
     assert error_of(fit, corner) <= sharp.relative()[0]
 
 
+@pytest.mark.parametrize("cuts", [[], ["t = 0.2", "x = 0.7"]])
+def test_the_estimate_holds_where_a_flux_is_switched_on(cuts):
+    conditions = ["u = 0 at t = 0", "u_x = 0 at x = 0", "u_x = 1 at x = 1"]
+    rod = problem_of("u_t = u_xx", conditions, STRIP)
+    fit, points = fit_of(rod, cuts, 120), rod.domain.spread(12)
+    (x, t), k = rod.domain.to_user(points).T, np.pi * np.arange(1, 400)[:, None]
+    series = (np.cos(k) * np.cos(k * x) * np.exp(-(k**2) * t) / k**2).sum(axis=0)
+    exact = t + x**2 / 2 - 1 / 6 - 2 * series
+    error = np.linalg.norm(fit.values(points)[:, 0] - exact) / np.linalg.norm(exact)
+    assert sharp_bound(fit, rough=True).relative()[1] == pytest.approx(error, rel=0.2)
+
+
 def test_the_estimate_holds_along_a_chain_of_many_slabs():
     cuts = [f"x = {k / 12}" for k in range(1, 12)]
     wave = problem_of(
