@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.xpinn.lanes import LANES, load, sin_cos, splat, store, tanh
+from adaptive_dd.xpinn.lanes import LANES, load, multiply_add, sin_cos, splat, store, tanh
 
 JETS, JACOBIAN, PULLBACK = range(3)
 _DERIVATIVES = 6
@@ -36,8 +36,9 @@ def _linear(
             first = second = splat(0.0)
             for i in range(inputs):
                 value = load(source, start + c * stride + i * LANES)
-                first += value * weights[np.uintp(at + o * steps[0] + i * steps[1])]
-                second += value * weights[np.uintp(at + other * steps[0] + i * steps[1])]
+                column = at + i * steps[1]
+                first = multiply_add(value, weights[np.uintp(column + o * steps[0])], first)
+                second = multiply_add(value, weights[np.uintp(column + other * steps[0])], second)
             store(target, c * stride + o * LANES, first)
             store(target, c * stride + other * LANES, second)
 
@@ -109,8 +110,9 @@ def _outer(
             second = load(out, second_at) if adds else splat(0.0)
             for c in range(channels):
                 cotangent = load(cotangents, c * stride + o * LANES)
-                first += cotangent * load(inputs, start + c * stride + i * LANES)
-                second += cotangent * load(inputs, start + c * stride + other * LANES)
+                channel = start + c * stride
+                first = multiply_add(cotangent, load(inputs, channel + i * LANES), first)
+                second = multiply_add(cotangent, load(inputs, channel + other * LANES), second)
             store(out, first_at, first)
             store(out, second_at, second)
         bias_at, bias = at + (outputs * width + o) * step, load(cotangents, o * LANES)

@@ -11,6 +11,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import njit, types
+from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
@@ -81,6 +82,22 @@ def splat(_: Any, value: Any) -> Any:
     return _LANES(value), emit
 
 
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return a * b + c, fused where the CPU can.
+
+    Left to choose what to fuse, LLVM makes a fresh kernel round differently from a cached one.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
+        fused = get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f64")
+        pairs = zip(signature.args, arguments, strict=True)
+        return builder.call(fused, [_as_vector(context, builder, *pair) for pair in pairs])
+
+    return _LANES(a, b, c), emit
+
+
 def _binary(build: Callable[[Any, Any, Any], Any]) -> Any:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
@@ -94,7 +111,7 @@ def _binary(build: Callable[[Any, Any, Any], Any]) -> Any:
 
 
 def _define(operators: tuple[Any, ...], instruction: str) -> None:
-    apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
+    apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b))
     for each in operators:
 
         @overload(each)
@@ -131,7 +148,7 @@ _COS = tuple((-1) ** n / math.factorial(2 * n) for n in range(10, -1, -1))
 def _polynomial(coefficients: Any, x: Any) -> Any:
     total = splat(0.0)
     for coefficient in coefficients:
-        total = total * x + coefficient
+        total = multiply_add(total, x, coefficient)
     return total
 
 

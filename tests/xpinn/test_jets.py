@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -75,3 +80,12 @@ def test_widening_and_reframing_keep_the_function():
     np.testing.assert_allclose(
         *(Fused().jets(s, channels, points) for s in (changed, subnet)), 1e-11
     )
+
+
+def test_a_freshly_compiled_kernel_rounds_as_a_cached_one_does(tmp_path):
+    script = "from tests.examples import *; print(error_of(fit_of('heat', [], 10), 'heat'))"
+    line, root = [sys.executable, "-c", script], Path(__file__).parents[2]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    fresh, cached = (subprocess.check_output(line, cwd=root, env=environment) for _ in range(2))
+    assert any(tmp_path.rglob("*.nbc"))
+    assert float(fresh) == float(cached)
