@@ -47,6 +47,7 @@ class SharpParts:
     bound: float
     estimate: float
     stability: float
+    remainder: float
     hidden: float
     corrections: tuple[float, ...]
     leftovers: tuple[float, ...]

@@ -19,6 +19,7 @@ def score(sharp: SharpBound) -> Scores:
     parts = SharpParts(
         *sharp.figures(np.ones(len(fit.problem.fields))),
         stability=sharp.stability,
+        remainder=sharp.remainder,
         hidden=sharp.hidden.squared**0.5,
         corrections=tuple(np.sqrt(sharp.corrections.sum(axis=1)).tolist()),
         leftovers=tuple(np.sqrt(sharp.leftovers).tolist()),

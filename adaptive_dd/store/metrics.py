@@ -71,8 +71,11 @@ def _of_scores(scores: Scores) -> Iterator[tuple[str, float | None]]:
     for field, accuracy in scores.by_field.items():
         yield from ((f"field/{field}/{name}", value) for name, value in _figures(accuracy).items())
     sharp = scores.sharp
-    yield from {"sharp/scaled_bound": sharp.bound, "sharp/scaled_estimate": sharp.estimate}.items()
-    yield from {"sharp/C1": sharp.stability, "sharp/hidden": sharp.hidden}.items()
+    yield "sharp/scaled_bound", sharp.bound
+    yield "sharp/scaled_estimate", sharp.estimate
+    yield "sharp/C1", sharp.stability
+    yield "sharp/remainder", sharp.remainder
+    yield "sharp/hidden", sharp.hidden
     for k, subnet in enumerate(scores.subnets):
         prefix = f"subnet_{k}/"
         for name in ("n_residual", "n_boundary", "K", "width"):

@@ -7,7 +7,7 @@ from adaptive_dd.store.rows import Outcome, Proposal, Trial
 
 def confirmed(number, bound):
     scores = Scores(
-        1, (), SharpParts(bound, bound / 2, 1, 0, (), ()), Accuracy(bound, bound / 2), {}, ()
+        1, (), SharpParts(bound, bound / 2, 1, 0, 0, (), ()), Accuracy(bound, bound / 2), {}, ()
     )
     proposal = Proposal("cluster" if number else "baseline", 0, 1 + bool(number), number)
     return Trial(number, proposal, Outcome("complete", 0, ("x <= 1",), scores=scores), round=9)

@@ -75,6 +75,8 @@ def test_each_run_holds_the_trials_figures_and_its_picture_after_a_move(finished
     for name in ("log10_theorem_bound", "sharp_bound", "error_estimate", "error", "fit_loss"):
         assert metrics[name] == pytest.approx(trial[name])
     assert metrics["subnet_0/norm21_2"] == trial["subnets"][0]["norm21"][1]
+    parts = metrics["sharp/scaled_estimate"] + metrics["sharp/remainder"]
+    assert parts <= metrics["sharp/scaled_bound"] <= 1.2 * parts
     assert len(client.get_metric_history(run.info.run_id, "loss/condition_2")) > 1
     picture = Path(unquote(urlsplit(run.info.artifact_uri).path), "partition.png")
     assert picture.is_relative_to(finished)
