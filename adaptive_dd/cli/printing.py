@@ -38,9 +38,16 @@ def _warnings(document: Json) -> None:
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
-    for title in header:
-        table.add_column(title.replace(" ", "\n"), overflow="fold")
+    """Print a table. In a narrow terminal, give up the padding before any word is broken."""
+    rows = list(rows)
+    columns = list(zip(header, *rows, strict=True))
+    words = sum(max(map(len, " ".join(column).split(" "))) for column in columns)
+    gap = (results.width - words) // (len(columns) - 1)
+    padding = (0, 1 if gap > 1 else 0, 0, 0)
+    table = Table(box=box.SIMPLE_HEAD, padding=padding, pad_edge=False, show_edge=False)
+    for title, *cells in columns:
+        whole = gap > 0 and " " not in "".join(cells)
+        table.add_column(title.replace(" ", "\n"), overflow="fold", no_wrap=whole)
     for row in rows:
         table.add_row(*map(Text, row))
     results.print(table)

@@ -36,6 +36,17 @@ def marching_directions(problem: Problem) -> list[Array]:
     return [-position * axes[axis] for axis, position in full if abs(position) == 1]
 
 
+def wave_matrices(
+    problem: Problem, points: Array, states: Array, forward: Array, normals: Array
+) -> tuple[Array, Array]:
+    """Return a first-order system's coefficients (n, equations, fields) in the two directions."""
+    count = len(problem.fields)
+    matrices = np.zeros((len(points), problem.dimension, count, count))
+    for row, jet, slope in _leading_slopes(problem, points, states):
+        matrices[:, jet.orders.index(1), row, jet.field] = slope
+    return np.einsum("k,nkij->nij", forward, matrices), np.einsum("nk,nkij->nij", normals, matrices)
+
+
 def wave_speeds(
     problem: Problem, points: Array, states: Array, forward: Array, normals: Array
 ) -> Array | None:
@@ -44,16 +55,12 @@ def wave_speeds(
     A surface with normal `normal - speed * forward` is characteristic. `states` (n, fields) holds
     the fields at `points`. This covers first-order systems, and single equations of any order.
     """
-    slopes, count = _leading_slopes(problem, points, states), len(problem.fields)
     try:
         if problem.order() == 1:
-            matrices = np.zeros((len(points), problem.dimension, count, count))
-            for row, jet, slope in slopes:
-                matrices[:, jet.orders.index(1), row, jet.field] = slope
-            along = np.einsum("k,nkij->nij", forward, matrices)
-            across = np.einsum("nk,nkij->nij", normals, matrices)
+            along, across = wave_matrices(problem, points, states, forward, normals)
             speeds = np.linalg.eigvals(np.linalg.solve(along, across))
-        elif count == 1:
+        elif len(problem.fields) == 1:
+            slopes = _leading_slopes(problem, points, states)
             speeds = np.array([_roots(slopes, k, forward, normals[k]) for k in range(len(points))])
         else:
             return None

@@ -12,6 +12,7 @@ from adaptive_dd.problem.corners import contradictions, given_field, given_value
 from adaptive_dd.problem.jumps import cuts_along
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.regions import Curve, Cut, Numbers, Plane, numbers
+from adaptive_dd.problem.riemann import riemann_waves
 from adaptive_dd.problem.symbols import coordinate, switches
 from adaptive_dd.problem.waves import marching_directions, wave_speeds
 
@@ -112,31 +113,49 @@ def _state(problem: Problem, point: Array, forward: Array) -> Array:
 
 def _fronts_from(problem: Problem, seed: _Seed, forward: Array) -> list[list[Front]]:
     """Return the fronts of each family of waves that enters the domain."""
-    sides = [_state(problem, seed.point + s * _BESIDE * seed.across, forward) for s in (-1, 1)]
-    # The mean speed along the path between the two states is Rankine-Hugoniot's, for one field.
-    states = np.linspace(sides[0], sides[1], 33)
-    tiled = (np.tile(vector, (len(states), 1)) for vector in (seed.point, seed.across))
-    points, normals = tiled
-    speeds = wave_speeds(problem, points, states, forward, normals)
-    if speeds is None:
-        return []
-    found = []
-    for family, along in enumerate(speeds.T):
-        if family and np.allclose(along, speeds[:, family - 1]):
+    found: list[list[Front]] = []
+    last: Numbers = ()
+    for family, speeds in enumerate(_waves(problem, seed, forward)):
+        if len(speeds) == len(last) and np.allclose(speeds, last):
             continue
-        is_fan = len(problem.fields) == 1 and along[0] < along[-1] - 1e-9
         cuts: list[Cut] = []
-        for speed in (along[0], along[-1]) if is_fan else (np.trapezoid(along) / (len(along) - 1),):
+        for speed in speeds:
             if problem.domain.is_near(
                 (seed.point + 1e-3 * (forward + speed * seed.across))[None], 0
             )[0]:
                 cuts += _followed(problem, seed, forward, family, speed)
-        is_shock = not problem.linear and not is_fan
+        is_shock, last = not problem.linear and len(speeds) == 1, speeds
         if cuts:
             found.append(
                 [Front(cut, numbers(seed.point), is_shock and cut == cuts[0]) for cut in cuts]
             )
     return found
+
+
+def _waves(problem: Problem, seed: _Seed, forward: Array) -> list[Numbers]:
+    """Return each family's speeds: one for a jump, and two for the edges of a fan."""
+    left, right = (
+        _state(problem, seed.point + s * _BESIDE * seed.across, forward) for s in (-1, 1)
+    )
+    is_system = len(problem.fields) > 1
+    # Past a wall only part of the state is given, so there is no Riemann problem to solve.
+    at_wall = (
+        abs(seed.point @ seed.across) > 1 - NEAR and not seed.across[[*problem.periodic]].any()
+    )
+    if is_system and problem.order() == 1 and not problem.linear and not at_wall:
+        solved = riemann_waves(problem, seed.point, forward, seed.across, left, right)
+        if solved is not None:
+            return solved
+    # The mean speed along the path between the two states is Rankine-Hugoniot's, for one field.
+    states = np.linspace(left, right, 33)
+    points, normals = (np.tile(vector, (len(states), 1)) for vector in (seed.point, seed.across))
+    speeds = wave_speeds(problem, points, states, forward, normals)
+    return [
+        (along[0], along[-1])
+        if not is_system and along[0] < along[-1] - 1e-9
+        else (np.trapezoid(along) / (len(along) - 1),)
+        for along in (() if speeds is None else speeds.T)
+    ]
 
 
 def _followed(

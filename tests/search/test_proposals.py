@@ -46,6 +46,38 @@ def test_a_jump_starts_a_shock_or_a_fan_as_entropy_demands():
     assert first_cuts(burgers(0.2, 0.6)) == ["x <= 0.2*t + 0.25", "x <= 0.6*t + 0.25"]
 
 
+def shock_tube(left, right):
+    equations = [
+        "rho_t + diff(rho*u, x) = 0",
+        "diff(rho*u, t) + diff(rho*u^2 + p, x) = 0",
+        "diff(E, t) + diff(u*(E + p), x) = 0",
+    ]
+    fields = ["rho", "u", "p"]
+    start = [
+        f"{name} = where(x < 0, {a}, {b}) at t = 0"
+        for name, a, b in zip(fields, left, right, strict=True)
+    ]
+    domain, energy = {"x": [-1, 1], "t": [0, 0.4]}, {"E": "p/0.4 + rho*u^2/2"}
+    found = fronts(problem_of(equations, start, domain, fields=fields, parameters=energy))[0]
+    speeds = [-front.cut.normal[1] / front.cut.normal[0] / 0.2 for front in found]
+    return speeds, [front.is_shock for front in found]
+
+
+def test_sods_tube_starts_a_fan_a_contact_and_a_shock():
+    speeds, jumps = shock_tube((1, 0, 1), (0.125, 0, 0.1))
+    assert speeds == pytest.approx([-1.18322, -0.07027, 0.92745, 1.75216], abs=1e-3)
+    assert jumps == [False, False, True, True]
+
+
+def test_waves_of_no_strength_get_no_cut():
+    assert shock_tube((1, 1, 1), (0.5, 1, 1))[0] == pytest.approx([1])
+
+
+def test_a_vacuum_falls_back_on_the_mean_speeds():
+    sound = (1.4 * 0.4) ** 0.5
+    assert shock_tube((1, -5, 0.4), (1, 5, 0.4))[0] == pytest.approx([-sound, 0, sound], abs=1e-9)
+
+
 def test_a_jump_across_the_periodic_seam_starts_a_front():
     sawtooth = problem_of("u_t + 0.3*u_x = 0", ["u = x at t = 0", "periodic in x"], STRIP)
     assert first_cuts(sawtooth) == ["x <= 0.3*t"]
