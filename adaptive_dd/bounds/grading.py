@@ -19,7 +19,7 @@ _MAX_CELLS = {0: 64, 1: 400, 2: 256, 3: 96, 4: 40}
 They are cells across the whole domain, which a chain of subdomains shares down to `_MIN_SHARE`.
 """
 
-_MIN_SHARE = 48
+_MIN_SHARE = {0: 48, 1: 48, 2: 48, 3: 24, 4: 6}
 
 _EVEN, _BY_RESIDUAL, _BY_SLOPE = 0.45, 0.3, 0.25
 """How an axis's cells are shared out."""
@@ -30,7 +30,8 @@ def graded_space(
 ) -> SplineSpace:
     """Return a space of about `unknowns` splines for each field of one subdomain."""
     problem, frame, d = fit.problem, fit.layout.frames[subdomain], fit.problem.dimension
-    degree = max(problem.order() + 1, 4 if d <= 2 else 3 if d == 3 else 2)
+    order = problem.order()
+    degree = max(order + 1, 4 if d <= 2 else 3 if d == 3 else 2)
     points = fit.layout.scatter(subdomain, max(512, _PILOT_POINTS // fit.partition.count), rng)
     own = frame.to_own(points)
     steps = frame.to_unit(own - _STEP * np.eye(d)[:, None] * np.sign(own))
@@ -42,8 +43,8 @@ def graded_space(
     needs = np.square(wiggles.mean(axis=1)) + 1e-300
     needs = np.clip(needs / np.exp(np.log(needs).mean()), 1 / 3, 3)
     splines = needs * (unknowns / needs.prod()) ** (1 / d)
-    most = _MAX_CELLS[problem.order()]
-    most = min(most, max(round(most / fit.partition.count ** (1 / d)), _MIN_SHARE))
+    most = _MAX_CELLS[order]
+    most = min(most, max(round(most / fit.partition.count ** (1 / d)), _MIN_SHARE[order]))
     cells = np.clip(np.round(splines - degree), 2, most).astype(int)
     breaks = tuple(_breaks(own[:, k], wiggles[k], slopes[k], cells[k]) for k in range(d))
     return SplineSpace(frame, breaks, degree)

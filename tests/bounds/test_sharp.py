@@ -91,6 +91,14 @@ def test_the_estimate_holds_along_a_chain_of_many_slabs():
     assert sharp_bound(fit).relative()[1] == pytest.approx(error_of(fit, wave), rel=0.1)
 
 
+@pytest.mark.parametrize("slabs", [3, 6])
+def test_the_estimate_holds_along_a_chain_of_fourth_order(slabs):
+    fit = fit_of("clamped-beam", [f"x = {3 * k / slabs}" for k in range(1, slabs)], 60)
+    bound, estimate = sharp_bound(fit).relative()
+    assert estimate == pytest.approx(error_of(fit, "clamped-beam"), rel=0.3)
+    assert bound >= error_of(fit, "clamped-beam")
+
+
 def test_a_good_fit_raises_no_doubt():
     assert doubts(fit_of("heat", iterations=40)) == ""
 
