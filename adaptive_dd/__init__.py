@@ -4,19 +4,17 @@ The names in `__all__` are the whole public surface; the packages below are inte
 imported on first use, so that importing this one costs nothing.
 """
 
-import sys
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from adaptive_dd.errors import InputError
-    from adaptive_dd.export.solution import Solution, load_solution
     from adaptive_dd.problem.build import load_problem
     from adaptive_dd.problem.model import Problem
-    from adaptive_dd.search.result import Result
-    from adaptive_dd.search.single import train
-    from adaptive_dd.search.studies import load_study, resume, search
+    from adaptive_dd.solution import Solution, load_solution
+    from adaptive_dd.study.result import Result
+    from adaptive_dd.study.single import train
+    from adaptive_dd.study.studies import load_study, resume, search
 
 __all__ = [
     "InputError",
@@ -33,30 +31,22 @@ __all__ = [
 _HOMES = {
     "InputError": "errors",
     "Problem": "problem.model",
-    "Result": "search.result",
-    "Solution": "export.solution",
+    "Result": "study.result",
+    "Solution": "solution",
     "load_problem": "problem.build",
-    "load_solution": "export.solution",
-    "load_study": "search.studies",
-    "resume": "search.studies",
-    "search": "search.studies",
-    "train": "search.single",
+    "load_solution": "solution",
+    "load_study": "study.studies",
+    "resume": "study.studies",
+    "search": "study.studies",
+    "train": "study.single",
 }
 
 
-class _Lazy(ModuleType):
-    def __getattr__(self, name: str) -> Any:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'adaptive_dd' has no attribute {name!r}")
-        return getattr(import_module(f"adaptive_dd.{_HOMES[name]}"), name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        # Importing the package `search` would otherwise hide the function of that name.
-        if not (name in _HOMES and isinstance(value, ModuleType)):
-            super().__setattr__(name, value)
-
-    def __dir__(self) -> list[str]:
-        return __all__
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'adaptive_dd' has no attribute {name!r}")
+    return getattr(import_module(f"adaptive_dd.{_HOMES[name]}"), name)
 
 
-sys.modules[__name__].__class__ = _Lazy
+def __dir__() -> list[str]:
+    return __all__

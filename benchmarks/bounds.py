@@ -9,16 +9,16 @@ from scipy.stats import spearmanr
 from adaptive_dd.arrays import Array
 from adaptive_dd.bounds.scores import Accuracy
 from adaptive_dd.errors import InputError
+from adaptive_dd.execution.task import Task
+from adaptive_dd.execution.trial import run
+from adaptive_dd.geometry.regions import Box, Ellipsoid, numbers
 from adaptive_dd.partition.files import tree_to_json
 from adaptive_dd.partition.layout import lay_out, with_pinned
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.build import load_problem
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.regions import Box, Ellipsoid, numbers
-from adaptive_dd.search.from_problem import idea_at_random, ideas_from_problem
-from adaptive_dd.search.ranking import objectives
-from adaptive_dd.search.task import Task
-from adaptive_dd.search.trial import run
+from adaptive_dd.proposers.from_problem import idea_at_random, ideas_from_problem
+from adaptive_dd.proposers.ranking import objectives
 from adaptive_dd.store.rows import Proposal, Trial
 from adaptive_dd.xpinn.budget import trial_budget
 from benchmarks.harness import case_file, in_parallel, publish

@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 
 import adaptive_dd
-from adaptive_dd.search.running import Request, carry_out
-from adaptive_dd.search.studies import create
-from adaptive_dd.search.task import Progress
+from adaptive_dd.execution.task import Progress
+from adaptive_dd.study.running import Request, carry_out
+from adaptive_dd.study.studies import create
 from benchmarks.harness import command, publish
 from tests.examples import QUICK, without_times
 from tests.processes import assert_whole, record_at, words

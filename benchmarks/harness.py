@@ -12,7 +12,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-from adaptive_dd.search.executors import cores
+from adaptive_dd.execution.executors import cores
 
 ROOT = Path(__file__).parents[1]
 CASES = Path(os.environ.get("ADAPTIVE_DD_CASES", ROOT.parent / "shared" / "cases"))

@@ -64,7 +64,7 @@ def wait_for_trials(record, count):
 
 
 def runs_of(record, name):
-    from adaptive_dd.store.tracking import open_client
+    from adaptive_dd.mirror.client import open_client
 
     client = open_client(record.workspace)
     return client, client.search_runs([client.get_experiment_by_name(name).experiment_id])

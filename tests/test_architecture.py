@@ -6,21 +6,24 @@ from pathlib import Path
 import adaptive_dd
 
 PACKAGE = Path(adaptive_dd.__file__).parent
-LAYERS = (
-    "errors arrays problem partition xpinn bounds plots export store search service cli".split()
-)
+LAYERS = """
+errors arrays expressions geometry readers problem hyperbolic partition xpinn bounds correction
+plots export solution predictions store mirror proposers execution study service cli
+""".split()
+
+
+def imported_layers(file):
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            paths = (f"{prefix}{alias.name}".split(".") for alias in node.names)
+            yield from (path[1] for path in paths if path[0] == "adaptive_dd")
 
 
 def test_a_package_imports_only_those_above_it():
-    for level, layer in enumerate(LAYERS):
-        for file in [*PACKAGE.glob(f"{layer}/*.py"), *PACKAGE.glob(f"{layer}.py")]:
-            imports = (
-                n.module
-                for n in ast.walk(ast.parse(file.read_text()))
-                if isinstance(n, ast.ImportFrom)
-            )
-            ours = {module.split(".")[1] for module in imports if module.startswith("adaptive_dd.")}
-            assert ours <= set(LAYERS[: level + 1]), file
+    for file in set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("__*.py")):
+        layer = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        assert set(imported_layers(file)) <= set(LAYERS[: LAYERS.index(layer) + 1]), file
 
 
 def test_help_imports_nothing_heavy():
@@ -34,8 +37,5 @@ def test_help_imports_nothing_heavy():
     assert not loaded & {"numpy", "torch", "sympy", "sqlalchemy", "mlflow", "optuna"}
 
 
-def test_every_public_name_is_callable_even_beside_a_package_of_that_name():
-    from adaptive_dd.search.studies import search
-
-    assert adaptive_dd.search is search
+def test_every_public_name_is_callable():
     assert all(callable(getattr(adaptive_dd, name)) for name in adaptive_dd.__all__)

@@ -20,7 +20,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from adaptive_dd.errors import InputError, RunError
-from adaptive_dd.store.ui import LOOPBACK, mlflow_server
+from adaptive_dd.mirror.ui import LOOPBACK, mlflow_server
 from adaptive_dd.store.workspace import redacted
 
 

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 
 from adaptive_dd.bounds.scores import LayerNorms, SubnetBound
-from adaptive_dd.xpinn.channels import channels_for
 from adaptive_dd.xpinn.fit import Fit
-from adaptive_dd.xpinn.network import Subnet
-from adaptive_dd.xpinn.points import inside
-from adaptive_dd.xpinn.residuals import Residuals
-from adaptive_dd.xpinn.tally import Tally
-from adaptive_dd.xpinn.terms import derived_loss
+from adaptive_dd.xpinn.loss.points import inside
+from adaptive_dd.xpinn.loss.residuals import Residuals
+from adaptive_dd.xpinn.loss.tally import Tally
+from adaptive_dd.xpinn.loss.terms import derived_loss
+from adaptive_dd.xpinn.network.channels import channels_for
+from adaptive_dd.xpinn.network.subnet import Subnet
 from adaptive_dd.xpinn.training import tallies_of
 
 _ROUNDING = 1e-9

@@ -85,8 +85,8 @@ def search(
     """Search for the best partition of a problem."""
     began, loaded = time.monotonic(), _problem(problem, backend, device)
     from adaptive_dd.cli.progress import watch
-    from adaptive_dd.search.running import Request
-    from adaptive_dd.search.studies import create
+    from adaptive_dd.study.running import Request
+    from adaptive_dd.study.studies import create
 
     request = Request(trials, minutes, workers, scheduler, began)
     record = _record(workspace, storage, tracking_uri)
@@ -109,7 +109,7 @@ def resume(
     """Finish a study, or extend it."""
     began = time.monotonic()
     from adaptive_dd.cli.progress import watch
-    from adaptive_dd.search.running import Request
+    from adaptive_dd.study.running import Request
 
     request = Request(trials, minutes, workers, scheduler, began, from_queue)
     watch(_record(workspace, storage, tracking_uri), study, request, as_json)
@@ -124,7 +124,7 @@ def list_studies(
 ) -> None:
     """List the studies."""
     from adaptive_dd.cli import printing
-    from adaptive_dd.search.summary import listing
+    from adaptive_dd.study.summary import listing
 
     printing.emit(listing(_record(workspace, storage, tracking_uri)), as_json, printing.studies)
 
@@ -139,7 +139,7 @@ def show(
 ) -> None:
     """Show a study's trials and its verdict."""
     from adaptive_dd.cli import printing
-    from adaptive_dd.search.result import Result
+    from adaptive_dd.study.result import Result
 
     result = Result(_record(workspace, storage, tracking_uri), study)
     printing.emit(result.to_json(), as_json, printing.whole_study)
@@ -163,7 +163,7 @@ def export(
     from adaptive_dd.cli import printing
     from adaptive_dd.export.folder import refuse_to_overwrite
     from adaptive_dd.export.formats import checked_formats
-    from adaptive_dd.search.result import Result
+    from adaptive_dd.study.result import Result
 
     wanted = checked_formats([*(formats or ()), *context.args])
     result = Result(_record(workspace, storage, tracking_uri), study)
@@ -184,8 +184,8 @@ def predict(
 ) -> None:
     """Evaluate an exported solution at your points."""
     from adaptive_dd.cli import printing
-    from adaptive_dd.export.predictions import predict_table
-    from adaptive_dd.export.solution import load_solution
+    from adaptive_dd.predictions import predict_table
+    from adaptive_dd.solution import load_solution
 
     rows, outside = predict_table(load_solution(folder), points, out)
     warnings = [f"{outside} of {rows} rows are not points of the domain, and were left empty"]
@@ -218,7 +218,7 @@ def train(
 
     loaded, wanted = _problem(problem, backend, device), checked_formats(formats or ())
     refuse_to_overwrite(out, force)
-    from adaptive_dd.search.single import train as train_once
+    from adaptive_dd.study.single import train as train_once
 
     with printing.notes.status("Training"):
         solution = train_once(loaded, partition, seconds=seconds, seed=seed)
@@ -236,7 +236,7 @@ def ui(
 ) -> None:
     """Open the MLflow UI on this workspace."""
     from adaptive_dd.cli import printing
-    from adaptive_dd.store.ui import run_ui
+    from adaptive_dd.mirror.ui import run_ui
 
     record = _record(workspace, storage, tracking_uri)
     run_ui(record, port, lambda links: printing.emit(links, as_json, printing.links), printing.warn)

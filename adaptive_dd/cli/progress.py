@@ -6,11 +6,11 @@ import time
 from rich import progress as bars
 
 from adaptive_dd.cli import printing
-from adaptive_dd.search.ranking import leader
-from adaptive_dd.search.running import Request, carry_out
-from adaptive_dd.search.task import Progress
+from adaptive_dd.execution.task import Progress
+from adaptive_dd.proposers.ranking import leader
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.workspace import DEFAULT_FOLDER
+from adaptive_dd.study.running import Request, carry_out
 
 
 def _line(progress: Progress) -> tuple[str, int, int | None]:

@@ -3,9 +3,9 @@
 import sympy as sp
 from sympy.printing.str import StrPrinter
 
+from adaptive_dd.expressions.symbols import as_jet
+from adaptive_dd.geometry.regions import ROUNDING, Box, Curve, Cut, Ellipsoid, LevelSet, Plane
 from adaptive_dd.partition.tree import Tree
-from adaptive_dd.problem.regions import ROUNDING, Box, Curve, Cut, Ellipsoid, LevelSet, Plane
-from adaptive_dd.problem.symbols import as_jet
 from adaptive_dd.xpinn.fit import Fit
 
 _RENAMED = {"Abs": "abs", "Magnitude": "abs"}

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from adaptive_dd.bounds.sharp import SharpBound
+from adaptive_dd.correction.sharp import SharpBound
 from adaptive_dd.export.code import expression_code
 from adaptive_dd.export.standalone import filled, tensors_of
-from adaptive_dd.problem.grids import write_npz
+from adaptive_dd.readers.grids import write_npz
 from adaptive_dd.xpinn.training import points_of
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from adaptive_dd.errors import InputError, quoted, suggestion
 
 if TYPE_CHECKING:
-    from adaptive_dd.bounds.sharp import SharpBound
+    from adaptive_dd.correction.sharp import SharpBound
 
 Writer = Callable[[Path, "SharpBound", Mapping[str, Any]], None]
 """Writes into a folder, from a fit with its error estimate and from its study's JSON."""

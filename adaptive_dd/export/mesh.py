@@ -8,11 +8,11 @@ import numpy as np
 from scipy.spatial import Delaunay, QhullError
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.bounds.sharp import SharpBound
+from adaptive_dd.correction.sharp import SharpBound
+from adaptive_dd.geometry.patches import NUDGE
 from adaptive_dd.partition.layout import Layout
 from adaptive_dd.plots.fields import error_magnitudes
-from adaptive_dd.problem.patches import NUDGE
-from adaptive_dd.xpinn.points import residual_magnitudes
+from adaptive_dd.xpinn.loss.points import residual_magnitudes
 
 _NODES = {1: 2001, 2: 161, 3: 25}
 _CELL = {1: "line", 2: "triangle", 3: "tetra"}

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.io import savemat
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.bounds.sharp import SharpBound
+from adaptive_dd.correction.sharp import SharpBound
 from adaptive_dd.export.tables import to_csv
 from adaptive_dd.partition.layout import Layout, Piece
-from adaptive_dd.problem.grids import write_npz
+from adaptive_dd.readers.grids import write_npz
 
 INTERIOR_POINTS = 1000
 POINTS_PER_FACE = 200

@@ -5,8 +5,8 @@ from html import escape
 
 from matplotlib.figure import Figure
 
-from adaptive_dd.bounds.sharp import SharpBound
 from adaptive_dd.bounds.theorem import theorem_bound
+from adaptive_dd.correction.sharp import SharpBound
 from adaptive_dd.export.tables import COLUMNS, Json, cell, html_table, summary_html
 from adaptive_dd.partition.files import describe
 from adaptive_dd.plots.fields import quality_slices, solution_slices

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.bounds.sharp import SharpBound
+from adaptive_dd.correction.sharp import SharpBound
 from adaptive_dd.export.code import partition_code
 from adaptive_dd.xpinn.fit import Fit
 

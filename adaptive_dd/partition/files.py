@@ -8,18 +8,18 @@ import numpy as np
 import sympy as sp
 
 from adaptive_dd.errors import InputError, located, quoted, suggestion
+from adaptive_dd.expressions.operations import scalar
+from adaptive_dd.expressions.parser import parse
+from adaptive_dd.expressions.printing import show
+from adaptive_dd.expressions.scope import Scope
+from adaptive_dd.expressions.symbols import coordinate, jets_in
+from adaptive_dd.geometry.jumps import read_cuts
+from adaptive_dd.geometry.regions import Box, Curve, Cut, Ellipsoid, LevelSet, Numbers, Plane
 from adaptive_dd.partition.layout import Layout, divided_by
 from adaptive_dd.partition.tree import Node, Partition, Tree
-from adaptive_dd.problem.jumps import read_cuts
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.operations import scalar
-from adaptive_dd.problem.parser import parse
-from adaptive_dd.problem.printing import show
-from adaptive_dd.problem.regions import Box, Curve, Cut, Ellipsoid, LevelSet, Numbers, Plane
 from adaptive_dd.problem.schema import MAX_SUBDOMAINS
-from adaptive_dd.problem.scope import Scope
-from adaptive_dd.problem.source import decode
-from adaptive_dd.problem.symbols import coordinate, jets_in
+from adaptive_dd.readers.files import decode
 
 FORMAT = 1
 MAX_CUTS = 64

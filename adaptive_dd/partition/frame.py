@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.problem.symbols import Orders
+from adaptive_dd.expressions.symbols import Orders
 
 _SLANT_MUST_SAVE = 0.7
 """Slanted axes are used only if they shrink the enclosing cell to this share or less."""

@@ -9,16 +9,16 @@ import numpy as np
 
 from adaptive_dd.arrays import Array, sobol
 from adaptive_dd.errors import InputError
+from adaptive_dd.expressions.form import evaluate
+from adaptive_dd.expressions.symbols import breakpoints
+from adaptive_dd.geometry.domain import Domain, Surface, lies_on
+from adaptive_dd.geometry.patches import DROPPED, NUDGE, Stratum, trace
+from adaptive_dd.geometry.regions import Cut, Plane
 from adaptive_dd.partition.frame import Frame
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.conditions import Condition, periodic_face
-from adaptive_dd.problem.domain import Domain, Surface, lies_on
-from adaptive_dd.problem.form import evaluate
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.patches import DROPPED, NUDGE, Stratum, trace
-from adaptive_dd.problem.regions import Cut, Plane
 from adaptive_dd.problem.schema import MAX_SUBDOMAINS
-from adaptive_dd.problem.symbols import breakpoints
 
 _LOG2_SURVEY = 12
 _MIN_FILL = 0.004

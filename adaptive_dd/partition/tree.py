@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.problem.regions import Cut
+from adaptive_dd.geometry.regions import Cut
 
 Tree: TypeAlias = "Node | int"
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.bounds.sharp import SharpBound
+from adaptive_dd.correction.sharp import SharpBound
 from adaptive_dd.plots.slices import ERROR, RESIDUAL, Slice, planes_of, take_slice
 from adaptive_dd.xpinn.fit import Fit
-from adaptive_dd.xpinn.points import residual_magnitudes
+from adaptive_dd.xpinn.loss.points import residual_magnitudes
 
 
 def error_magnitudes(sharp: SharpBound, points: Array) -> Array:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.partition.tree import Partition
-from adaptive_dd.problem.domain import Domain
-from adaptive_dd.problem.grids import read_npz, write_npz
+from adaptive_dd.readers.grids import read_npz, write_npz
 
 RESIDUAL, ERROR = "residual", "estimated error"
 _FINER = 4

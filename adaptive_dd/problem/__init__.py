@@ -1,1 +1,1 @@
-"""Text to `Problem`: expressions, conditions, geometry, scaling and reference files."""
+"""A problem file to a checked `Problem`: its conditions, scales and reference."""

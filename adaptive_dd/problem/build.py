@@ -13,22 +13,22 @@ import sympy as sp
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError, located, quoted, suggestion
+from adaptive_dd.expressions.form import compiled
+from adaptive_dd.expressions.operations import number, scalar
+from adaptive_dd.expressions.parser import parse, parse_number
+from adaptive_dd.expressions.scope import Parsed, Scope
+from adaptive_dd.expressions.symbols import has_normal, jets_in
+from adaptive_dd.expressions.tokens import KEYWORDS, NAME, tidy, tokenize
+from adaptive_dd.geometry.domain import Domain
+from adaptive_dd.geometry.jumps import material_cuts, read_cuts
 from adaptive_dd.problem.conditions import Condition, read_conditions
-from adaptive_dd.problem.domain import Domain
-from adaptive_dd.problem.form import compiled
 from adaptive_dd.problem.growth import grown_scales
-from adaptive_dd.problem.jumps import material_cuts, read_cuts
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.operations import number, scalar
-from adaptive_dd.problem.parser import parse, parse_number
 from adaptive_dd.problem.reference import read_reference
 from adaptive_dd.problem.scaling import choose_scales
 from adaptive_dd.problem.schema import ProblemFile, validated
-from adaptive_dd.problem.scope import Parsed, Scope
 from adaptive_dd.problem.shapes import read_domain
 from adaptive_dd.problem.source import Source, parse_document, read_source, to_toml
-from adaptive_dd.problem.symbols import has_normal, jets_in
-from adaptive_dd.problem.tokens import KEYWORDS, NAME, tidy, tokenize
 
 _TO_INFER = ("?", "", "unknown", "infer", "learn", "trainable")
 

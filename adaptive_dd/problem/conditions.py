@@ -10,13 +10,13 @@ import sympy as sp
 
 from adaptive_dd.arrays import Array, rms
 from adaptive_dd.errors import InputError, located, quoted, suggestion
-from adaptive_dd.problem.domain import Domain, Surface, lies_on
-from adaptive_dd.problem.form import evaluate
-from adaptive_dd.problem.operations import scalar
-from adaptive_dd.problem.parser import Parser
-from adaptive_dd.problem.patches import NUDGE, Patch, flat
-from adaptive_dd.problem.scope import Scope
-from adaptive_dd.problem.symbols import Jet, coordinate, expanded, has_normal, jets_in
+from adaptive_dd.expressions.form import evaluate
+from adaptive_dd.expressions.operations import scalar
+from adaptive_dd.expressions.parser import Parser
+from adaptive_dd.expressions.scope import Scope
+from adaptive_dd.expressions.symbols import Jet, coordinate, expanded, has_normal, jets_in
+from adaptive_dd.geometry.domain import Domain, Surface, lies_on
+from adaptive_dd.geometry.patches import NUDGE, Patch, flat
 
 NEAR = 1e-6
 """How near, in unit coordinates, a typed position must be to a face to mean that face."""

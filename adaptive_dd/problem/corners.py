@@ -6,10 +6,10 @@ from itertools import combinations
 import numpy as np
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.expressions.form import compiled
+from adaptive_dd.expressions.symbols import has_normal
 from adaptive_dd.problem.conditions import NEAR, Condition
-from adaptive_dd.problem.form import compiled
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.symbols import has_normal
 
 _DISAGREEMENT = 1e-3
 """The least difference, against the field's size, that counts as a contradiction."""

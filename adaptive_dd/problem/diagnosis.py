@@ -6,13 +6,13 @@ import numpy as np
 import sympy as sp
 
 from adaptive_dd.arrays import Array, rms
+from adaptive_dd.expressions.form import compiled
+from adaptive_dd.expressions.printing import show
+from adaptive_dd.expressions.symbols import coordinate, expanded, jets_in
+from adaptive_dd.geometry.jumps import cuts_at_jumps, material_cuts
 from adaptive_dd.problem.conditions import Condition
 from adaptive_dd.problem.corners import contradictions, given_field
-from adaptive_dd.problem.form import compiled
-from adaptive_dd.problem.jumps import cuts_at_jumps, material_cuts
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.printing import show
-from adaptive_dd.problem.symbols import coordinate, expanded, jets_in
 
 REFERENCE_TOLERANCE = 1e-6
 """The largest scaled residual of a reference formula: room for constants typed to eight digits."""

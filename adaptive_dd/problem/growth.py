@@ -9,10 +9,10 @@ from itertools import accumulate
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.problem.form import compiled
+from adaptive_dd.expressions.form import compiled
+from adaptive_dd.expressions.symbols import Jet, has_normal
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.scaling import Scales
-from adaptive_dd.problem.symbols import Jet, has_normal
 
 GROWTH = 3.0
 """A field is scaled anew only if it ranges this many times as far as its data suggest."""

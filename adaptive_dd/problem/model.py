@@ -5,16 +5,16 @@ from functools import cached_property
 
 import sympy as sp
 
+from adaptive_dd.expressions.form import compiled
+from adaptive_dd.expressions.scope import Scope
+from adaptive_dd.expressions.symbols import Jet
+from adaptive_dd.geometry.domain import Domain
+from adaptive_dd.geometry.regions import Cut
 from adaptive_dd.problem.conditions import Condition
-from adaptive_dd.problem.domain import Domain
-from adaptive_dd.problem.form import compiled
 from adaptive_dd.problem.reference import Reference
-from adaptive_dd.problem.regions import Cut
 from adaptive_dd.problem.scaling import Scales
 from adaptive_dd.problem.schema import NetworkSettings, SearchSettings, TrainingSettings
-from adaptive_dd.problem.scope import Scope
 from adaptive_dd.problem.source import Source, parse_document, to_toml
-from adaptive_dd.problem.symbols import Jet
 
 
 @dataclass(frozen=True, eq=False, repr=False)

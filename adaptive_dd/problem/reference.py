@@ -11,15 +11,15 @@ import sympy as sp
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError, located, quoted, suggestion
-from adaptive_dd.problem import grids
-from adaptive_dd.problem.domain import Domain
-from adaptive_dd.problem.form import evaluate
-from adaptive_dd.problem.operations import number, scalar
-from adaptive_dd.problem.parser import parse, parse_number
-from adaptive_dd.problem.scope import Scope
+from adaptive_dd.expressions.form import evaluate
+from adaptive_dd.expressions.operations import number, scalar
+from adaptive_dd.expressions.parser import parse, parse_number
+from adaptive_dd.expressions.scope import Scope
+from adaptive_dd.expressions.symbols import has_normal, jets_in
+from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.problem.source import Source
-from adaptive_dd.problem.symbols import has_normal, jets_in
-from adaptive_dd.problem.tables import Table, find_name, missing_name, read_table
+from adaptive_dd.readers import grids
+from adaptive_dd.readers.tables import Table, find_name, missing_name, read_table
 
 LOG2_FORMULA_POINTS = 17
 _OUTSIDE = 1e-5

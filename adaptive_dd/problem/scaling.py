@@ -11,10 +11,10 @@ import numpy as np
 import sympy as sp
 
 from adaptive_dd.arrays import Array, rms
+from adaptive_dd.expressions.form import Form, PlacedForm, compiled
+from adaptive_dd.expressions.symbols import Jet
+from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.problem.conditions import Condition
-from adaptive_dd.problem.domain import Domain
-from adaptive_dd.problem.form import Form, PlacedForm, compiled
-from adaptive_dd.problem.symbols import Jet
 
 WAVENUMBER = 2.0
 """What a derivative multiplies the smoothest errors by, in unit coordinates."""

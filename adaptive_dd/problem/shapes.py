@@ -6,13 +6,13 @@ import numpy as np
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError, located, quoted, suggestion
-from adaptive_dd.problem.domain import Domain
-from adaptive_dd.problem.parser import parse_number
-from adaptive_dd.problem.regions import Box, Ellipsoid, Polygon, Shape, numbers
+from adaptive_dd.expressions.parser import parse_number
+from adaptive_dd.expressions.scope import Scope
+from adaptive_dd.geometry.domain import Domain
+from adaptive_dd.geometry.regions import Box, Ellipsoid, Polygon, Shape, numbers
 from adaptive_dd.problem.schema import ProblemFile
-from adaptive_dd.problem.scope import Scope
 from adaptive_dd.problem.source import Source
-from adaptive_dd.problem.tables import read_table
+from adaptive_dd.readers.tables import read_table
 
 MAX_VERTICES = 100_000
 

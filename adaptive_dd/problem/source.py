@@ -1,6 +1,5 @@
 """A problem as its author wrote it: the text, and the bytes of the files that it names."""
 
-import codecs
 import hashlib
 import re
 import tomllib
@@ -11,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from adaptive_dd.errors import InputError, quoted, suggestion
+from adaptive_dd.readers.files import decode, read_bytes
 
 MAX_PROBLEM_BYTES = 1_000_000
-MAX_DATA_BYTES = 100_000_000
 _PACKAGE = Path(__file__).parents[1]
 # The wheel holds the studies inside the package; a checkout holds them beside it.
 STUDIES = _PACKAGE / "studies" if (_PACKAGE / "studies").is_dir() else _PACKAGE.parent / "studies"
@@ -45,30 +44,6 @@ class Source:
 
 def built_in_names() -> list[str]:
     return sorted(path.stem for path in STUDIES.glob("*.toml"))
-
-
-def decode(content: bytes) -> str:
-    """Read text as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = content.decode("utf-16", errors="replace")
-    else:
-        try:
-            text = content.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = content.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-
-
-def read_bytes(path: Path, limit: int = MAX_DATA_BYTES) -> bytes:
-    """Read a file that the user named."""
-    try:
-        if not path.is_file():
-            raise InputError(f"{path}: there is no such file")
-        if path.stat().st_size > limit:
-            raise InputError(f"{path}: the file is past the limit of {limit // 10**6} MB")
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
 
 
 def parse_document(text: str) -> dict[str, Any]:

@@ -16,16 +16,16 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 
 from adaptive_dd.errors import InputError, RunError
+from adaptive_dd.mirror.runs import trial_picture
 from adaptive_dd.problem.diagnosis import diagnose
 from adaptive_dd.problem.source import built_in_names, read_source
-from adaptive_dd.search.result import Result
-from adaptive_dd.search.running import Request as StudyRequest
-from adaptive_dd.search.studies import create
-from adaptive_dd.search.summary import listing
 from adaptive_dd.service.submissions import Limits, Submission, accepted
-from adaptive_dd.store.mirror import trial_picture
 from adaptive_dd.store.record import NameInUse, NoSuchStudy, Record
 from adaptive_dd.store.workspace import redacted
+from adaptive_dd.study.result import Result
+from adaptive_dd.study.running import Request as StudyRequest
+from adaptive_dd.study.studies import create
+from adaptive_dd.study.summary import listing
 
 MAX_QUEUE = 16
 _STATIC = Path(__file__).parent / "static"

@@ -10,9 +10,9 @@ import threading
 from collections import Counter
 
 from adaptive_dd.errors import RunError
-from adaptive_dd.search.processes import python_command
-from adaptive_dd.search.running import Request
+from adaptive_dd.execution.processes import python_command
 from adaptive_dd.store.record import Record
+from adaptive_dd.study.running import Request
 
 MAX_RESTARTS = 5
 """How often a search may die without finishing a trial before it counts as failed."""

@@ -6,13 +6,13 @@ from contextlib import closing
 import uvicorn
 
 from adaptive_dd.errors import InputError
-from adaptive_dd.search.running import Request
+from adaptive_dd.mirror.ui import TRAINING_VIEW, listening_socket
 from adaptive_dd.service.api import create_app
 from adaptive_dd.service.dispatcher import Dispatcher
 from adaptive_dd.service.guard import Guard, is_loopback
 from adaptive_dd.store.record import Record
-from adaptive_dd.store.ui import TRAINING_VIEW, listening_socket
 from adaptive_dd.store.workspace import without_login
+from adaptive_dd.study.running import Request
 
 
 def run_service(

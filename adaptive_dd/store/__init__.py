@@ -1,1 +1,1 @@
-"""The record of studies, and its copies in Optuna and MLflow."""
+"""The record of studies, and its copy in Optuna."""

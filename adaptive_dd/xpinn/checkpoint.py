@@ -8,10 +8,10 @@ import numpy as np
 from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError
 from adaptive_dd.partition.frame import Frame
-from adaptive_dd.problem.grids import read_npz, write_npz
 from adaptive_dd.problem.scaling import Scales
-from adaptive_dd.xpinn.network import Subnet
-from adaptive_dd.xpinn.tally import Tally
+from adaptive_dd.readers.grids import read_npz, write_npz
+from adaptive_dd.xpinn.loss.tally import Tally
+from adaptive_dd.xpinn.network.subnet import Subnet
 
 FORMAT = 1
 

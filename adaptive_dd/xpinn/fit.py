@@ -8,9 +8,9 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.partition.layout import Layout, lay_out
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.xpinn.backends import backend_for
-from adaptive_dd.xpinn.channels import Channels, channels_for
 from adaptive_dd.xpinn.checkpoint import Checkpoint
+from adaptive_dd.xpinn.kernels.backends import backend_for
+from adaptive_dd.xpinn.network.channels import Channels, channels_for
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,12 +14,12 @@ from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.schema import MAX_LM_WEIGHTS
 from adaptive_dd.xpinn.budget import Budget
 from adaptive_dd.xpinn.checkpoint import Checkpoint
-from adaptive_dd.xpinn.first_order import FirstOrder
-from adaptive_dd.xpinn.levenberg import LevenbergMarquardt
-from adaptive_dd.xpinn.network import Subnet
-from adaptive_dd.xpinn.points import CANDIDATES, draw, draw_uniform
-from adaptive_dd.xpinn.residuals import Residuals
-from adaptive_dd.xpinn.tally import Tally, tally
+from adaptive_dd.xpinn.loss.points import CANDIDATES, draw, draw_uniform
+from adaptive_dd.xpinn.loss.residuals import Residuals
+from adaptive_dd.xpinn.loss.tally import Tally, tally
+from adaptive_dd.xpinn.network.subnet import Subnet
+from adaptive_dd.xpinn.optimizers.first_order import FirstOrder
+from adaptive_dd.xpinn.optimizers.levenberg import LevenbergMarquardt
 from adaptive_dd.xpinn.work import sweep_work
 
 STEPS_PER_DRAW = {"lm": 10, "adam": 250, "lbfgs": 250}

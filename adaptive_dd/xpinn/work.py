@@ -6,8 +6,8 @@ same time, as measured on one core, so that equal work is about equal time for a
 
 from collections.abc import Sequence
 
-from adaptive_dd.xpinn.network import Subnet
-from adaptive_dd.xpinn.residuals import Residuals
+from adaptive_dd.xpinn.loss.residuals import Residuals
+from adaptive_dd.xpinn.network.subnet import Subnet
 
 _PER_JET_WEIGHT = 5.0
 """One forward sweep, for each point, channel and weight."""

@@ -12,7 +12,7 @@ from scipy.io import loadmat
 
 import adaptive_dd
 from adaptive_dd.export import mesh
-from adaptive_dd.export.predictions import predict_table
+from adaptive_dd.predictions import predict_table
 from tests.examples import problem_of
 from tests.processes import run_json
 

@@ -6,10 +6,10 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from adaptive_dd import InputError, load_problem
+from adaptive_dd.geometry.regions import Box, Curve, Ellipsoid, LevelSet, Plane
 from adaptive_dd.partition.files import from_document, from_texts, to_document
 from adaptive_dd.partition.layout import lay_out, with_pinned
 from adaptive_dd.partition.tree import Partition
-from adaptive_dd.problem.regions import Box, Curve, Ellipsoid, LevelSet, Plane
 from tests.examples import problem_of
 
 PLATE = problem_of(

@@ -6,9 +6,9 @@ import psutil
 import pytest
 from fastapi.testclient import TestClient
 
-from adaptive_dd.search.running import Request
 from adaptive_dd.service.api import MAX_QUEUE, create_app
 from adaptive_dd.service.guard import Guard
+from adaptive_dd.study.running import Request
 from tests.examples import QUICK
 from tests.processes import assert_whole, record_at, run, started, wait_for, wait_for_trials, words
 

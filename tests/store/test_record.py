@@ -5,12 +5,12 @@ from urllib.parse import unquote, urlsplit
 import pytest
 
 import adaptive_dd
-from adaptive_dd.search.running import Request
-from adaptive_dd.search.studies import create
+from adaptive_dd.mirror.runs import repair
 from adaptive_dd.store.database import formats
-from adaptive_dd.store.mirror import repair
 from adaptive_dd.store.rows import Outcome, Proposal, Trial
 from adaptive_dd.store.workspace import redacted
+from adaptive_dd.study.running import Request
+from adaptive_dd.study.studies import create
 from tests.processes import assert_whole, record_at, runs_of, started, words
 
 

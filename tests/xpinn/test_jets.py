@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from adaptive_dd.partition.frame import Frame
-from adaptive_dd.xpinn.backends import Fused, Torch
-from adaptive_dd.xpinn.channels import channels_for
-from adaptive_dd.xpinn.network import Subnet
+from adaptive_dd.xpinn.kernels.backends import Fused, Torch
+from adaptive_dd.xpinn.network.channels import channels_for
+from adaptive_dd.xpinn.network.subnet import Subnet
 
 
 def random_subnet(sizes, activation="tanh"):

@@ -6,8 +6,8 @@ import torch
 
 from adaptive_dd import load_problem
 from adaptive_dd.problem.build import with_settings
-from adaptive_dd.xpinn import gauss_newton
-from adaptive_dd.xpinn.terms import derived_loss
+from adaptive_dd.xpinn.loss.terms import derived_loss
+from adaptive_dd.xpinn.optimizers import gauss_newton
 from adaptive_dd.xpinn.training import points_of
 from tests.examples import STRIP, fit_of, problem_of
 

@@ -8,8 +8,8 @@ from adaptive_dd import load_problem
 from adaptive_dd.problem.build import with_settings
 from adaptive_dd.xpinn.budget import Budget
 from adaptive_dd.xpinn.checkpoint import Checkpoint
-from adaptive_dd.xpinn.polish import Hinge, advance_with_cuts
-from adaptive_dd.xpinn.residuals import Diverged
+from adaptive_dd.xpinn.loss.residuals import Diverged
+from adaptive_dd.xpinn.shock_fitting import Hinge, advance_with_cuts
 from adaptive_dd.xpinn.training import advance, causal_stages
 from tests.examples import QUICK, STRIP, error_of, fit_of, problem_of
 

@@ -1,0 +1,1 @@
+"""The error equation: its solution, the error estimate and the sharp bound."""

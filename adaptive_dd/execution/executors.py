@@ -1,0 +1,82 @@
+"""Where tasks run: in local processes, or on a Dask cluster."""
+
+import os
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING, Protocol
+
+from adaptive_dd.errors import InputError, RunError
+from adaptive_dd.execution.processes import Workers, failed
+from adaptive_dd.store.workspace import redacted
+
+if TYPE_CHECKING:
+    from adaptive_dd.execution.task import Report, Task
+
+MAX_WORKERS = 1024
+_ON_THIS_NODE = Workers()
+
+
+class Executor(Protocol):
+    workers: int
+    """How many tasks it can run at once."""
+
+    def submit(self, task: "Task") -> "Future[Report]": ...
+
+    def close(self) -> None:
+        """Abandon whatever is still running."""
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class LocalExecutor:
+    def __init__(self, workers: int) -> None:
+        self.workers, self._pool = workers, Workers(workers)
+        self._threads = ThreadPoolExecutor(workers)
+
+    def submit(self, task: "Task") -> "Future[Report]":
+        return self._threads.submit(self._pool.run, task)
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._pool.close()
+
+
+def run_on_node(task: "Task") -> "Report":
+    """Run a task on a Dask worker, in a child process: Dask cannot stop a task that hangs."""
+    return _ON_THIS_NODE.run(task)
+
+
+class DaskExecutor:
+    def __init__(self, address: str) -> None:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise InputError("--scheduler needs Dask: install the `cluster` extra") from None
+        try:
+            self._client = Client(address, timeout=20, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                redacted(f"--scheduler: no Dask scheduler answers at {address}: {error}")
+            ) from None
+        self.workers = max(1, sum(self._client.nthreads().values()))
+
+    def submit(self, task: "Task") -> "Future[Report]":
+        from distributed import KilledWorker
+
+        result: Future[Report] = Future()
+        remote = self._client.submit(run_on_node, task, pure=False)
+
+        def deliver(done: "Future[Report]") -> None:
+            try:
+                result.set_result(done.result())
+            except KilledWorker:
+                result.set_result(failed(task, "it killed several Dask workers"))
+            except BaseException as error:  # Dask cancels with an error that is no Exception.
+                result.set_exception(RunError(f"the Dask cluster failed: {error!r}"))
+
+        remote.add_done_callback(deliver)
+        return result
+
+    def close(self) -> None:
+        self._client.close()

@@ -1,0 +1,1 @@
+"""Text to SymPy expressions and back, and their values on arrays of points."""

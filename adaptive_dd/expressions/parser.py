@@ -1,0 +1,295 @@
+"""A recursive-descent parser from text to SymPy trees. Nothing is ever executed."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import sympy as sp
+
+from adaptive_dd.errors import InputError, quoted
+from adaptive_dd.expressions import operations
+from adaptive_dd.expressions.operations import Value, scalar
+from adaptive_dd.expressions.scope import Parsed, Scope, refuse_high_order
+from adaptive_dd.expressions.symbols import coordinate, expanded, jets_in
+from adaptive_dd.expressions.tokens import Token, tidy, tokenize
+
+MAX_DEPTH = 40
+MAX_SIZE = 50_000
+DERIVATIVE_GROWTH = 3
+"""What one derivative counts as doing to an expression's size, by the product rule."""
+
+_COMPARISONS = ("<", "<=", ">", ">=")
+_FACTOR_STARTS = ("name", "operator", "leibniz", "(")
+
+
+class Parser:
+    """Reads one text. `places` collects where the call form, such as `u(0, t)`, puts fields."""
+
+    def __init__(self, text: str, scope: Scope) -> None:
+        self.text = tidy(text)
+        self.scope = scope
+        self.tokens = tokenize(self.text, scope.coordinates, scope.declared)
+        self.position = 0
+        self.places: list[dict[int, float]] = []
+        self.size = self.depth = self.deepest = 0
+
+    @property
+    def next(self) -> Token:
+        return self.tokens[self.position]
+
+    def accept(self, *kinds: str) -> Token | None:
+        """Take the next token if it is of one of these kinds."""
+        if self.next.kind not in kinds:
+            return None
+        self.position += 1
+        return self.tokens[self.position - 1]
+
+    def expect(self, kind: str) -> None:
+        if self.next.kind != kind:
+            raise self._unexpected("nothing more" if kind == "end" else f"`{kind}`")
+        self.position += kind != "end"
+
+    def equation(self) -> sp.Expr:
+        """Read `LEFT = RIGHT`, and return LEFT - RIGHT."""
+        left = scalar(self.sum())
+        self.expect("=")
+        difference = left - scalar(self.sum())
+        refuse_high_order(max((jet.order for jet in jets_in(expanded(difference))), default=0))
+        return difference
+
+    def expression(self) -> Value:
+        """Read a value or a test; a test is 1 where it holds and 0 elsewhere."""
+        value = self._conjunction()
+        while self.accept("or"):
+            value = 1 - (1 - scalar(value)) * (1 - scalar(self._conjunction()))
+        return value
+
+    def _conjunction(self) -> Value:
+        value = self.comparison()
+        while self.accept("and"):
+            value = scalar(value) * scalar(self.comparison())
+        return value
+
+    def comparison(self) -> Value:
+        if self.accept("not"):
+            with self._nested():
+                return 1 - scalar(self.comparison())
+        left, tests = self.sum(), []
+        while mark := self.accept(*_COMPARISONS):
+            right = self.sum()
+            tests.append(operations.compare(scalar(left), mark.kind, scalar(right)))
+            left = right
+        return sp.Mul(*tests) if tests else left
+
+    def sum(self) -> Value:
+        terms = [self._product()]
+        while self.next.kind in ("+", "-"):
+            terms.append(self._product())
+        return terms[0] if len(terms) == 1 else operations.add(terms)
+
+    def _product(self) -> Value:
+        start = self.next.start
+        value = self._signed()
+        while True:
+            if self.accept("*") or self.next.kind in _FACTOR_STARTS:
+                value = operations.multiply(value, self._signed())
+            elif slash := self.accept("/"):
+                value = operations.multiply(value, operations.power(self._signed(), sp.Integer(-1)))
+                self._refuse_two_readings(start, slash)
+            else:
+                return value
+
+    def _refuse_two_readings(self, start: int, mark: Token) -> None:
+        """Refuse a product without `*` right after a divisor or an exponent."""
+        if self.next.kind not in _FACTOR_STARTS:
+            return
+        head = self.text[start : mark.stop].strip()
+        middle, rest = self.text[mark.stop : self.next.start].strip(), self.next.start
+        self._signed()
+        tail = self.text[rest : self.next.start].strip()
+        raise InputError(
+            f"{quoted(self.text[start : self.next.start].strip())} has two readings: write "
+            f"{quoted(f'({head}{middle})*{tail}')} or {quoted(f'{head}({middle}*{tail})')}"
+        )
+
+    def _signed(self) -> Value:
+        if mark := self.accept("+", "-"):
+            with self._nested():
+                value = self._signed()
+            return operations.multiply(sp.Integer(-1), value) if mark.kind == "-" else value
+        start = self.next.start
+        value = self._marked()
+        if caret := self.accept("^"):
+            with self._nested():
+                value = operations.power(value, self._signed())
+            if self.next.start == self.tokens[self.position - 1].stop:
+                self._refuse_two_readings(start, caret)
+        return value
+
+    def _marked(self) -> Value:
+        """Read an atom with its primes, its place and its superscript."""
+        before, first = self.size, self.next
+        value = self._atom()
+        primes = 0
+        while self.accept("'"):
+            primes += 1
+        if primes:
+            if len(self.scope.coordinates) != 1:
+                raise InputError("a prime needs a problem in one coordinate; write u_x or u_t")
+            value = self._differentiated(value, [0] * primes, before)
+        named = first.kind in ("name", "leibniz") and self.tokens[self.position - 1].kind != ")"
+        if named and self.next.kind == "(" and first.text != "π":
+            value = self._placed(scalar(value), first)
+        if raised := self.accept("raised"):
+            if not raised.text.removeprefix("-").isdigit() or len(raised.text) > 4:
+                raise InputError(f"{quoted(raised.text)} is no exponent")
+            value = operations.power(value, sp.Integer(raised.text))
+        return value
+
+    def _atom(self) -> Value:
+        before = self.size
+        self._grow(1)
+        if token := self.accept("number"):
+            return operations.number(float(token.text))
+        if self.next.kind == "(":
+            parts = self.arguments()
+            if len(parts) > 1 and len(parts) != len(self.scope.space):
+                raise InputError("a comma separates arguments; write decimals with a point")
+            return parts[0] if len(parts) == 1 else tuple(map(scalar, parts))
+        if token := self.accept("operator"):
+            return self._applied(token.text, [self._operand()], before)
+        if token := self.accept("leibniz"):
+            operand = self._named(token.text) if token.text else self._operand()
+            return self._differentiated(operand, list(token.axes), before)
+        token = self.accept("name")
+        if token is None:
+            raise self._unexpected("a number, a name or a bracket")
+        if self.next.kind == "(" and token.text not in self.scope.declared:
+            if token.text == "diff":
+                return self._diff(before)
+            if token.text in operations.FUNCTIONS or token.text in operations.VECTOR_CALCULUS:
+                return self._applied(token.text, self.arguments(), before)
+        return self._named(token.text)
+
+    def _operand(self) -> Value:
+        with self._nested():
+            return self._atom()
+
+    def _named(self, name: str) -> Value:
+        meaning = self.scope.lookup(name)
+        self._grow(meaning.size)
+        is_formula = name in self.scope.parameters and not getattr(meaning.value, "is_Atom", False)
+        with self._nested(meaning.depth + is_formula):
+            return meaning.value
+
+    def arguments(self) -> list[Value]:
+        self.expect("(")
+        with self._nested():
+            values = [self.expression()]
+            while self.accept(","):
+                values.append(self.expression())
+        self.expect(")")
+        return values
+
+    def _applied(self, name: str, arguments: list[Value], before: int) -> Value:
+        order = {"grad": 1, "div": 1, "laplace": 2, "laplacian": 2}.get(name, 0)
+        copies = 2 ** (len(arguments) - 1) if name[:3] in ("min", "max") else 1
+        copies *= 2 if name in ("sign", "heaviside") else DERIVATIVE_GROWTH**order
+        self._grow((self.size - before) * (copies - 1))
+        return operations.call(name, arguments, self.scope.space)
+
+    def _diff(self, before: int) -> Value:
+        operand, *steps = self.arguments()
+        symbols = [coordinate(axis) for axis in range(len(self.scope.coordinates))]
+        axes: list[int] = []
+        for step in map(scalar, steps):
+            if step in symbols:
+                axes.append(symbols.index(step))
+            elif axes and step.is_Integer and step > 0:
+                refuse_high_order(int(step))
+                axes += [axes[-1]] * (int(step) - 1)
+            else:
+                axes = []
+                break
+        if not axes:
+            raise InputError("write diff(expression, x), diff(u, x, 2) or diff(u, x, y)")
+        return self._differentiated(operand, axes, before)
+
+    def _differentiated(self, value: Value, axes: list[int], before: int) -> Value:
+        refuse_high_order(len(axes))
+        self._grow((self.size - before) * (DERIVATIVE_GROWTH ** len(axes) - 1))
+        return self.scope.derivative(value, axes)
+
+    def _placed(self, value: sp.Expr, name: Token) -> sp.Expr:
+        """Read the brackets of `u(0, t)` or `f(x)`."""
+        arguments = list(map(scalar, self.arguments()))
+        names = self.scope.coordinates
+        symbols = [coordinate(axis) for axis in range(len(names))]
+        if not jets_in(value):
+            own = value.free_symbols
+            if name.text in names or not own or not own <= set(arguments) <= set(symbols):
+                raise InputError(f"`{name.text}` is not a function; write {name.text}*(...)")
+            return value
+        if len(arguments) != len(names) or not all(
+            given == symbol or given.is_Number
+            for given, symbol in zip(arguments, symbols, strict=True)
+        ):
+            raise InputError(
+                f"`{name.text}(...)` takes ({', '.join(names)}), in the order of [domain], each as "
+                f"its name or a number; for a product write {name.text}*(...)"
+            )
+        place = {axis: float(given) for axis, given in enumerate(arguments) if given.is_Number}
+        if not place:
+            return value
+        if place not in self.places:
+            self.places.append(place)
+        if len(self.places) > 2:
+            raise InputError("a condition may tie two places together, and no more")
+        value, side = expanded(value), self.places.index(place)
+        moved = {jet.symbol: jet._replace(side=side).symbol for jet in jets_in(value)}
+        return value.xreplace(moved | {symbols[axis]: arguments[axis] for axis in place})
+
+    def _grow(self, count: int) -> None:
+        self.size += count
+        if self.size > MAX_SIZE:
+            raise InputError(
+                f"with its parameters and derivatives written out, it passes the limit of "
+                f"{MAX_SIZE:,} terms"
+            )
+
+    @contextmanager
+    def _nested(self, levels: int = 1) -> Iterator[None]:
+        self.depth += levels
+        self.deepest = max(self.deepest, self.depth)
+        if self.depth > MAX_DEPTH:
+            raise InputError(
+                f"brackets, powers and parameters nest deeper than the limit of {MAX_DEPTH}"
+            )
+        yield
+        self.depth -= levels
+
+    def _unexpected(self, wanted: str) -> InputError:
+        rest = self.text[self.next.start :]
+        return InputError(f"expected {wanted} " + (f"at {quoted(rest)}" if rest else "at the end"))
+
+
+def parse(text: str, scope: Scope, equation: bool = False) -> Parsed:
+    """Parse a whole expression, or a whole equation as LEFT - RIGHT."""
+    parser = Parser(text, scope)
+    value = parser.equation() if equation else parser.expression()
+    parser.expect("end")
+    if parser.places:
+        raise InputError("a field at a fixed place, such as u(0, t), belongs in `conditions`")
+    return Parsed(value, parser.size, parser.deepest)
+
+
+def parse_number(given: float | str, scope: Scope) -> float:
+    """Return a number given as such, or as an expression of constants."""
+    if not isinstance(given, str):
+        if not abs(given) <= sys.float_info.max:
+            raise InputError(f"{quoted(given)} is not a finite number")
+        return float(given)
+    value = scalar(parse(given, scope).value)
+    if not value.is_Number:
+        raise InputError(f"{quoted(given)} must be a constant")
+    return float(value)

@@ -1,0 +1,106 @@
+"""What the names in a problem mean."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import sympy as sp
+
+from adaptive_dd.errors import InputError, quoted, suggestion
+from adaptive_dd.expressions import operations
+from adaptive_dd.expressions.symbols import (
+    Jet,
+    coordinate,
+    differentiate,
+    expanded,
+    jets_in,
+    normal,
+)
+
+MAX_ORDER = 4
+CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e}
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A value, with the size and nesting that it would have with all parameters written out."""
+
+    value: operations.Value
+    size: int = 1
+    depth: int = 0
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The declared names. They win over every built-in constant, function and notation."""
+
+    coordinates: tuple[str, ...]
+    fields: tuple[str, ...] = ()
+    time: int | None = None
+    parameters: Mapping[str, Parsed] = field(default_factory=dict)
+
+    @property
+    def declared(self) -> set[str]:
+        return {*self.coordinates, *self.fields, *self.parameters}
+
+    @property
+    def space(self) -> tuple[int, ...]:
+        return tuple(axis for axis in range(len(self.coordinates)) if axis != self.time)
+
+    def lookup(self, name: str) -> Parsed:
+        """Return the meaning of a declared name, a constant, or a derivative such as `u_xt`."""
+        if name in self.parameters:
+            return self.parameters[name]
+        if name in self.coordinates:
+            return Parsed(coordinate(self.coordinates.index(name)))
+        if name in self.fields:
+            return Parsed(Jet(self.fields.index(name), (0,) * len(self.coordinates)).symbol)
+        if name in CONSTANTS:
+            return Parsed(sp.Float(CONSTANTS[name]))
+        for split in reversed([match.start() for match in re.finditer("_", name)]):
+            if name[:split] in self.declared and (axes := self._subscripts(name[split + 1 :])):
+                base = self.lookup(name[:split])
+                if not operations.scalar(base.value).is_Number:
+                    return Parsed(self.derivative(base.value, axes), base.size * 3 ** len(axes))
+        raise InputError(self._unknown(name))
+
+    def derivative(self, value: operations.Value, axes: Sequence[int | None]) -> sp.Expr:
+        """Differentiate along each of `axes` in turn; None is the outward normal."""
+        result = operations.scalar(value)
+        refuse_high_order(len(axes))
+        for axis in axes:
+            if axis is None:
+                result = sp.Add(*(normal(k) * differentiate(result, k) for k in self.space))
+            else:
+                result = differentiate(result, axis)
+        refuse_high_order(max((jet.order for jet in jets_in(expanded(result))), default=0))
+        return result
+
+    def _subscripts(self, text: str) -> list[int | None]:
+        letters: dict[str, int | None] = {"n": None} if self.space else {}
+        letters |= {name: axis for axis, name in enumerate(self.coordinates)}
+        pattern = "|".join(map(re.escape, sorted(letters, key=len, reverse=True)))
+        found = re.findall(pattern, text)
+        return [letters[name] for name in found] if "".join(found) == text.replace("_", "") else []
+
+    def _unknown(self, name: str) -> str:
+        if name in ("i", "j", "I", "J"):
+            return f"{quoted(name)} is not declared. If it is imaginary: {operations.COMPLEX}"
+        if name in operations.FUNCTIONS or name in operations.VECTOR_CALCULUS:
+            return f"the function `{name}` needs brackets, as in {name}(x)"
+        slopes = [f"{u}_{x * n}" for u in self.fields for x in self.coordinates for n in (1, 2)]
+        hint = suggestion(name, self.declared) or suggestion(
+            name, [*slopes, *CONSTANTS, *operations.FUNCTIONS, *operations.VECTOR_CALCULUS]
+        )
+        return f"{quoted(name)} is not declared" + (
+            hint or "; give it a value under [parameters] (inferring coefficients is unsupported)"
+        )
+
+
+def refuse_high_order(order: int) -> None:
+    if order > MAX_ORDER:
+        raise InputError(
+            f"a derivative of order {order} is unsupported (the limit is {MAX_ORDER}); "
+            "declare a second field, such as v = u_xx, and write a system"
+        )

@@ -1,0 +1,1 @@
+"""Shapes, cuts, the domain, and points on their surfaces."""

@@ -1,0 +1,154 @@
+"""The domain: a box, within the union of the plain shapes, less the holes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from adaptive_dd.arrays import Array, sobol
+from adaptive_dd.errors import InputError
+from adaptive_dd.geometry.patches import DROPPED, NUDGE, Patch, Stratum, trace
+from adaptive_dd.geometry.regions import Box, Cut, Shape, numbers, unit_rows
+
+MIN_SHARE = 1e-3
+"""The least part of its bounding box that a domain may fill, as points are found by rejection."""
+
+_Region = TypeVar("_Region", bound=Shape | Cut)
+
+
+@dataclass(frozen=True)
+class Surface:
+    """The points of a patch for which `keeps(points, normals)` holds."""
+
+    patch: Patch
+    keeps: Callable[[Array, Array], Array]
+
+    def strata(self, label: Callable[[Array, Array], Array] | None = None) -> list[Stratum]:
+        """Return the surface, split by a further label if one is given."""
+
+        def kept_label(points: Array, normals: Array) -> Array:
+            return np.where(
+                self.keeps(points, normals), label(points, normals) if label else 0, DROPPED
+            )
+
+        return trace(self.patch, kept_label)
+
+    def where(self, test: Callable[[Array, Array], Array]) -> "Surface":
+        return Surface(self.patch, lambda x, n: self.keeps(x, n) & test(x, n))
+
+
+def lies_on(region: Shape | Cut, points: Array, normals: Array) -> Array:
+    """Tell which points are on the region's surface, by stepping to either side."""
+    return region.contains(points - NUDGE * normals) != region.contains(points + NUDGE * normals)
+
+
+class Domain:
+    """Where the equations hold. Methods take unit coordinates, in which it spans [-1, 1]^d."""
+
+    def __init__(
+        self,
+        names: tuple[str, ...],
+        box: Box,
+        time: int | None = None,
+        solids: Mapping[str, Shape] | None = None,
+        holes: Mapping[str, Shape] | None = None,
+    ) -> None:
+        """Take the box and the shapes in the user's units."""
+        self.names, self.time, self.dimension = names, time, len(names)
+        self.space = tuple(axis for axis in range(self.dimension) if axis != time)
+        self.lower, self.upper = box.bounds(self.dimension)
+        if solids:
+            lowers, uppers = zip(*(s.bounds(self.dimension) for s in solids.values()), strict=True)
+            self.lower = np.maximum(self.lower, np.min(lowers, axis=0))
+            self.upper = np.minimum(self.upper, np.max(uppers, axis=0))
+        if (self.lower >= self.upper).any():
+            raise InputError("the shapes lie outside the [domain] box")
+        self.center, self.half = (self.upper + self.lower) / 2, (self.upper - self.lower) / 2
+        self.box = self.region_to_unit(box)
+        self.solids = {name: self.region_to_unit(s) for name, s in (solids or {}).items()}
+        self.holes = {name: self.region_to_unit(s) for name, s in (holes or {}).items()}
+        self.shapes = self.solids | self.holes
+        self._cube = Box(numbers(-np.ones(self.dimension)), numbers(np.ones(self.dimension)))
+        if self.share < MIN_SHARE:
+            raise InputError(f"the shapes leave less than {MIN_SHARE:.1%} of their bounding box")
+
+    def to_user(self, points: Array) -> Array:
+        # Written from both ends, so that -1 and 1 give the user's own bounds to the last bit.
+        return self.lower * ((1 - points) / 2) + self.upper * ((1 + points) / 2)
+
+    def to_unit(self, points: Array) -> Array:
+        return ((points - self.lower) - (self.upper - points)) / (self.upper - self.lower)
+
+    def region_to_unit(self, region: _Region) -> _Region:
+        return region.mapped(-self.center / self.half, 1 / self.half)  # type: ignore[return-value]
+
+    def region_to_user(self, region: _Region) -> _Region:
+        return region.mapped(self.center, self.half)  # type: ignore[return-value]
+
+    def normals_to_user(self, normals: Array) -> Array:
+        """Return unit normals in the user's units; zero stays zero."""
+        stretched = normals / self.half
+        length = np.linalg.norm(stretched, axis=1, keepdims=True)
+        return stretched / np.where(length > 0, length, 1)
+
+    def contains(self, points: Array) -> Array:
+        inside = self._cube.contains(points)
+        if self.solids:
+            inside &= np.any([solid.contains(points) for solid in self.solids.values()], axis=0)
+        for hole in self.holes.values():
+            inside &= ~hole.contains(points)
+        return inside
+
+    def is_near(self, points: Array, tolerance: float = 1e-6) -> Array:
+        """Tell which points are in the domain, or within `tolerance` of it."""
+        near = self.contains(points)
+        for step in unit_rows(sobol(self.dimension, 7)):
+            if near.all():
+                break
+            near[~near] = self.contains(points[~near] + tolerance * step)
+        return near
+
+    @cached_property
+    def share(self) -> float:
+        """The part of [-1, 1]^d that the domain fills."""
+        return float(self.contains(sobol(self.dimension, 15)).mean())
+
+    def spread(self, log2_count: int, seed: int = 0) -> Array:
+        """Return about 2^log2_count Sobol points in the domain, shape (n, d)."""
+        extra = min(round(-np.log2(self.share)), 21 - log2_count)
+        points = sobol(self.dimension, log2_count + extra, seed)
+        return points[self.contains(points)] if self.shapes else points
+
+    def faces_out(self, points: Array, normals: Array) -> Array:
+        """Tell which points are on the boundary, with their normal pointing outward."""
+        return self.contains(points - NUDGE * normals) & ~self.contains(points + NUDGE * normals)
+
+    @cached_property
+    def boundary(self) -> list[Surface]:
+        """The spatial boundary, with outward normals. Where surfaces coincide, one is kept."""
+        surfaces = []
+        regions: list[Shape] = [self.box, *self.shapes.values()]
+        for index, region in enumerate(regions):
+
+            def keeps(points: Array, normals: Array, index: int = index) -> Array:
+                kept = self.faces_out(points, normals)
+                if self.time is not None:
+                    kept &= normals[:, self.time] == 0
+                for earlier in regions[:index]:
+                    kept &= ~lies_on(earlier, points, normals)
+                return kept
+
+            is_hole = index > len(self.solids)
+            for patch in region.patches(self.dimension):
+                surfaces.append(Surface(_reversed(patch) if is_hole else patch, keeps))
+        return [surface for surface in surfaces if surface.strata()]
+
+
+def _reversed(patch: Patch) -> Patch:
+    def locate(s: Array) -> tuple[Array, Array]:
+        points, normals = patch.locate(s)
+        return points, -normals
+
+    return Patch(patch.dimension, locate, patch.measure)

@@ -1,0 +1,1 @@
+"""Waves, Riemann problems, characteristics and jump conditions."""

@@ -1,0 +1,1 @@
+"""The copy of the record in MLflow."""

@@ -1,0 +1,1 @@
+"""The sources of partitions to try, one in each file."""

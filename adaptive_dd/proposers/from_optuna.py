@@ -1,0 +1,98 @@
+"""Optuna's part: choose a promising family, and let TPE move its numbers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import isfinite
+
+import optuna
+from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
+from optuna.trial import FrozenTrial, TrialState
+
+from adaptive_dd.bounds.scores import fits
+from adaptive_dd.problem.model import Problem
+from adaptive_dd.proposers.ranking import bound_of, objectives
+from adaptive_dd.proposers.structures import Idea, Space, structure_from_json
+from adaptive_dd.store.rows import Trial
+
+HISTORY = 60
+"""The most trials of a family that TPE is shown: its best, so that a proposal's cost is bounded."""
+
+RANK_PER_REFINEMENT = 0.6
+"""Each refinement that a family has had counts as falling this many places."""
+
+_DRAWS = 6
+
+
+def distributions(space: Space) -> dict[str, BaseDistribution]:
+    return {
+        name: IntDistribution(low, high)
+        if isinstance(low, int) and isinstance(high, int)
+        else FloatDistribution(low, high)
+        for name, (low, high) in space.items()
+    }
+
+
+def ideas_from_optuna(
+    problem: Problem, seen: Sequence[Trial], proposed: Sequence[Trial], score: str, seed: int
+) -> Iterator[Idea]:
+    """Refine the families among `seen`, the leading and the least refined first.
+
+    The guard moves with the study's best fit, so TPE gets a fresh history each time.
+    """
+    values = objectives(seen, score)
+    families: dict[int, list[Trial]] = {}
+    for trial in sorted(seen, key=lambda trial: values[trial.number]):
+        if trial.proposal.params:
+            families.setdefault(trial.proposal.family, []).append(trial)
+    places = {family: place for place, family in enumerate(families)}
+    spent = dict.fromkeys(families, 0.0)
+    for trial in proposed:
+        if trial.proposal.origin == "optuna" and trial.proposal.family in spent:
+            spent[trial.proposal.family] += RANK_PER_REFINEMENT
+
+    def priority(family: int) -> tuple[bool, float]:
+        return families[family][0].proposal.structure.get("exact", False), places[family] + spent[
+            family
+        ]
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    for family in sorted(families, key=priority):
+        best = families[family][0]
+        structure = structure_from_json(best.proposal.structure, problem)
+        space = distributions(structure.space(problem))
+        sampler = optuna.samplers.TPESampler(n_startup_trials=1, multivariate=True, seed=seed)
+        study = optuna.create_study(sampler=sampler)
+        study.add_trials(
+            optuna.trial.create_trial(
+                params=t.proposal.params, distributions=space, value=values[t.number]
+            )
+            for t in families[family][:HISTORY]
+        )
+        for _ in range(_DRAWS):
+            params = study.ask(space).params
+            idea = Idea("optuna", structure, tuple(params.items()), family=family)
+            same_shape = params.get("slabs") == best.proposal.params.get("slabs")
+            yield replace(idea, parent=best.number) if same_shape and best.scores else idea
+
+
+def as_optuna_trial(problem: Problem, trial: Trial, score: str, best_fit: float) -> FrozenTrial:
+    """Return a finished trial for the stored study. Its numbers are named after its family."""
+    proposal, value = trial.proposal, bound_of(trial, score)
+    space = structure_from_json(proposal.structure, problem).space(problem)
+    prefix = f"family_{proposal.family}."
+    state = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED}.get(trial.state)
+    fitting = score == "sharp" or fits(trial.fit_loss, best_fit)
+    frozen = optuna.trial.create_trial(
+        state=TrialState.FAIL if state is None else state,
+        value=value if isfinite(value) else None,
+        params={prefix + name: value for name, value in proposal.params.items()},
+        distributions={prefix + name: d for name, d in distributions(space).items()},
+        user_attrs={
+            "origin": proposal.origin,
+            "subdomains": proposal.subdomains,
+            "fit_loss": trial.fit_loss,
+            "cuts": list(trial.outcome.cuts if trial.outcome else ()),
+        },
+    )
+    frozen.set_constraint("undertrained", 0.0 if fitting else 1.0)
+    return frozen

@@ -1,0 +1,158 @@
+"""Decide each trial: a pure function of the seed, its number, and the trials that it may see."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+from statistics import median
+
+import numpy as np
+
+from adaptive_dd.errors import InputError
+from adaptive_dd.geometry.patches import NUDGE
+from adaptive_dd.partition.files import tree_from_json, tree_to_json
+from adaptive_dd.partition.layout import lay_out, with_pinned
+from adaptive_dd.partition.tree import Partition
+from adaptive_dd.problem.model import Problem
+from adaptive_dd.proposers.evidence import Evidence
+from adaptive_dd.proposers.from_optuna import ideas_from_optuna
+from adaptive_dd.proposers.from_problem import idea_at_random, ideas_from_problem
+from adaptive_dd.proposers.from_trials import Witness, ideas_from_clusters, ideas_from_theorem
+from adaptive_dd.proposers.ranking import leader
+from adaptive_dd.proposers.structures import Idea, Template, cut_axes
+from adaptive_dd.store.rows import Proposal, Study, Trial
+
+MIN_SHARE = 0.002
+"""The least share of the domain in a proposed subdomain, unless the problem itself draws it."""
+
+HOPELESS = 100.0
+"""Halfway, a trial this many times worse than the best, and worse than the median, is pruned."""
+
+_ROTATION = ("cluster", "problem", "cluster", "theorem", "cluster", "position")
+_RANDOM_TRIES = 30
+
+
+def horizon(number: int, workers: int) -> int:
+    """Return how many trials a trial may see: always those, however the workers' timing falls.
+
+    Past the first few, the lag is doubled, so that one slow trial does not idle the others.
+    """
+    return max(0, number + 1 - (workers if number < 6 * workers else 2 * workers - 1))
+
+
+class Proposer:
+    def __init__(
+        self, problem: Problem, study: Study, evidence: Callable[[Trial], bytes | None]
+    ) -> None:
+        self._problem, self._study, self._evidence = problem.blind, study, evidence
+        self._tried: set[str] = set()
+        self._counted = 0
+
+    @cached_property
+    def _from_problem(self) -> list[Idea]:
+        return ideas_from_problem(self._problem)
+
+    def propose(self, proposed: Sequence[Trial], seen: Sequence[Trial]) -> Proposal:
+        """Return the trial after `proposed`; `seen` are the first of those, all finished."""
+        number = len(proposed)
+        self._tried |= {json.dumps(trial.proposal.tree) for trial in proposed[self._counted :]}
+        self._counted = number
+        rng = np.random.default_rng([self._study.seed, number])
+        for idea in self._ideas(proposed, seen, rng) if number else ():
+            if proposal := self._realised(idea, number, seen):
+                return proposal
+        # Trial 0, or a search whose limits leave no new partition: the baseline, seeded anew.
+        problem = self._problem
+        baseline = with_pinned(problem, Partition())
+        tree = tree_to_json(baseline.root, problem.scope)
+        structure = Template(Partition()).to_json(problem)
+        return Proposal("repeat" if number else "baseline", tree, baseline.count, 0, structure)
+
+    def _ideas(
+        self, proposed: Sequence[Trial], seen: Sequence[Trial], rng: np.random.Generator
+    ) -> Iterator[Idea]:
+        problem, study, seed = self._problem, self._study, int(rng.integers(2**31))
+        origins = [trial.proposal.origin for trial in proposed]
+        yield from (idea for idea in self._from_problem if idea.origin == "user")
+        if 3 * origins.count("optuna") <= len(origins) and len(origins) >= 3:
+            yield from ideas_from_optuna(problem, seen, proposed, study.score, seed)
+        explored = len(origins) - origins.count("optuna") - origins.count("user") - 1
+        if explored < 2:
+            yield from self._from_problem
+        turn = _ROTATION[max(explored - 2, 0) % len(_ROTATION)]
+        if turn == "problem":
+            yield from self._from_problem
+        if turn != "position":
+            leaders = [leader(seen, "sharp"), leader(seen, study.score)]
+            if turn == "theorem" and (witness := self._witness(leaders[::-1])):
+                yield from ideas_from_theorem(problem, witness)
+            clustered = origins.count("cluster")
+            if witness := self._witness([*seen[: 1 - clustered % 2], *leaders]):
+                for shift in range(2):
+                    yield from ideas_from_clusters(problem, witness, clustered // 2 + shift, seed)
+        yield from chain(
+            self._from_problem[: 0 if turn == "position" else None],
+            (idea_at_random(problem, rng) for _ in range(_RANDOM_TRIES)),
+        )
+
+    def _witness(self, candidates: Sequence[Trial | None]) -> Witness | None:
+        for trial in candidates:
+            if trial and trial.outcome and trial.scores and (content := self._evidence(trial)):
+                partition = Partition(tree_from_json(trial.outcome.tree, self._problem.scope))
+                return Witness(trial.number, partition, trial.scores, Evidence.from_bytes(content))
+        return None
+
+    def _realised(self, idea: Idea, number: int, seen: Sequence[Trial]) -> Proposal | None:
+        """Return the idea as a proposal, if it is new and within the limits."""
+        problem, space = self._problem, idea.structure.space(self._problem)
+        params = dict.fromkeys(space, 0.0) | dict(idea.params)
+        if any(not low <= params[name] <= high for name, (low, high) in space.items()):
+            return None
+        partition = with_pinned(problem, idea.structure.build(problem, params))
+        tree = tree_to_json(partition.root, problem.scope)
+        if json.dumps(tree) in self._tried or not self._is_sound(idea, partition):
+            return None
+        cuts = partition.cuts
+        hinges = tuple((cuts.index(cut), pivot) for cut, pivot in idea.hinged if cut in cuts)
+        family = number if idea.family is None else idea.family
+        spared = idea.origin == "user" or hinges
+        return Proposal(
+            idea.origin,
+            tree,
+            partition.count,
+            family,
+            idea.structure.to_json(problem),
+            params,
+            hinges,
+            idea.parent,
+            None if spared else _pruning_threshold(seen),
+        )
+
+    def _is_sound(self, idea: Idea, partition: Partition) -> bool:
+        problem = self._problem
+        if idea.origin != "user" and partition.count > problem.search.max_subdomains:
+            return False
+        try:
+            layout = lay_out(problem, partition)
+        except InputError:
+            return False
+        if idea.origin == "user":
+            return True
+        barred = np.delete(np.arange(problem.dimension), cut_axes(problem))
+        rng = np.random.default_rng(0)
+        for cut in set(partition.cuts) - set(problem.pinned) if len(barred) else ():
+            normals = (
+                p.locate(rng.random((16, p.dimension)))[1] for p in cut.patches(problem.dimension)
+            )
+            if any(np.abs(normal[:, barred]).max() > NUDGE for normal in normals):
+                return False
+        thinnest = lay_out(problem, with_pinned(problem, Partition())).shares.min()
+        drawn = idea.origin in ("jump", "characteristic")
+        return drawn or layout.shares.min() >= min(MIN_SHARE, thinnest / 4)
+
+
+def _pruning_threshold(seen: Sequence[Trial]) -> float | None:
+    losses = [
+        t.outcome.halfway_loss for t in seen if t.outcome and t.outcome.halfway_loss is not None
+    ]
+    return max(HOPELESS * min(losses), median(losses)) if len(losses) >= 3 else None

@@ -1,1 +1,0 @@
-"""Proposals, their spaces for Optuna, one trial, the loop and confirmation."""

@@ -1,0 +1,1 @@
+"""The loop of a study, its confirmation and its verdict."""

@@ -1,0 +1,167 @@
+"""A study as it stands in the record."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from adaptive_dd.bounds.scores import fits
+from adaptive_dd.errors import InputError
+from adaptive_dd.proposers.ranking import best_fit_loss, leader, sharp_of
+from adaptive_dd.store.record import Record
+from adaptive_dd.store.rows import Trial
+from adaptive_dd.study.summary import trial_json
+from adaptive_dd.study.verdict import verdict
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from matplotlib.figure import Figure
+
+    from adaptive_dd.solution import Solution
+
+
+class Result:
+    """The trials and the verdict of a study. Trials are dicts, as in `show --json`."""
+
+    def __init__(self, record: Record, name: str, warnings: tuple[str, ...] = ()) -> None:
+        self._record, self._standing, self._warnings = record, record.standing(name), warnings
+        self._study = self._standing.study
+        stored = record.trials(self._study)
+        self._trials = [trial for trial in stored if not trial.round]
+        self._failures: dict[str, list[str]] = {"trial": [], "confirmation run": []}
+        for trial in stored:
+            if trial.outcome and trial.outcome.failure:
+                kind = "confirmation run" if trial.round else "trial"
+                self._failures[kind].append(f"trial {trial.number}, {trial.outcome.failure}")
+        unfinished = {run.round for run in stored if run.outcome is None}
+        self._runs = [
+            run for run in stored if run.round and run.scores and run.round not in unfinished
+        ]
+        # An extended study confirms again, perhaps for less long: the best of all rounds stands.
+        self._best = min(self._runs, key=sharp_of, default=None) or leader(self._trials, "sharp")
+        last = self._best.round if self._best else 0
+        self._rivals = [trial for trial in stored if trial.round == last and trial.scores]
+        self._baseline = self._longest(self._trials[0]) if self._trials else None
+        by_theorem = leader(self._trials, "theorem")
+        self._by_theorem = by_theorem and self._longest(by_theorem)
+
+    def _longest(self, trial: Trial) -> Trial:
+        """Return the trial after confirmation, beside the best if it was confirmed with it."""
+        return next(
+            (r for r in [*self._rivals, *self._runs[::-1]] if r.number == trial.number), trial
+        )
+
+    @property
+    def name(self) -> str:
+        return self._study.name
+
+    @property
+    def verdict(self) -> str:
+        return verdict(self._best, self._baseline, self._rivals, self._study.pinned)
+
+    @property
+    def warnings(self) -> list[str]:
+        found = [*(self._best.scores.doubts if self._best and self._best.scores else ())]
+        for kind, failed in self._failures.items():
+            found += [f"{len(failed)} {kind}(s) failed; the first: {failed[0]}"] if failed else []
+        found += [f"the search failed: {self._standing.message}"] if self._standing.message else []
+        return list(dict.fromkeys([*found, *self._study.warnings, *self._warnings]))
+
+    @cached_property
+    def _best_fit(self) -> float:
+        return best_fit_loss(self._trials)
+
+    def _json(self, trial: Trial | None) -> dict[str, Any] | None:
+        if trial is None:
+            return None
+        fitting = trial.scores is not None and fits(trial.fit_loss, self._best_fit)
+        shown = trial_json(trial, fitting, any(run.number == trial.number for run in self._runs))
+        idle = trial.outcome is None and self._standing.status != "running"
+        return shown | {"state": "waiting"} if idle else shown
+
+    @property
+    def best(self) -> dict[str, Any] | None:
+        return self._json(self._best)
+
+    @property
+    def baseline(self) -> dict[str, Any] | None:
+        return self._json(self._baseline)
+
+    @property
+    def best_by_theorem(self) -> dict[str, Any] | None:
+        return self._json(self._by_theorem)
+
+    @property
+    def trials(self) -> list[dict[str, Any]]:
+        return [shown for trial in self._trials if (shown := self._json(trial))]
+
+    def to_json(self) -> dict[str, Any]:
+        """Return what `show --json` prints."""
+        study = self._study
+        return {
+            "study": study.name,
+            "problem": study.problem,
+            "status": self._standing.status,
+            "score": study.score,
+            "seed": study.seed,
+            "dimension": study.dimension,
+            "delta": study.delta,
+            "verdict": self.verdict,
+            "baseline": self.baseline,
+            "best": self.best,
+            "best_by_theorem": self.best_by_theorem,
+            "confirmations": [self._json(run) for run in self._rivals if run.round],
+            "trials": self.trials,
+            "warnings": self.warnings,
+        }
+
+    def _chosen(self, trial: int | None, by: str) -> Trial:
+        if by not in ("sharp", "theorem"):
+            raise InputError("`by` is sharp or theorem")
+        if trial is None:
+            chosen = self._best if by == "sharp" else self._by_theorem
+            if chosen is None:
+                raise InputError(f"no trial of `{self.name}` has completed yet")
+            return chosen
+        if not 0 <= trial < len(self._trials):
+            raise InputError(
+                f"`{self.name}` has no trial {trial}; it has {len(self._trials)}, from 0"
+            )
+        if self._trials[trial].state not in ("complete", "pruned"):
+            raise InputError(f"trial {trial} is {self._trials[trial].state}, and has no solution")
+        return self._longest(self._trials[trial])
+
+    def solution(self, trial: int | None = None, by: str = "sharp") -> "Solution":
+        """Return the trained solution of the best trial by a bound, or of a given trial."""
+        from adaptive_dd.problem.build import build_problem
+        from adaptive_dd.solution import Solution, restore_fit
+
+        chosen, problem = self._chosen(trial, by), build_problem(self._record.source(self._study))
+        weights = self._record.attachment(self._study, chosen, "weights")
+        assert chosen.outcome is not None and weights is not None
+        summary = self.to_json() | {"exported": self._json(chosen)}
+        return Solution(problem, restore_fit(problem, chosen.outcome.tree, weights), summary)
+
+    def export(
+        self,
+        out: str | Path,
+        *,
+        trial: int | None = None,
+        by: str = "sharp",
+        formats: "Iterable[str]" = (),
+        force: bool = False,
+    ) -> Path:
+        """Write the bundle, and any further `formats`, to the folder `out`."""
+        return self.solution(trial, by).export(out, formats=formats, force=force)
+
+    def plot(self) -> "Figure":
+        """Return the best partition over its solution."""
+        return self.solution().plot()
+
+    def __repr__(self) -> str:
+        return f"<Result {self.name}: {self.verdict}>"
+
+    def _repr_html_(self) -> str:
+        from adaptive_dd.export.tables import summary_html
+
+        return summary_html(self.to_json())

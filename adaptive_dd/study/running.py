@@ -1,0 +1,116 @@
+"""One call's worth of a study: take its lock, start its workers, and record how it ended."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field, replace
+from math import isfinite
+
+from adaptive_dd.errors import InputError
+from adaptive_dd.execution.executors import (
+    MAX_WORKERS,
+    DaskExecutor,
+    Executor,
+    LocalExecutor,
+    cores,
+)
+from adaptive_dd.execution.task import Progress
+from adaptive_dd.mirror.runs import BackgroundMirror
+from adaptive_dd.problem.schema import MAX_TRIALS
+from adaptive_dd.store.database import StoreError
+from adaptive_dd.store.record import Record, Standing
+from adaptive_dd.store.rows import Study
+from adaptive_dd.store.workspace import redacted
+from adaptive_dd.study.result import Result
+
+
+@dataclass(frozen=True)
+class Request:
+    """What this call is asked for. With no limit of its own, it finishes what remains.
+
+    `began` starts the clock for `minutes`. A call `from_queue` was made by the service.
+    """
+
+    trials: int | None = None
+    minutes: float | None = None
+    workers: int | None = None
+    scheduler: str | None = None
+    began: float = field(default_factory=time.monotonic)
+    from_queue: bool = False
+
+    def __post_init__(self) -> None:
+        for name, most in (("trials", MAX_TRIALS), ("workers", MAX_WORKERS)):
+            count = getattr(self, name)
+            if count is not None and not (isinstance(count, int) and 1 <= count <= most):
+                raise InputError(f"{name} must be a whole number from 1 to {most:,}")
+        if self.minutes is not None and not (self.minutes > 0 and isfinite(self.minutes)):
+            raise InputError("minutes must be a number above zero")
+
+
+def _planned(standing: Standing, request: Request) -> Study:
+    study = replace(standing.study, workers=request.workers or standing.study.workers)
+    if request.trials or request.minutes:
+        return replace(study, trials=request.trials, minutes=request.minutes)
+    # By hand, a bare `resume` means the rest of the trials; the service keeps to both limits.
+    return replace(study, minutes=None) if study.trials and not request.from_queue else study
+
+
+def _executor(study: Study, request: Request) -> Executor:
+    if request.scheduler:
+        return DaskExecutor(request.scheduler)
+    return LocalExecutor(request.workers or min(study.workers, cores()))
+
+
+def carry_out(
+    record: Record,
+    name: str,
+    request: Request,
+    observe: Callable[[Progress], None] = lambda progress: None,
+    warn: Callable[[str], None] = lambda warning: None,
+) -> Result:
+    """Run a study as far as it is asked to go, as its only coordinator."""
+    warnings: list[str] = []
+
+    def note(warning: str) -> None:
+        warnings.append(warning)
+        warn(warning)
+
+    record.standing(name)
+    with ExitStack() as stack:
+        lock = record.lock(name)
+        lock.acquire()
+        stack.callback(lock.release)
+        standing = record.standing(name)
+        if request.from_queue and not standing.queued:
+            return Result(record, name)
+        study = _planned(standing, request)
+        executor = stack.enter_context(closing(_executor(study, request)))
+        if request.scheduler and not request.workers and not standing.finished_trials:
+            study = replace(study, workers=executor.workers)
+        cleared = {} if request.from_queue else {"stop": False}
+        record.update(name, study, status="running", message=None, **cleared)
+        try:
+            # These take seconds to import, which the workers spend loading too.
+            from adaptive_dd.problem.build import build_problem
+            from adaptive_dd.study.coordinator import Coordinator, Stopped
+
+            problem = build_problem(record.source(study))
+            mirror = BackgroundMirror(record, study, note)
+            stack.callback(mirror.close, patience=0)
+            try:
+                Coordinator(
+                    record, study, problem, executor, lock, mirror, request.began, observe
+                ).run()
+            except Stopped:
+                record.update(name, status="stopped", stop=False)
+            else:
+                executor.close()
+                mirror.close()
+                done = study.trials or record.standing(name).finished_trials
+                ended = replace(study, trials=done, minutes=None)
+                record.update(name, ended, status="finished", queued=None, stop=False)
+        except Exception as error:
+            with suppress(StoreError):
+                record.update(name, status="failed", message=redacted(error), queued=None)
+            raise
+    return Result(record, name, tuple(warnings))

@@ -1,0 +1,127 @@
+"""Start, resume and read studies."""
+
+import time
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from adaptive_dd.errors import InputError, located
+from adaptive_dd.execution.executors import cores
+from adaptive_dd.partition.layout import lay_out, with_pinned
+from adaptive_dd.partition.tree import Partition
+from adaptive_dd.problem.build import load_problem
+from adaptive_dd.problem.diagnosis import warnings_for_study
+from adaptive_dd.problem.model import Problem
+from adaptive_dd.store.record import Record
+from adaptive_dd.store.rows import Study
+from adaptive_dd.store.workspace import DEFAULT_FOLDER, Workspace, checked_name
+from adaptive_dd.study.result import Result
+from adaptive_dd.study.running import Request, carry_out
+from adaptive_dd.xpinn.budget import FLOPS_PER_SECOND, SEARCH_SHARE, trial_budget
+
+ProblemLike: TypeAlias = str | Path | Mapping[str, Any] | Problem
+TRIALS_IN_A_TIMED_SEARCH = 36
+"""With time for more than this many trials, each trains longer instead, up to `MAX_EFFORT`."""
+
+MIN_EFFORT, MAX_EFFORT = 0.4, 4.0
+
+
+def search(
+    problem: ProblemLike,
+    *,
+    name: str | None = None,
+    trials: int | None = None,
+    minutes: float | None = None,
+    workers: int | None = None,
+    seed: int = 0,
+    score: str | None = None,
+    workspace: str | Path = DEFAULT_FOLDER,
+    storage: str | None = None,
+    tracking_uri: str | None = None,
+    scheduler: str | None = None,
+) -> Result:
+    """Search for the best partition of a problem. The arguments are those of the command."""
+    request = Request(trials, minutes, workers, scheduler)
+    record = Record(Workspace.at(workspace, storage, tracking_uri))
+    study = create(record, load_problem(problem), request, name, seed, score)
+    return carry_out(record, study.name, request)
+
+
+def resume(
+    study: str,
+    *,
+    trials: int | None = None,
+    minutes: float | None = None,
+    workers: int | None = None,
+    workspace: str | Path = DEFAULT_FOLDER,
+    storage: str | None = None,
+    tracking_uri: str | None = None,
+    scheduler: str | None = None,
+) -> Result:
+    """Finish a study, or extend it to `trials` in all, or by `minutes`."""
+    record = Record(Workspace.at(workspace, storage, tracking_uri))
+    return carry_out(record, study, Request(trials, minutes, workers, scheduler))
+
+
+def load_study(
+    study: str, *, workspace: str | Path = DEFAULT_FOLDER, storage: str | None = None
+) -> Result:
+    """Read a study as it stands, without training."""
+    return Result(Record(Workspace.at(workspace, storage)), study)
+
+
+def check_seed(seed: int) -> None:
+    if not (isinstance(seed, int) and 0 <= seed < 2**63):
+        raise InputError("seed must be a whole number, 0 or more")
+
+
+def _effort(problem: Problem, request: Request, workers: int) -> float:
+    """Return how much longer than usual a trial trains, to suit a search against the clock."""
+    if not request.minutes or request.trials or problem.training.iterations:
+        return 1.0
+    affordable = SEARCH_SHARE * 60 * request.minutes * workers * FLOPS_PER_SECOND
+    effort = affordable / TRIALS_IN_A_TIMED_SEARCH / trial_budget(problem).work
+    return min(max(effort, MIN_EFFORT), MAX_EFFORT)
+
+
+def create(
+    record: Record,
+    problem: Problem,
+    request: Request,
+    name: str | None = None,
+    seed: int = 0,
+    score: str | None = None,
+) -> Study:
+    """Put a new study in the record, with no trials yet."""
+    check_seed(seed)
+    if score not in (None, "theorem", "sharp"):
+        raise InputError("score is theorem or sharp")
+    with located("the pinned cuts"):
+        lay_out(problem.blind, with_pinned(problem, Partition()))
+    if problem.training.device != "cpu" and not request.scheduler:
+        from adaptive_dd.xpinn.kernels.backends import backend_for
+
+        backend_for(problem.training)
+    trials = request.trials or (None if request.minutes else problem.search.trials)
+    # With more workers than a quarter of the trials, too few trials could learn from others.
+    workers = request.workers or (max(1, min(cores(), trials // 4)) if trials else cores())
+    study = Study(
+        name=checked_name(problem.name if name is None else name),
+        id=uuid.uuid4().hex,
+        problem=problem.name,
+        fields=problem.fields,
+        dimension=problem.dimension,
+        pinned=bool(problem.pinned),
+        seed=seed,
+        score="sharp" if (score or problem.search.score) == "sharp" else "theorem",
+        delta=problem.search.delta,
+        effort=_effort(problem, request, workers),
+        workers=workers,
+        trials=trials,
+        minutes=request.minutes,
+        warnings=tuple(warnings_for_study(problem)),
+        created=time.time(),
+    )
+    record.create(study, problem.source, request.from_queue)
+    return study

@@ -1,0 +1,1 @@
+"""A subnet's derivatives, from a fused CPU kernel or from plain torch."""

@@ -1,0 +1,1 @@
+"""The subnets, and the derivatives that they carry."""

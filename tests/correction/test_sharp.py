@@ -1,0 +1,144 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.interpolate import BSpline
+
+from adaptive_dd import load_problem
+from adaptive_dd.correction.sharp import sharp_bound
+from adaptive_dd.correction.splines import basis
+from adaptive_dd.correction.warnings import doubts_about
+from adaptive_dd.problem.build import with_settings
+from tests.examples import STRIP, error_of, fit_of, problem_of
+
+
+def train_loss(fit):
+    return sum(fit.checkpoint.history[-1][1].values())
+
+
+def doubts(fit):
+    return " ".join(doubts_about(sharp_bound(fit, rough=True)))
+
+
+def test_the_basis_equals_scipys():
+    knots, x = np.pad([-1, -0.9, 0, 0.3, 1], 4, mode="edge"), np.linspace(-1, 1, 23)
+    coefficients = np.random.default_rng(0).normal(size=8)
+    first, table = basis(knots, 4, x, 3)
+    for order in range(4):
+        found = (table[order] * coefficients[first + np.arange(5)[:, None]]).sum(axis=0)
+        np.testing.assert_allclose(found, BSpline(knots, coefficients, 4)(x, order), 1e-9, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("name", "cuts"),
+    [
+        ("heat", ["x = 0.3*t"]),
+        ("poisson", ["0.25 < x < 0.75 and 0.25 < y < 0.75"]),
+        ("l-shape-hole", []),
+        ("clamped-beam", ["x = 1"]),
+        ("periodic-advection", []),
+    ],
+)
+def test_the_estimate_is_near_the_true_error_and_the_bound_above_it(name, cuts):
+    fit = fit_of(name, cuts, 40)
+    bound, estimate = sharp_bound(fit).relative()
+    assert estimate == pytest.approx(error_of(fit, name), rel=0.25)
+    assert error_of(fit, name) <= bound <= 30 * estimate
+
+
+def test_the_correction_is_the_error_itself():
+    problem, fit = load_problem("heat"), fit_of("heat", iterations=30)
+    points, exact = (array[:500] for array in problem.reference.samples)
+    error = fit.values(points) - exact
+    found = sharp_bound(fit).correction(points) * problem.scales.sizes
+    assert np.linalg.norm(found - error) < 0.05 * np.linalg.norm(error)
+
+
+def test_c1_is_the_least_singular_value():
+    # Scaled, u' = 0 is v'/2 on [-1, 1]. Minimising mean(v'^2)/4 + v(-1)^2 over mean(v^2) gives
+    # v = cos(k (1 - x)) with k tan(2k) = 8, so k = 0.73933 and C1 = k/2.
+    fit = fit_of(problem_of("u' = 0", "u(0) = 1", {"x": [0, 1]}))
+    assert sharp_bound(fit).stability == pytest.approx(0.73933 / 2, rel=2e-3)
+
+
+def test_a_leftover_in_a_corner_counts_for_what_it_can_do_from_there():
+    angle = "atan(y/(x + 1e-12))"
+    corner = problem_of(conditions=f"u = {angle} on boundary", reference={"u": angle})
+    fit = fit_of(corner, iterations=40)
+    sharp = sharp_bound(fit, rough=True)
+    assert sharp.remainder < 0.3 * np.sqrt(sharp.leftovers.sum()) / sharp.stability
+    assert error_of(fit, corner) <= sharp.relative()[0]
+
+
+@pytest.mark.parametrize("cuts", [[], ["t = 0.2", "x = 0.7"]])
+def test_the_estimate_holds_where_a_flux_is_switched_on(cuts):
+    conditions = ["u = 0 at t = 0", "u_x = 0 at x = 0", "u_x = 1 at x = 1"]
+    rod = problem_of("u_t = u_xx", conditions, STRIP)
+    fit, points = fit_of(rod, cuts, 120), rod.domain.spread(12)
+    (x, t), k = rod.domain.to_user(points).T, np.pi * np.arange(1, 400)[:, None]
+    series = (np.cos(k) * np.cos(k * x) * np.exp(-(k**2) * t) / k**2).sum(axis=0)
+    exact = t + x**2 / 2 - 1 / 6 - 2 * series
+    error = np.linalg.norm(fit.values(points)[:, 0] - exact) / np.linalg.norm(exact)
+    assert sharp_bound(fit, rough=True).relative()[1] == pytest.approx(error, rel=0.2)
+
+
+def test_the_estimate_holds_along_a_chain_of_many_slabs():
+    cuts = [f"x = {k / 12}" for k in range(1, 12)]
+    wave = problem_of(
+        "u'' = -9*sin(3*x)", "u = sin(3*x) on boundary", {"x": [0, 1]}, reference={"u": "sin(3*x)"}
+    )
+    fit = fit_of(wave, cuts, 20)
+    assert sharp_bound(fit).relative()[1] == pytest.approx(error_of(fit, wave), rel=0.1)
+
+
+@pytest.mark.parametrize("slabs", [3, 6])
+def test_the_estimate_holds_along_a_chain_of_fourth_order(slabs):
+    fit = fit_of("clamped-beam", [f"x = {3 * k / slabs}" for k in range(1, slabs)], 60)
+    bound, estimate = sharp_bound(fit).relative()
+    assert estimate == pytest.approx(error_of(fit, "clamped-beam"), rel=0.3)
+    assert bound >= error_of(fit, "clamped-beam")
+
+
+def test_a_good_fit_raises_no_doubt():
+    assert doubts(fit_of("heat", iterations=40)) == ""
+
+
+def test_a_cut_slightly_off_a_characteristic_is_flagged_and_bounded():
+    fit = fit_of("advection", ["x = 0.5001*t + 0.2", "x = 0.5*t - 0.2"], 60)
+    assert train_loss(fit) < 1e-8
+    assert 3e-3 < error_of(fit, "advection") < sharp_bound(fit).relative()[0]
+    assert "slightly off the characteristic" in doubts(fit)
+
+
+def test_a_network_that_fits_too_few_points_is_flagged():
+    problem = with_settings(
+        load_problem("burgers"), "training", sampling="fixed", residual_points=60
+    )
+    fit = fit_of(problem, iterations=160)
+    assert train_loss(fit) < 1e-6
+    assert error_of(fit, problem) > 0.1
+    assert "cannot be trusted" in doubts(fit)
+
+
+def test_a_collapse_to_zero_is_flagged():
+    assert "collapsed" in doubts(fit_of("oscillator", iterations=60))
+
+
+def test_a_missing_condition_is_flagged():
+    assert "nearly singular" in doubts(
+        fit_of(problem_of(conditions="u_n = 0 on boundary"), iterations=20)
+    )
+
+
+def test_an_expansion_shock_is_flagged():
+    burgers = problem_of("u_t + u*u_x = 0", "u = sign(x - 0.5) at t = 0", STRIP)
+    fit = fit_of(burgers, ["x = 0.5"])
+    constants = [
+        np.r_[0 * s.weights[1:], v] for s, v in zip(fit.checkpoint.subnets, (-1, 1), strict=True)
+    ]
+    subnets = tuple(
+        replace(s, weights=w) for s, w in zip(fit.checkpoint.subnets, constants, strict=True)
+    )
+    assert "expansion shock" in doubts(
+        replace(fit, checkpoint=replace(fit.checkpoint, subnets=subnets))
+    )

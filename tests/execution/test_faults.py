@@ -1,0 +1,186 @@
+"""Real processes are killed, stopped and starved here; the study must come out whole."""
+
+import os
+import resource
+import sys
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+
+import psutil
+
+import adaptive_dd
+from adaptive_dd.execution.executors import LocalExecutor
+from adaptive_dd.execution.processes import MAX_DEATHS
+from adaptive_dd.execution.task import Task
+from adaptive_dd.store.rows import Proposal
+from adaptive_dd.xpinn.budget import Budget
+from tests.examples import without_times
+from tests.processes import (
+    assert_whole,
+    finish,
+    free_port,
+    record_at,
+    run,
+    run_json,
+    runs_of,
+    started,
+    wait_for,
+    wait_for_trials,
+    words,
+)
+
+
+def undisturbed(workspace):
+    return without_times(adaptive_dd.load_study("quick", workspace=workspace).to_json())
+
+
+def test_a_study_killed_again_and_again_equals_an_uninterrupted_one(
+    finished, quick, storage, tmp_path
+):
+    record, where = (
+        record_at(tmp_path / "w", storage),
+        ["--workspace", tmp_path / "w", "--storage", storage],
+    )
+    search = words("search", quick, "--trials", 12, "--workers", 2, *where)
+    if record.database.path:
+        with started(search) as process:
+            wait_for(lambda: any(tmp_path.glob(".studies.db.draft*")) or record.standings())
+            process.kill()
+    for trials in (2, 9):
+        with started(words("resume", "quick", *where) if record.standings() else search) as process:
+            wait_for_trials(record, trials)
+            children = psutil.Process(process.pid).children()
+            process.kill()
+            assert not psutil.wait_procs(children, 30)[1] or all(
+                c.status() == "zombie" for c in children if c.is_running()
+            )
+    assert without_times(run_json("resume", "quick", *where)) == undisturbed(finished)
+    assert_whole(record, "quick", 12)
+
+
+def test_two_studies_start_at_once_in_a_new_store(quick, storage, tmp_path):
+    options = ["--trials", 2, "--workspace", tmp_path / "w", "--storage", storage, "--json"]
+    with ExitStack() as stack:
+        both = [
+            stack.enter_context(started(words("search", quick, "--name", n, *options)))
+            for n in "ab"
+        ]
+        assert [finish(process)["study"] for process in both] == ["a", "b"]
+    for name in "ab":
+        assert_whole(record_at(tmp_path / "w", storage), name, 2)
+
+
+def test_a_task_survives_its_worker_and_one_that_hangs_or_keeps_killing_fails_alone(quick):
+    others = set(psutil.Process().children())
+    task = Task(
+        adaptive_dd.load_problem(quick).source,
+        Proposal("user", 0, 1, 0),
+        0,
+        Budget(iterations=4),
+        60,
+    )
+    executor = LocalExecutor(1)
+
+    def kill_worker():
+        (worker,) = wait_for(lambda: set(psutil.Process().children()) - others)
+        others.add(worker)
+        worker.kill()
+
+    try:
+        future = executor.submit(task)
+        kill_worker()
+        assert future.result().outcome.state == "complete"
+        endless = replace(task, budget=Budget())
+        assert (
+            "did not finish in 1 s"
+            in executor.submit(replace(endless, timeout=1)).result().outcome.failure
+        )
+        future = executor.submit(endless)
+        for _ in range(MAX_DEATHS):
+            kill_worker()
+        assert "worker died" in future.result().outcome.failure
+    finally:
+        executor.close()
+
+
+def test_a_full_disk_stops_the_search_clearly_and_loses_nothing(finished):
+    limit = (finished / "optuna.db").stat().st_size + 100_000
+
+    def fill():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+
+    done = run("resume", "quick", "--trials", 17, "--workspace", finished, preexec_fn=fill)
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert "the study database" in done.stderr
+    run_json("resume", "quick", "--workspace", finished)
+    assert_whole(record_at(finished), "quick", 17)
+
+
+def test_a_cluster_study_outlives_postgresql_mlflow_and_a_worker(
+    finished, quick, postgres, postgres_url, tmp_path
+):
+    scheduler, port = f"tcp://127.0.0.1:{free_port()}", free_port()
+    dask, tracking = (
+        [sys.executable, "-m", "distributed.cli.dask_scheduler"],
+        f"http://127.0.0.1:{port}",
+    )
+    quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    worker = [
+        sys.executable,
+        "-m",
+        "distributed.cli.dask_worker",
+        scheduler,
+        "--nthreads",
+        "1",
+        "--no-nanny",
+    ]
+    where = ["--workspace", tmp_path / "w", "--storage", postgres_url, "--tracking-uri", tracking]
+    record, log = record_at(tmp_path / "w", postgres_url, tracking), tmp_path / "log"
+    with ExitStack() as stack:
+        stack.enter_context(started([*dask, *quiet, "--port", scheduler.rpartition(":")[2]]))
+        workers = [stack.enter_context(started([*worker, *quiet], cwd=tmp_path)) for _ in range(2)]
+        search = words(
+            "search",
+            quick,
+            "--trials",
+            12,
+            "--workers",
+            2,
+            "--scheduler",
+            scheduler,
+            "--json",
+            *where,
+        )
+        process = stack.enter_context(started(search, stderr=stack.enter_context(log.open("w"))))
+        wait_for_trials(record, 2)
+        workers[0].kill()
+        postgres.stop("immediate")
+        time.sleep(1)
+        postgres.start()
+        found = finish(process)
+    assert without_times(found) == undisturbed(finished)
+    assert any("MLflow is behind" in warning for warning in found["warnings"])
+
+    team = [sys.executable, "tracking/start.py", "--folder", tmp_path / "team", "--port", str(port)]
+    with started(team, env=os.environ | {"ADAPTIVE_DD_POSTGRES": postgres.url}) as server:
+        assert tracking in server.stdout.readline()
+        assert (
+            adaptive_dd.resume(
+                "quick", workspace=tmp_path / "w", storage=postgres_url, tracking_uri=tracking
+            ).warnings
+            == []
+        )
+        assert_whole(record, "quick", 12)
+        client, runs = runs_of(record, "quick")
+        assert "partition.png" in [file.path for file in client.list_artifacts(runs[0].info.run_id)]
+    adaptive_dd.load_study("quick", storage=postgres_url).export(tmp_path / "out")
+    password = (postgres.folder / "password").read_text().encode()
+    kept = [log, tmp_path / "team" / "mlflow-server.log", *(tmp_path / "out").iterdir()]
+    assert all(password not in file.read_bytes() for file in kept)
+    assert password.decode() not in repr(runs)
+
+
+def test_a_database_that_is_not_there_is_named_without_its_password():
+    done = run("list", "--storage", f"postgresql://me:hunter2@127.0.0.1:{free_port()}/db")
+    assert (done.returncode, "hunter2" in done.stderr, "me:***@" in done.stderr) == (1, False, True)
