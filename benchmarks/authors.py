@@ -18,7 +18,7 @@ from adaptive_dd.execution.trial import run
 from adaptive_dd.partition.files import from_document, to_document, tree_to_json
 from adaptive_dd.partition.layout import lay_out, with_pinned
 from adaptive_dd.problem.build import load_problem, with_settings
-from adaptive_dd.proposers.from_problem import idea_at_random
+from adaptive_dd.proposers.from_problem import candidate_at_random
 from adaptive_dd.proposers.ranking import LEADERS, sharp_of
 from adaptive_dd.store.rows import Proposal, Trial
 from adaptive_dd.xpinn.budget import trial_budget
@@ -53,10 +53,12 @@ def _best_at_random(name: str, trials: int, seed: int) -> dict[str, Any]:
     problem, rng = load_problem(case_file(name)).blind, np.random.default_rng(seed)
     tried: list[tuple[float, dict[str, Any]]] = []
     while len(tried) < trials:
-        idea = idea_at_random(problem, rng)
-        params = dict.fromkeys(idea.structure.space(problem), 0.0) | dict(idea.params)
+        candidate = candidate_at_random(problem, rng)
+        params = dict.fromkeys(candidate.structure.space(problem), 0.0) | dict(candidate.params)
         try:
-            layout = lay_out(problem, with_pinned(problem, idea.structure.build(problem, params)))
+            layout = lay_out(
+                problem, with_pinned(problem, candidate.structure.build(problem, params))
+            )
         except InputError:
             continue
         proposal = Proposal(

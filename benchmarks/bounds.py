@@ -17,7 +17,7 @@ from adaptive_dd.partition.layout import lay_out, with_pinned
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.build import load_problem
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.proposers.from_problem import idea_at_random, ideas_from_problem
+from adaptive_dd.proposers.from_problem import candidate_at_random, candidates_from_problem
 from adaptive_dd.proposers.ranking import objectives
 from adaptive_dd.store.rows import Proposal, Trial
 from adaptive_dd.xpinn.budget import trial_budget
@@ -34,12 +34,12 @@ SCORES = ("theorem", "guarded theorem", "training loss", "sharp bound", "estimat
 def varied_partitions(problem: Problem) -> list[Partition]:
     """Return one network, the problem's first two ideas, and random slabs, boxes and ellipses."""
     rng, points = np.random.default_rng(0), problem.domain.spread(10)
-    ideas, found = ideas_from_problem(problem)[:2], [Partition()]
+    ideas, found = candidates_from_problem(problem)[:2], [Partition()]
     while len(found) < PARTITIONS:
         if ideas or len(found) % 3:
-            idea = ideas.pop() if ideas else idea_at_random(problem, rng)
-            params = dict.fromkeys(idea.structure.space(problem), 0.0) | dict(idea.params)
-            partition = idea.structure.build(problem, params)
+            candidate = ideas.pop() if ideas else candidate_at_random(problem, rng)
+            params = dict.fromkeys(candidate.structure.space(problem), 0.0) | dict(candidate.params)
+            partition = candidate.structure.build(problem, params)
         else:
             middle, half = rng.choice(points), rng.uniform(0.25, 0.7, problem.dimension)
             box = Box(numbers(middle - half), numbers(middle + half))

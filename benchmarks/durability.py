@@ -30,9 +30,9 @@ def kills() -> None:
         while done < KILLS:
             studies += 1
             record = record_at(f"{folder}/{studies}")
-            while not (standings := record.standings()) or standings[0].status != "finished":
+            while not (statuses := record.statuses()) or statuses[0].status != "finished":
                 line = words(
-                    *(["resume", "quick"] if standings else search),
+                    *(["resume", "quick"] if statuses else search),
                     "--workspace",
                     record.workspace.folder,
                 )

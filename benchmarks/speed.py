@@ -100,15 +100,17 @@ def _iteration(points: int, subdomains: int = 1) -> tuple[float, float]:
 def kernel() -> None:
     optimizer = _optimizer(2000)
     residuals, subnet = optimizer.residuals, optimizer.subnets[0]
-    seeds = residuals.seeds(residuals.jets([subnet]))[0]
+    partials = residuals.partials(residuals.jets([subnet]))[0]
 
     def jacobian(backend: Backend, chunk: int) -> None:
         for rows in (slice(first, first + chunk) for first in range(0, residuals.size, chunk)):
-            backend.jacobian(subnet, residuals.channels, residuals.points[rows], seeds[:, rows])
+            backend.jacobian(subnet, residuals.channels, residuals.points[rows], partials[:, rows])
 
     fused = cpu_seconds(partial(jacobian, Fused(), CHUNK))
     plain = min(cpu_seconds(partial(jacobian, Torch(), chunk)) for chunk in (CHUNK, 4096))
-    J = np.asfortranarray(Fused().jacobian(subnet, residuals.channels, residuals.points, seeds).T)
+    J = np.asfortranarray(
+        Fused().jacobian(subnet, residuals.channels, residuals.points, partials).T
+    )
     single, gram = J.astype(np.float32), np.asfortranarray(J.T @ J + np.eye(J.shape[1]))
     syrk = cpu_seconds(lambda: blas.dsyrk(1.0, J, trans=1, lower=1))
     algebra = syrk + cpu_seconds(lambda: lapack.dpotrf(gram, lower=1, clean=0))
@@ -120,7 +122,7 @@ def kernel() -> None:
     wide = _optimizer(400, width=30)
 
     def solve(space: type[WeightSpace] | type[ResidualSpace]) -> None:
-        slopes = wide.residuals.seeds(wide.residuals.jets(wide.subnets))
+        slopes = wide.residuals.partials(wide.residuals.jets(wide.subnets))
         space(wide.residuals, wide.subnets, [0], slopes, wide.values).damp(1.0)
 
     spaces = cpu_seconds(partial(solve, WeightSpace)) / cpu_seconds(partial(solve, ResidualSpace))

@@ -60,7 +60,7 @@ def record_at(folder, storage=None, tracking_uri=None):
 
 
 def wait_for_trials(record, count):
-    wait_for(lambda: any(standing.finished_trials >= count for standing in record.standings()))
+    wait_for(lambda: any(state.finished_trials >= count for state in record.statuses()))
 
 
 def runs_of(record, name):
@@ -74,9 +74,9 @@ def assert_whole(record, name, count):
     """The record, Optuna and MLflow each hold every trial once, and none is left running."""
     import optuna
 
-    standing = record.standing(name)
-    trials = [trial for trial in record.trials(standing.study) if not trial.round]
-    assert standing.status == "finished"
+    state = record.status_of(name)
+    trials = [trial for trial in record.trials(state.study) if not trial.round]
+    assert state.status == "finished"
     assert [trial.number for trial in trials if trial.outcome] == list(range(count))
     told = optuna.load_study(study_name=name, storage=record.workspace.storage_url).trials
     assert [t.user_attrs["origin"] for t in told] == [t.proposal.origin for t in trials]

@@ -108,10 +108,10 @@ def coefficient_bound(fit: Fit, subdomain: int) -> float:
     points = fit.layout.scatter(subdomain, _POINTS_FOR_K, np.random.default_rng(0))
     placed = [(derived_loss(fit.problem).equations, inside(points, subdomain, 1.0))]
     residuals = Residuals(fit.problem, placed)
-    seeds = residuals.seeds(residuals.jets(fit.checkpoint.subnets))[0]
+    partials = residuals.partials(residuals.jets(fit.checkpoint.subnets))[0]
     orders = channels_for(jet.orders for jet in fit.problem.jets).orders
     _, to_own = fit.checkpoint.subnets[subdomain].frame.chain_rule(orders)
-    return float(np.abs(to_own.T @ seeds.reshape(-1, len(orders), residuals.size)).max())
+    return float(np.abs(to_own.T @ partials.reshape(-1, len(orders), residuals.size)).max())
 
 
 def theorem_bound(fit: Fit) -> tuple[float, list[SubnetBound]]:

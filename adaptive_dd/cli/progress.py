@@ -39,7 +39,7 @@ def _options(record: Record) -> str:
 def watch(record: Record, name: str, request: Request, as_json: bool) -> None:
     columns = (bars.BarColumn(16), bars.TimeElapsedColumn(), bars.TextColumn("{task.description}"))
     live, said = printing.notes.is_terminal, [""]
-    planned = request.minutes or record.standing(name).study.minutes
+    planned = request.minutes or record.status_of(name).study.minutes
     study = f"{shlex.quote(name)}{_options(record)}"
     with bars.Progress(*columns, console=printing.notes, transient=True, disable=not live) as bar:
         task = bar.add_task("starting", total=None)

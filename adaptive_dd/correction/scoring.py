@@ -7,7 +7,7 @@ import numpy as np
 from adaptive_dd.bounds.scores import Accuracy, Scores, SharpParts, finite
 from adaptive_dd.bounds.theorem import theorem_bound
 from adaptive_dd.correction.sharp import SharpBound
-from adaptive_dd.correction.warnings import doubts_about
+from adaptive_dd.correction.warnings import warnings_about_fit
 from adaptive_dd.problem.reference import Reference
 from adaptive_dd.xpinn.fit import Fit
 
@@ -26,7 +26,7 @@ def score(sharp: SharpBound) -> Scores:
     )
     by_field = {name: Accuracy(*sharp.relative(k)) for k, name in enumerate(fit.problem.fields)}
     overall = Accuracy(*sharp.relative())
-    return Scores(log_bound, tuple(subnets), parts, overall, by_field, doubts_about(sharp))
+    return Scores(log_bound, tuple(subnets), parts, overall, by_field, warnings_about_fit(sharp))
 
 
 def with_errors(scores: Scores, fit: Fit, reference: Reference | None) -> Scores:

@@ -123,12 +123,12 @@ def sharp_bound(fit: Fit, rough: bool = False) -> SharpBound:
     placed = [(loss.equations, Sites.joined(interiors)), *on_surfaces(layout, loss, counts, rng)]
     residuals = Residuals(problem, placed)
     jets = residuals.jets(fit.checkpoint.subnets)
-    values, seeds = residuals.values(jets), residuals.seeds(jets)
+    values, partials = residuals.values(jets), residuals.partials(jets)
     residuals.require_finite(values)
-    residuals.require_finite(seeds)
+    residuals.require_finite(partials)
 
     starts = [0, *accumulate(count * space.size for space in spaces)]
-    operator, order = _operator(residuals, seeds, spaces, starts)
+    operator, order = _operator(residuals, partials, spaces, starts)
     readers = [
         sparse.diags_array(np.sqrt(sites.measure)) @ _values(space, sites.points[0])
         for space, sites in zip(spaces, interiors, strict=True)
@@ -197,19 +197,19 @@ def _sparse(columns: Array, values: Array, width: int) -> sparse.csr_array:
 
 
 def _values(space: SplineSpace, points: Array) -> sparse.csr_array:
-    seeds = np.ones((1, 1, len(points)))
-    return _sparse(*space.rows(points, [(0,) * points.shape[1]], seeds), space.size)
+    partials = np.ones((1, 1, len(points)))
+    return _sparse(*space.rows(points, [(0,) * points.shape[1]], partials), space.size)
 
 
 def _operator(
-    residuals: Residuals, seeds: Array, spaces: list[SplineSpace], starts: list[int]
+    residuals: Residuals, partials: Array, spaces: list[SplineSpace], starts: list[int]
 ) -> tuple[sparse.csr_array, Array]:
     """Return the linearised terms on the splines, and which residual each of its rows is."""
     orders, blocks = residuals.channels.orders, []
     for group in residuals.groups:
         columns, values = [], []
         for side, (owner, points) in enumerate(zip(group.owners, group.points, strict=True)):
-            own = seeds[side].take(group.rows, axis=1).reshape(-1, len(orders), len(points))
+            own = partials[side].take(group.rows, axis=1).reshape(-1, len(orders), len(points))
             found = spaces[owner].rows(points, orders, own)
             columns.append(found[0] + starts[owner])
             values.append(found[1])

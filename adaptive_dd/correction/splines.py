@@ -54,14 +54,14 @@ class SplineSpace:
         return prod(self.shape)
 
     def rows(
-        self, points: Array, derivatives: Sequence[Orders], seeds: Array
+        self, points: Array, derivatives: Sequence[Orders], partials: Array
     ) -> tuple[Array, Array]:
-        """Apply `seeds` (fields, derivatives, n) to the basis at `points` in unit coordinates.
+        """Apply `partials` (fields, derivatives, n) to the basis at `points` in unit coordinates.
 
         Returns the columns and values of a sparse matrix, both (n, fields * live splines).
         """
         owns, to_own = self.frame.chain_rule(derivatives)
-        weights, own = np.einsum("cj,fcn->jfn", to_own, seeds), self.frame.to_own(points)
+        weights, own = np.einsum("cj,fcn->jfn", to_own, partials), self.frame.to_own(points)
         firsts, tables = zip(
             *(
                 basis(knots, self.degree, own[:, axis], max(orders[axis] for orders in owns))
@@ -71,7 +71,7 @@ class SplineSpace:
         )
         live = np.indices([self.degree + 1] * len(self.shape)).reshape(len(self.shape), -1)
         offsets = np.add.outer(
-            np.arange(len(seeds)) * self.size, np.ravel_multi_index(live, self.shape)
+            np.arange(len(partials)) * self.size, np.ravel_multi_index(live, self.shape)
         )
         values = np.zeros((*offsets.shape, len(points)))
         for orders, weight in zip(owns, weights, strict=True):

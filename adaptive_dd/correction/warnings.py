@@ -16,7 +16,7 @@ FLAT, FLAT_SHARE = 0.02, 0.3
 HIDDEN_ERROR = 1e-3
 
 
-def doubts_about(sharp: SharpBound) -> tuple[str, ...]:
+def warnings_about_fit(sharp: SharpBound) -> tuple[str, ...]:
     fit, doubts = sharp.fit, []
     bound, estimate = sharp.figures(np.ones(len(fit.problem.fields)))
     relative_bound, relative_estimate = sharp.relative()

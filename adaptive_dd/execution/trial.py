@@ -26,7 +26,7 @@ from adaptive_dd.xpinn.checkpoint import Checkpoint
 from adaptive_dd.xpinn.fit import Fit
 from adaptive_dd.xpinn.loss.points import residual_magnitudes
 from adaptive_dd.xpinn.loss.residuals import Diverged
-from adaptive_dd.xpinn.shock_fitting import Hinge, advance_with_cuts
+from adaptive_dd.xpinn.shock_fitting import AnchoredCut, advance_with_cuts
 from adaptive_dd.xpinn.training import start
 
 LONG_RUN = (0.5, 0.2, 0.15, 0.15)
@@ -58,7 +58,7 @@ def _trial(problem: Problem, task: Task) -> Report:
     """Train in two halves. A child takes its parent's first half as its own, so work is equal."""
     blind, proposal, half = problem.blind, task.proposal, task.budget * 0.5
     partition = Partition(tree_from_json(proposal.tree, problem.scope))
-    hinges = [Hinge(*hinge) for hinge in proposal.hinges]
+    hinges = [AnchoredCut(*anchored_cut) for anchored_cut in proposal.hinges]
     if parent := _started(problem, task):
         halfway = inherited(parent, partition, task.seed)
         fit, rest = advance_with_cuts(halfway, hinges, half * 0.4), half * 0.6
@@ -91,12 +91,12 @@ def inherited(parent: Fit, partition: Partition, seed: int) -> Fit:
 def _confirmation(problem: Problem, task: Task) -> Report:
     fit = _started(problem, task)
     assert fit is not None
-    hinges = [Hinge(*hinge) for hinge in task.proposal.hinges]
+    hinges = [AnchoredCut(*anchored_cut) for anchored_cut in task.proposal.hinges]
     fit = trained_on(fit, hinges, task.budget)
     return report_on(fit, problem, "full")
 
 
-def trained_on(fit: Fit, hinges: list[Hinge], budget: Budget) -> Fit:
+def trained_on(fit: Fit, hinges: list[AnchoredCut], budget: Budget) -> Fit:
     """Train for long, and return the best stage: near a singularity the error falls in fits."""
     stages, ones = [], np.ones(len(fit.problem.fields))
     for share in LONG_RUN:

@@ -23,27 +23,27 @@ _MAX_CROSSINGS = 6
 
 @dataclass(frozen=True)
 class Front:
-    """A cut through `pivot`. A shock's place is only a first guess, to be polished."""
+    """A cut through `anchor`. A shock's place is only a first guess, to be fitted."""
 
     cut: Cut
-    pivot: Numbers
+    anchor: Numbers
     is_shock: bool
 
 
 @dataclass(frozen=True, eq=False)
-class _Seed:
+class _Break:
     """A place where the data break: they differ on the two sides of `across`."""
 
     point: Array
     across: Array
 
 
-def pivots(problem: Problem) -> list[Array]:
+def anchor_points(problem: Problem) -> list[Array]:
     """Return the points from which a front may start."""
     return [
-        seed.point
+        origin.point
         for forward in marching_directions(problem)[:1]
-        for seed in _seeds(problem, forward)
+        for origin in _breaks(problem, forward)
     ]
 
 
@@ -52,7 +52,7 @@ def fronts(problem: Problem) -> list[list[Front]]:
     if problem.dimension < 2:
         return []
     for forward in marching_directions(problem):
-        families = [_fronts_from(problem, seed, forward) for seed in _seeds(problem, forward)]
+        families = [_fronts_from(problem, origin, forward) for origin in _breaks(problem, forward)]
         together = [front for family in families for wave in family for front in wave]
         if together:
             count = max(map(len, families))
@@ -64,9 +64,9 @@ def fronts(problem: Problem) -> list[list[Front]]:
     return []
 
 
-def _seeds(problem: Problem, forward: Array) -> Iterator[_Seed]:
+def _breaks(problem: Problem, forward: Array) -> Iterator[_Break]:
     d, domain = problem.dimension, problem.domain
-    found: list[_Seed] = []
+    found: list[_Break] = []
     for condition in problem.conditions:
         if len(condition.fixed) != 1:
             continue
@@ -76,17 +76,19 @@ def _seeds(problem: Problem, forward: Array) -> Iterator[_Seed]:
             if isinstance(cut, Plane):
                 point, across = cut.offset * np.array(cut.normal), np.array(cut.normal)
                 point[axis] = position
-                found.append(_Seed(point, across if forward[axis] else np.eye(d)[axis]))
+                found.append(_Break(point, across if forward[axis] else np.eye(d)[axis]))
     for axis in problem.periodic:
         across = np.eye(d)[axis]
         ends = [side * across - forward for side in (-1, 1)]
         if np.ptp([_state(problem, end, forward) for end in ends], axis=0).max() > _BESIDE:
-            found += [_Seed(end, across) for end in ends]
+            found += [_Break(end, across) for end in ends]
     for clash in contradictions(problem):
         walls = [k for c in (clash.first, clash.second) for k in c.fixed if not forward[k]]
         for axis in walls or np.flatnonzero((np.abs(clash.point) == 1) & (forward == 0)).tolist():
-            found.append(_Seed(clash.point, np.eye(d)[axis]))
-    yield from {numbers(np.r_[seed.point, seed.across].round(9)): seed for seed in found}.values()
+            found.append(_Break(clash.point, np.eye(d)[axis]))
+    yield from {
+        numbers(np.r_[origin.point, origin.across].round(9)): origin for origin in found
+    }.values()
 
 
 def _state(problem: Problem, point: Array, forward: Array) -> Array:
@@ -111,44 +113,47 @@ def _state(problem: Problem, point: Array, forward: Array) -> Array:
     return state
 
 
-def _fronts_from(problem: Problem, seed: _Seed, forward: Array) -> list[list[Front]]:
+def _fronts_from(problem: Problem, origin: _Break, forward: Array) -> list[list[Front]]:
     """Return the fronts of each family of waves that enters the domain."""
     found: list[list[Front]] = []
     last: Numbers = ()
-    for family, speeds in enumerate(_waves(problem, seed, forward)):
+    for family, speeds in enumerate(_waves(problem, origin, forward)):
         if len(speeds) == len(last) and np.allclose(speeds, last):
             continue
         cuts: list[Cut] = []
         for speed in speeds:
             if problem.domain.is_near(
-                (seed.point + 1e-3 * (forward + speed * seed.across))[None], 0
+                (origin.point + 1e-3 * (forward + speed * origin.across))[None], 0
             )[0]:
-                cuts += _followed(problem, seed, forward, family, speed)
+                cuts += _followed(problem, origin, forward, family, speed)
         is_shock, last = not problem.linear and len(speeds) == 1, speeds
         if cuts:
             found.append(
-                [Front(cut, numbers(seed.point), is_shock and cut == cuts[0]) for cut in cuts]
+                [Front(cut, numbers(origin.point), is_shock and cut == cuts[0]) for cut in cuts]
             )
     return found
 
 
-def _waves(problem: Problem, seed: _Seed, forward: Array) -> list[Numbers]:
+def _waves(problem: Problem, origin: _Break, forward: Array) -> list[Numbers]:
     """Return each family's speeds: one for a jump, and two for the edges of a fan."""
     left, right = (
-        _state(problem, seed.point + s * _BESIDE * seed.across, forward) for s in (-1, 1)
+        _state(problem, origin.point + s * _BESIDE * origin.across, forward) for s in (-1, 1)
     )
     is_system = len(problem.fields) > 1
     # Past a wall only part of the state is given, so there is no Riemann problem to solve.
     at_wall = (
-        abs(seed.point @ seed.across) > 1 - NEAR and not seed.across[[*problem.periodic]].any()
+        abs(origin.point @ origin.across) > 1 - NEAR
+        and not origin.across[[*problem.periodic]].any()
     )
     if is_system and problem.order() == 1 and not problem.linear and not at_wall:
-        solved = riemann_waves(problem, seed.point, forward, seed.across, left, right)
+        solved = riemann_waves(problem, origin.point, forward, origin.across, left, right)
         if solved is not None:
             return solved
     # The mean speed along the path between the two states is Rankine-Hugoniot's, for one field.
     states = np.linspace(left, right, 33)
-    points, normals = (np.tile(vector, (len(states), 1)) for vector in (seed.point, seed.across))
+    points, normals = (
+        np.tile(vector, (len(states), 1)) for vector in (origin.point, origin.across)
+    )
     speeds = wave_speeds(problem, points, states, forward, normals)
     return [
         (along[0], along[-1])
@@ -159,38 +164,38 @@ def _waves(problem: Problem, seed: _Seed, forward: Array) -> list[Numbers]:
 
 
 def _followed(
-    problem: Problem, seed: _Seed, forward: Array, family: int, speed: float
+    problem: Problem, origin: _Break, forward: Array, family: int, speed: float
 ) -> list[Cut]:
     """Return the front as a curve if it bends, else as a plane and its periodic images."""
-    normal = seed.across - speed * forward
+    normal = origin.across - speed * forward
     if (
         problem.linear
         and problem.dimension == 2
-        and (curve := _bent(problem, seed, forward, family))
+        and (curve := _bent(problem, origin, forward, family))
     ):
         return [curve]
     steps = [
-        2 * np.sign(-speed * seed.across[k]) * np.eye(len(normal))[k] for k in problem.periodic
+        2 * np.sign(-speed * origin.across[k]) * np.eye(len(normal))[k] for k in problem.periodic
     ]
     images = [
-        seed.point + n * step for step in steps if step.any() for n in range(1, _MAX_CROSSINGS)
+        origin.point + n * step for step in steps if step.any() for n in range(1, _MAX_CROSSINGS)
     ]
-    planes = [Plane.through(point, normal) for point in [seed.point, *images]]
+    planes = [Plane.through(point, normal) for point in [origin.point, *images]]
     return [plane for plane in planes if abs(plane.offset) < np.abs(plane.normal).sum() - NEAR]
 
 
-def _bent(problem: Problem, seed: _Seed, forward: Array, family: int) -> Curve | None:
+def _bent(problem: Problem, origin: _Break, forward: Array, family: int) -> Curve | None:
     """Integrate a characteristic of a linear problem by Runge-Kutta, and fit it."""
     along = int(np.argmax(np.abs(forward)))
     state = np.zeros((1, len(problem.fields)))
 
     def direction(point: Array) -> Array:
         speeds = wave_speeds(
-            problem, np.clip(point, -1, 1)[None], state, forward, seed.across[None]
+            problem, np.clip(point, -1, 1)[None], state, forward, origin.across[None]
         )
-        return forward + (np.nan if speeds is None else speeds[0, family]) * seed.across
+        return forward + (np.nan if speeds is None else speeds[0, family]) * origin.across
 
-    path, step = [seed.point], 2 / _PATH_STEPS
+    path, step = [origin.point], 2 / _PATH_STEPS
     while len(path) <= _PATH_STEPS and np.abs(path[-1]).max() <= 1 + NEAR:
         slopes = [direction(path[-1])]
         for share in (0.5, 0.5, 1.0):
@@ -205,5 +210,5 @@ def _bent(problem: Problem, seed: _Seed, forward: Array, family: int) -> Curve |
         return None
     degree = min(_CURVE_DEGREE, len(points) // 3)
     fitted = Polynomial.fit(points[:, along], points[:, 1 - along], degree).convert()
-    fitted += seed.point[1 - along] - fitted(seed.point[along])
+    fitted += origin.point[1 - along] - fitted(origin.point[along])
     return Curve(1 - along, along, numbers(fitted.coef))

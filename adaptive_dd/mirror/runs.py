@@ -170,8 +170,8 @@ class BackgroundMirror:
 
 def repair(record: Record, warn: Callable[[str], None]) -> None:
     """Bring MLflow up to date with every study that no coordinator is running."""
-    for standing in record.standings():
-        if standing.status != "running":
-            mirror = BackgroundMirror(record, standing.study, warn)
-            mirror.add(record.trials(standing.study))
+    for state in record.statuses():
+        if state.status != "running":
+            mirror = BackgroundMirror(record, state.study, warn)
+            mirror.add(record.trials(state.study))
             mirror.close()

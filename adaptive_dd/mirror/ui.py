@@ -73,7 +73,7 @@ def _answers(host: str, port: int) -> bool:
 def _links(record: Record, url: str) -> dict[str, Any]:
     """Return the UI's address, and each study's runs: MLflow itself opens on a page for LLMs."""
     client = open_client(record.workspace)
-    experiments = (client.get_experiment_by_name(s.study.name) for s in record.standings())
+    experiments = (client.get_experiment_by_name(s.study.name) for s in record.statuses())
     studies = {
         experiment.name: f"{url}/#/experiments/{experiment.experiment_id}/runs?{TRAINING_VIEW}"
         for experiment in experiments

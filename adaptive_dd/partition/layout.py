@@ -224,7 +224,7 @@ def lay_out(problem: Problem, partition: Partition) -> Layout:
     return Layout(problem, partition)
 
 
-def witnesses(domain: Domain, cuts: Sequence[Cut]) -> Array:
+def probe_points(domain: Domain, cuts: Sequence[Cut]) -> Array:
     """Return points of the domain among which every part made by `cuts` is found, however thin."""
     rng = np.random.default_rng(0)
     parts = [domain.spread(_LOG2_SURVEY)]
@@ -237,11 +237,11 @@ def witnesses(domain: Domain, cuts: Sequence[Cut]) -> Array:
 
 def divided_by(domain: Domain, cuts: Sequence[Cut]) -> Partition:
     """Return the partition into all the parts that `cuts` make."""
-    return Partition().split_all(cuts, witnesses(domain, cuts))
+    return Partition().split_all(cuts, probe_points(domain, cuts))
 
 
 def with_pinned(problem: Problem, partition: Partition) -> Partition:
     """Return `partition` with the problem's pinned cuts, and without empty branches."""
-    points = witnesses(problem.domain, [*problem.pinned, *partition.cuts])
+    points = probe_points(problem.domain, [*problem.pinned, *partition.cuts])
     pinned = divided_by(problem.domain, problem.pinned)
     return partition.within(pinned).pruned(points)

@@ -11,7 +11,7 @@ from optuna.trial import FrozenTrial, TrialState
 from adaptive_dd.bounds.scores import fits
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.proposers.ranking import bound_of, objectives
-from adaptive_dd.proposers.structures import Idea, Space, structure_from_json
+from adaptive_dd.proposers.structures import Candidate, Space, structure_from_json
 from adaptive_dd.store.rows import Trial
 
 HISTORY = 60
@@ -32,9 +32,9 @@ def distributions(space: Space) -> dict[str, BaseDistribution]:
     }
 
 
-def ideas_from_optuna(
+def candidates_from_optuna(
     problem: Problem, seen: Sequence[Trial], proposed: Sequence[Trial], score: str, seed: int
-) -> Iterator[Idea]:
+) -> Iterator[Candidate]:
     """Refine the families among `seen`, the leading and the least refined first.
 
     The guard moves with the study's best fit, so TPE gets a fresh history each time.
@@ -70,9 +70,11 @@ def ideas_from_optuna(
         )
         for _ in range(_DRAWS):
             params = study.ask(space).params
-            idea = Idea("optuna", structure, tuple(params.items()), family=family)
+            candidate = Candidate("optuna", structure, tuple(params.items()), family=family)
             same_shape = params.get("slabs") == best.proposal.params.get("slabs")
-            yield replace(idea, parent=best.number) if same_shape and best.scores else idea
+            yield (
+                replace(candidate, parent=best.number) if same_shape and best.scores else candidate
+            )
 
 
 def as_optuna_trial(problem: Problem, trial: Trial, score: str, best_fit: float) -> FrozenTrial:

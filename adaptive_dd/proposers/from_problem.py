@@ -12,24 +12,26 @@ from adaptive_dd.hyperbolic.characteristics import fronts
 from adaptive_dd.partition.files import from_texts
 from adaptive_dd.partition.layout import divided_by
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.proposers.structures import Idea, Slabs, Template, cut_axes
+from adaptive_dd.proposers.structures import Candidate, Slabs, Template, cut_axes
 
 LONG_AXIS = 2.5
 """A spatial axis this many times as long as the shortest is cut into slabs."""
 
 
-def ideas_from_problem(problem: Problem) -> list[Idea]:
+def candidates_from_problem(problem: Problem) -> list[Candidate]:
     """Return the user's own partitions, then the others by how much they usually gain."""
-    seeds = [Idea("user", Template(from_texts(cuts, problem))) for cuts in problem.search.start]
+    seeds = [
+        Candidate("user", Template(from_texts(cuts, problem))) for cuts in problem.search.start
+    ]
     return [*seeds, *_along_fronts(problem), *_at_jumps(problem), *_slabs(problem)]
 
 
-def _exactly(origin: str, problem: Problem, cuts: list[Cut]) -> Iterator[Idea]:
+def _exactly(origin: str, problem: Problem, cuts: list[Cut]) -> Iterator[Candidate]:
     if 0 < len(cuts) <= problem.search.max_subdomains:
-        yield Idea(origin, Template(divided_by(problem.domain, cuts), exact=True))
+        yield Candidate(origin, Template(divided_by(problem.domain, cuts), exact=True))
 
 
-def _at_jumps(problem: Problem) -> Iterator[Idea]:
+def _at_jumps(problem: Problem) -> Iterator[Candidate]:
     """Cut where a source, a coefficient or a condition jumps or kinks."""
     domain = problem.domain
     jumps = [cut for equation in problem.equations for cut in cuts_at_jumps(equation, domain)]
@@ -40,17 +42,17 @@ def _at_jumps(problem: Problem) -> Iterator[Idea]:
     yield from _exactly("jump", problem, cuts_along(levels, domain))
 
 
-def _along_fronts(problem: Problem) -> Iterator[Idea]:
+def _along_fronts(problem: Problem) -> Iterator[Candidate]:
     for group in fronts(problem):
-        for idea in _exactly("characteristic", problem, [front.cut for front in group]):
-            hinged = tuple((front.cut, front.pivot) for front in group if front.is_shock)
-            yield Idea(idea.origin, idea.structure, hinged=hinged)
+        for candidate in _exactly("characteristic", problem, [front.cut for front in group]):
+            anchored = tuple((front.cut, front.anchor) for front in group if front.is_shock)
+            yield Candidate(candidate.origin, candidate.structure, anchored=anchored)
 
 
-def _slabs(problem: Problem) -> Iterator[Idea]:
-    def slabs(axis: int, count: float) -> Idea:
+def _slabs(problem: Problem) -> Iterator[Candidate]:
+    def slabs(axis: int, count: float) -> Candidate:
         count = int(np.clip(round(count), 2, max(2, problem.search.max_subdomains)))
-        return Idea("slabs", Slabs(axis), (("slabs", count),))
+        return Candidate("slabs", Slabs(axis), (("slabs", count),))
 
     if problem.evolution:
         axis = problem.evolution[0]
@@ -76,7 +78,7 @@ def _periods(problem: Problem, axis: int) -> float:
     return float(np.nanmax(wavenumbers) / np.pi)
 
 
-def idea_at_random(problem: Problem, rng: np.random.Generator) -> Idea:
+def candidate_at_random(problem: Problem, rng: np.random.Generator) -> Candidate:
     """Return interface positions and angles by chance: slabs, or planes across all the axes."""
     axes = cut_axes(problem) or [0]
     if len(axes) > 1 and rng.random() < 0.3:
@@ -84,11 +86,11 @@ def idea_at_random(problem: Problem, rng: np.random.Generator) -> Idea:
         planes = [
             Plane.across(k, middle[k], len(middle)) for k in rng.permutation(axes)[:2].tolist()
         ]
-        return Idea("position", Template(divided_by(problem.domain, planes)))
+        return Candidate("position", Template(divided_by(problem.domain, planes)))
     structure = Slabs(int(rng.choice(axes)))
     space, spread = structure.space(problem), rng.choice([0.15, 1.0])
     params: dict[str, float | int] = {
         name: float(spread * rng.uniform(low, high)) for name, (low, high) in space.items()
     }
     params["slabs"] = int(min(1 + rng.geometric(0.5), space["slabs"][1]))
-    return Idea("position", structure, tuple(params.items()))
+    return Candidate("position", structure, tuple(params.items()))

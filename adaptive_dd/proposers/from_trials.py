@@ -9,13 +9,13 @@ import numpy as np
 from adaptive_dd.arrays import Array
 from adaptive_dd.bounds.scores import Scores
 from adaptive_dd.geometry.regions import Curve, Cut, Numbers, Plane, numbers
-from adaptive_dd.hyperbolic.characteristics import pivots
+from adaptive_dd.hyperbolic.characteristics import anchor_points
 from adaptive_dd.partition.layout import lay_out
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.proposers.evidence import Evidence, evidence_points
 from adaptive_dd.proposers.from_clusters import fitted_cuts, hot_spots
-from adaptive_dd.proposers.structures import Idea, Template, cut_axes
+from adaptive_dd.proposers.structures import Candidate, Template, cut_axes
 
 _SNAP = 0.15
 """A ridge that passes this near to a break in the data is taken to start there."""
@@ -25,7 +25,7 @@ STARVED = 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class Witness:
+class ScoredTrial:
     """A complete trial, as the proposers see it."""
 
     number: int
@@ -34,9 +34,11 @@ class Witness:
     evidence: Evidence
 
 
-def ideas_from_clusters(problem: Problem, witness: Witness, turn: int, seed: int) -> Iterator[Idea]:
+def candidates_from_clusters(
+    problem: Problem, scored: ScoredTrial, turn: int, seed: int
+) -> Iterator[Candidate]:
     """Cut out the hot spots. `turn` says which magnitude to cluster."""
-    points, evidence, axes = evidence_points(problem.domain), witness.evidence, cut_axes(problem)
+    points, evidence, axes = evidence_points(problem.domain), scored.evidence, cut_axes(problem)
     # Training spreads the residual thin, but it stays largest where the solution is steep.
     magnitudes = [
         evidence.residual + evidence.slope,
@@ -44,18 +46,18 @@ def ideas_from_clusters(problem: Problem, witness: Witness, turn: int, seed: int
         evidence.error + evidence.slope,
     ]
     spots = hot_spots(points, magnitudes[turn % len(magnitudes)], seed) if axes else []
-    owners = witness.partition.label(points)
+    owners = scored.partition.label(points)
     ways = list(zip_longest(*(fitted_cuts(points, spot, axes) for spot in spots), fillvalue=[]))
     for way in ways:
-        partition, hinged = witness.partition, []
+        partition, anchored = scored.partition, []
         for spot, cuts in zip(spots, way, strict=True):
             if problem.order() == 1 and len(cuts) == 1 and isinstance(cuts[0], Plane | Curve):
-                hinged.append(_anchored(cuts[0], pivots(problem)))
-                cuts = [hinged[-1][0]]
+                anchored.append(_anchored(cuts[0], anchor_points(problem)))
+                cuts = [anchored[-1][0]]
             region = owners == np.bincount(owners[spot]).argmax()
             for cut in cuts:
                 partition = _split_where(partition, cut, points, region)
-        yield Idea("cluster", Template(partition.pruned(points)), hinged=tuple(hinged))
+        yield Candidate("cluster", Template(partition.pruned(points)), anchored=tuple(anchored))
 
 
 def _split_where(partition: Partition, cut: Cut, points: Array, region: Array) -> Partition:
@@ -79,16 +81,16 @@ def _anchored(cut: Plane | Curve, starts: list[Array]) -> tuple[Cut, Numbers | N
     return cut, None
 
 
-def ideas_from_theorem(problem: Problem, witness: Witness) -> Iterator[Idea]:
+def candidates_from_theorem(problem: Problem, scored: ScoredTrial) -> Iterator[Candidate]:
     """Follow the paper's section 6: merge a starved subdomain, or split the most complex one."""
-    partition, subnets = witness.partition, witness.scores.subnets
+    partition, subnets = scored.partition, scored.scores.subnets
     layout, points = lay_out(problem, partition), evidence_points(problem.domain)
     counts = np.array([subnet.n_residual for subnet in subnets])
     terms = np.log(counts) + [subnet.log_residual_gap for subnet in subnets]
     wealth = np.minimum(layout.shares / layout.shares.mean(), counts / counts.mean())
     poorest = int(np.argmin(wealth))
     merges = [
-        Idea("theorem", Template(partition.merged(other, poorest)), parent=witness.number)
+        Candidate("theorem", Template(partition.merged(other, poorest)), parent=scored.number)
         for other in sorted(layout.neighbours[poorest], key=lambda k: terms[k])[:1]
     ]
     if wealth[poorest] < STARVED and poorest != np.argmax(terms):
@@ -97,9 +99,9 @@ def ideas_from_theorem(problem: Problem, witness: Witness) -> Iterator[Idea]:
         own = partition.label(points) == subdomain
         if own.sum() < 16:
             continue
-        weights = 10 ** witness.evidence.slope[own] + 1e-300
+        weights = 10 ** scored.evidence.slope[own] + 1e-300
         for axis in sorted(cut_axes(problem), key=lambda k: -np.ptp(points[own, k])):
             middle = np.quantile(points[own, axis], 0.5, weights=weights, method="inverted_cdf")
             halves = partition.split(Plane.across(axis, middle, problem.dimension), subdomain)
-            yield Idea("theorem", Template(halves), parent=witness.number)
+            yield Candidate("theorem", Template(halves), parent=scored.number)
     yield from merges

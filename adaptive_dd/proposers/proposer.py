@@ -15,11 +15,15 @@ from adaptive_dd.partition.layout import lay_out, with_pinned
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.proposers.evidence import Evidence
-from adaptive_dd.proposers.from_optuna import ideas_from_optuna
-from adaptive_dd.proposers.from_problem import idea_at_random, ideas_from_problem
-from adaptive_dd.proposers.from_trials import Witness, ideas_from_clusters, ideas_from_theorem
+from adaptive_dd.proposers.from_optuna import candidates_from_optuna
+from adaptive_dd.proposers.from_problem import candidate_at_random, candidates_from_problem
+from adaptive_dd.proposers.from_trials import (
+    ScoredTrial,
+    candidates_from_clusters,
+    candidates_from_theorem,
+)
 from adaptive_dd.proposers.ranking import leader
-from adaptive_dd.proposers.structures import Idea, Template, cut_axes
+from adaptive_dd.proposers.structures import Candidate, Template, cut_axes
 from adaptive_dd.store.rows import Proposal, Study, Trial
 
 MIN_SHARE = 0.002
@@ -49,8 +53,8 @@ class Proposer:
         self._counted = 0
 
     @cached_property
-    def _from_problem(self) -> list[Idea]:
-        return ideas_from_problem(self._problem)
+    def _from_problem(self) -> list[Candidate]:
+        return candidates_from_problem(self._problem)
 
     def propose(self, proposed: Sequence[Trial], seen: Sequence[Trial]) -> Proposal:
         """Return the trial after `proposed`; `seen` are the first of those, all finished."""
@@ -58,8 +62,8 @@ class Proposer:
         self._tried |= {json.dumps(trial.proposal.tree) for trial in proposed[self._counted :]}
         self._counted = number
         rng = np.random.default_rng([self._study.seed, number])
-        for idea in self._ideas(proposed, seen, rng) if number else ():
-            if proposal := self._realised(idea, number, seen):
+        for candidate in self._candidates(proposed, seen, rng) if number else ():
+            if proposal := self._realised(candidate, number, seen):
                 return proposal
         # Trial 0, or a search whose limits leave no new partition: the baseline, seeded anew.
         problem = self._problem
@@ -68,14 +72,14 @@ class Proposer:
         structure = Template(Partition()).to_json(problem)
         return Proposal("repeat" if number else "baseline", tree, baseline.count, 0, structure)
 
-    def _ideas(
+    def _candidates(
         self, proposed: Sequence[Trial], seen: Sequence[Trial], rng: np.random.Generator
-    ) -> Iterator[Idea]:
+    ) -> Iterator[Candidate]:
         problem, study, seed = self._problem, self._study, int(rng.integers(2**31))
         origins = [trial.proposal.origin for trial in proposed]
-        yield from (idea for idea in self._from_problem if idea.origin == "user")
+        yield from (candidate for candidate in self._from_problem if candidate.origin == "user")
         if 3 * origins.count("optuna") <= len(origins) and len(origins) >= 3:
-            yield from ideas_from_optuna(problem, seen, proposed, study.score, seed)
+            yield from candidates_from_optuna(problem, seen, proposed, study.score, seed)
         explored = len(origins) - origins.count("optuna") - origins.count("user") - 1
         if explored < 2:
             yield from self._from_problem
@@ -84,59 +88,67 @@ class Proposer:
             yield from self._from_problem
         if turn != "position":
             leaders = [leader(seen, "sharp"), leader(seen, study.score)]
-            if turn == "theorem" and (witness := self._witness(leaders[::-1])):
-                yield from ideas_from_theorem(problem, witness)
+            if turn == "theorem" and (scored := self._scored(leaders[::-1])):
+                yield from candidates_from_theorem(problem, scored)
             clustered = origins.count("cluster")
-            if witness := self._witness([*seen[: 1 - clustered % 2], *leaders]):
+            if scored := self._scored([*seen[: 1 - clustered % 2], *leaders]):
                 for shift in range(2):
-                    yield from ideas_from_clusters(problem, witness, clustered // 2 + shift, seed)
+                    yield from candidates_from_clusters(
+                        problem, scored, clustered // 2 + shift, seed
+                    )
         yield from chain(
             self._from_problem[: 0 if turn == "position" else None],
-            (idea_at_random(problem, rng) for _ in range(_RANDOM_TRIES)),
+            (candidate_at_random(problem, rng) for _ in range(_RANDOM_TRIES)),
         )
 
-    def _witness(self, candidates: Sequence[Trial | None]) -> Witness | None:
+    def _scored(self, candidates: Sequence[Trial | None]) -> ScoredTrial | None:
         for trial in candidates:
             if trial and trial.outcome and trial.scores and (content := self._evidence(trial)):
                 partition = Partition(tree_from_json(trial.outcome.tree, self._problem.scope))
-                return Witness(trial.number, partition, trial.scores, Evidence.from_bytes(content))
+                return ScoredTrial(
+                    trial.number, partition, trial.scores, Evidence.from_bytes(content)
+                )
         return None
 
-    def _realised(self, idea: Idea, number: int, seen: Sequence[Trial]) -> Proposal | None:
-        """Return the idea as a proposal, if it is new and within the limits."""
-        problem, space = self._problem, idea.structure.space(self._problem)
-        params = dict.fromkeys(space, 0.0) | dict(idea.params)
+    def _realised(
+        self, candidate: Candidate, number: int, seen: Sequence[Trial]
+    ) -> Proposal | None:
+        """Return the candidate as a proposal, if it is new and within the limits."""
+        problem, space = self._problem, candidate.structure.space(self._problem)
+        params = dict.fromkeys(space, 0.0) | dict(candidate.params)
         if any(not low <= params[name] <= high for name, (low, high) in space.items()):
             return None
-        partition = with_pinned(problem, idea.structure.build(problem, params))
+        partition = with_pinned(problem, candidate.structure.build(problem, params))
         tree = tree_to_json(partition.root, problem.scope)
-        if json.dumps(tree) in self._tried or not self._is_sound(idea, partition):
+        if json.dumps(tree) in self._tried or not self._is_sound(candidate, partition):
             return None
         cuts = partition.cuts
-        hinges = tuple((cuts.index(cut), pivot) for cut, pivot in idea.hinged if cut in cuts)
-        family = number if idea.family is None else idea.family
-        spared = idea.origin == "user" or hinges
+        hinges = tuple(
+            (cuts.index(cut), anchor) for cut, anchor in candidate.anchored if cut in cuts
+        )
+        family = number if candidate.family is None else candidate.family
+        spared = candidate.origin == "user" or hinges
         return Proposal(
-            idea.origin,
+            candidate.origin,
             tree,
             partition.count,
             family,
-            idea.structure.to_json(problem),
+            candidate.structure.to_json(problem),
             params,
             hinges,
-            idea.parent,
+            candidate.parent,
             None if spared else _pruning_threshold(seen),
         )
 
-    def _is_sound(self, idea: Idea, partition: Partition) -> bool:
+    def _is_sound(self, candidate: Candidate, partition: Partition) -> bool:
         problem = self._problem
-        if idea.origin != "user" and partition.count > problem.search.max_subdomains:
+        if candidate.origin != "user" and partition.count > problem.search.max_subdomains:
             return False
         try:
             layout = lay_out(problem, partition)
         except InputError:
             return False
-        if idea.origin == "user":
+        if candidate.origin == "user":
             return True
         barred = np.delete(np.arange(problem.dimension), cut_axes(problem))
         rng = np.random.default_rng(0)
@@ -147,7 +159,7 @@ class Proposer:
             if any(np.abs(normal[:, barred]).max() > NUDGE for normal in normals):
                 return False
         thinnest = lay_out(problem, with_pinned(problem, Partition())).shares.min()
-        drawn = idea.origin in ("jump", "characteristic")
+        drawn = candidate.origin in ("jump", "characteristic")
         return drawn or layout.shares.min() >= min(MIN_SHARE, thinnest / 4)
 
 

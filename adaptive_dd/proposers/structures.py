@@ -152,16 +152,16 @@ def structure_from_json(given: Mapping[str, Any], problem: Problem) -> Structure
 
 
 @dataclass(frozen=True)
-class Idea:
+class Candidate:
     """A proposer's suggestion. Numbers that `params` leaves out are zero.
 
-    `hinged` maps the cuts to polish to their pivots. With a `parent`, the trial starts from that
-    one's halfway weights.
+    `anchored` pairs each cut that follows a shock with its anchor point. With a `parent`, the trial
+    starts from that one's halfway weights.
     """
 
     origin: str
     structure: Structure
     params: tuple[tuple[str, float | int], ...] = ()
-    hinged: tuple[tuple[Cut, Numbers | None], ...] = ()
+    anchored: tuple[tuple[Cut, Numbers | None], ...] = ()
     parent: int | None = None
     family: int | None = None

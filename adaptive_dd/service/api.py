@@ -104,13 +104,13 @@ def _add_queue(app: FastAPI, record: Record, request: StudyRequest) -> None:
     one_at_a_time = threading.Lock()
 
     def require_room() -> None:
-        if len(record.standings(only_queued=True)) >= MAX_QUEUE:
+        if len(record.statuses(only_queued=True)) >= MAX_QUEUE:
             raise HTTPException(
                 429, f"the queue is limited to {MAX_QUEUE} studies; try again later"
             )
 
     def answer(name: str) -> Json:
-        return {"study": name, "name": name, "status": record.standing(name).status}
+        return {"study": name, "name": name, "status": record.status_of(name).status}
 
     @app.post("/studies", status_code=202)
     def submit(submission: Submission, response: Response) -> Json:
@@ -129,7 +129,7 @@ def _add_queue(app: FastAPI, record: Record, request: StudyRequest) -> None:
     def stop(name: str) -> Json:
         """Stop a queued or running search. Its finished trials are kept."""
         with one_at_a_time:
-            if record.standing(name).status in ("queued", "running"):
+            if record.status_of(name).status in ("queued", "running"):
                 record.update(name, stop=True, queued=None)
         return answer(name)
 
@@ -137,11 +137,11 @@ def _add_queue(app: FastAPI, record: Record, request: StudyRequest) -> None:
     def resume(name: str, limits: Limits | None = None) -> Json:
         """Queue a study again, to finish it or to extend it."""
         with one_at_a_time:
-            standing = record.standing(name)
-            if standing.status in ("queued", "running"):
-                raise HTTPException(409, f"the study is already {standing.status}")
+            state = record.status_of(name)
+            if state.status in ("queued", "running"):
+                raise HTTPException(409, f"the study is already {state.status}")
             require_room()
-            study = standing.study
+            study = state.study
             if limits and (limits.trials or limits.minutes):
                 study = replace(study, trials=limits.trials, minutes=limits.minutes)
             record.update(
@@ -166,7 +166,7 @@ def _add_results(app: FastAPI, record: Record) -> None:
     @app.get("/studies/{name}/trials/{number}/picture", response_class=Response)
     def picture(name: str, number: int) -> Response:
         """Return a PNG of a trial's partition over its residual and estimated error."""
-        found = record.standing(name).study
+        found = record.status_of(name).study
         runs = [t for t in record.trials(found) if t.number == number and t.state != "running"]
         with drawing:
             content = trial_picture(record, found, runs[-1]) if runs else None

@@ -49,8 +49,8 @@ class Dispatcher:
                 print(f"warning: {error}", file=sys.stderr)
 
     def _start_next(self) -> None:
-        queue = sorted(self._record.standings(only_queued=True), key=lambda s: s.queued or 0)
-        if not queue or any(standing.status == "running" for standing in queue):
+        queue = sorted(self._record.statuses(only_queued=True), key=lambda s: s.queued or 0)
+        if not queue or any(state.status == "running" for state in queue):
             return
         first, workspace = queue[0], self._record.workspace
         attempt = (first.study.id, first.queued, first.finished_trials)

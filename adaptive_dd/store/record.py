@@ -28,7 +28,7 @@ class NameInUse(InputError):
 
 
 @dataclass(frozen=True)
-class Standing:
+class StudyStatus:
     """A study's place in life. `queued` is when the service was asked to run it, if it still is."""
 
     study: Study
@@ -96,7 +96,7 @@ class Record:
     def is_asked_to_stop(self, name: str) -> bool:
         return bool(self._rows(sa.select(studies.c.stop).where(studies.c.name == name))[0].stop)
 
-    def standings(self, name: str | None = None, only_queued: bool = False) -> list[Standing]:
+    def statuses(self, name: str | None = None, only_queued: bool = False) -> list[StudyStatus]:
         """Return all studies, oldest first, or the one of that name, or those in the queue."""
         columns = [column for column in studies.c if column.name != "problem"]
         query = sa.select(*columns).where(sa.true() if name is None else studies.c.name == name)
@@ -114,11 +114,11 @@ class Record:
                 (trials.c.study == study.id) & (trials.c.round == 0) & trials.c.outcome.is_not(None)
             )
             count = self._rows(sa.select(sa.func.count()).where(done))[0][0]
-            found.append(Standing(study, status, row.message, row.queued, row.stop, count))
-        return sorted(found, key=lambda standing: standing.study.created)
+            found.append(StudyStatus(study, status, row.message, row.queued, row.stop, count))
+        return sorted(found, key=lambda state: state.study.created)
 
-    def standing(self, name: str) -> Standing:
-        found = self.standings(name) if name.isprintable() else []
+    def status_of(self, name: str) -> StudyStatus:
+        found = self.statuses(name) if name.isprintable() else []
         if not found:
             names = [row.name for row in self._rows(sa.select(studies.c.name))]
             place = redacted(self.workspace.storage or self.workspace.folder)

@@ -40,7 +40,7 @@ class Proposal:
 
     `structure` and `params` say how to build its relatives; `family` is the number of the trial
     that first had this structure. It starts from the halfway weights of trial `parent`, if any.
-    `hinges` lists the cuts to polish, each with its pivot.
+    `hinges` lists the cuts to fit to their shocks, each with its anchor.
     """
 
     origin: str
@@ -56,7 +56,7 @@ class Proposal:
 
 @dataclass(frozen=True)
 class Outcome:
-    """What came of training a proposal. Polishing may have changed its `tree`."""
+    """What came of training a proposal. Shock fitting may have changed its `tree`."""
 
     state: State
     tree: Any

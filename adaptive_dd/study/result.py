@@ -24,8 +24,8 @@ class Result:
     """The trials and the verdict of a study. Trials are dicts, as in `show --json`."""
 
     def __init__(self, record: Record, name: str, warnings: tuple[str, ...] = ()) -> None:
-        self._record, self._standing, self._warnings = record, record.standing(name), warnings
-        self._study = self._standing.study
+        self._record, self._status, self._warnings = record, record.status_of(name), warnings
+        self._study = self._status.study
         stored = record.trials(self._study)
         self._trials = [trial for trial in stored if not trial.round]
         self._failures: dict[str, list[str]] = {"trial": [], "confirmation run": []}
@@ -64,7 +64,7 @@ class Result:
         found = [*(self._best.scores.doubts if self._best and self._best.scores else ())]
         for kind, failed in self._failures.items():
             found += [f"{len(failed)} {kind}(s) failed; the first: {failed[0]}"] if failed else []
-        found += [f"the search failed: {self._standing.message}"] if self._standing.message else []
+        found += [f"the search failed: {self._status.message}"] if self._status.message else []
         return list(dict.fromkeys([*found, *self._study.warnings, *self._warnings]))
 
     @cached_property
@@ -76,7 +76,7 @@ class Result:
             return None
         fitting = trial.scores is not None and fits(trial.fit_loss, self._best_fit)
         shown = trial_json(trial, fitting, any(run.number == trial.number for run in self._runs))
-        idle = trial.outcome is None and self._standing.status != "running"
+        idle = trial.outcome is None and self._status.status != "running"
         return shown | {"state": "waiting"} if idle else shown
 
     @property
@@ -101,7 +101,7 @@ class Result:
         return {
             "study": study.name,
             "problem": study.problem,
-            "status": self._standing.status,
+            "status": self._status.status,
             "score": study.score,
             "seed": study.seed,
             "dimension": study.dimension,

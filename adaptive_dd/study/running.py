@@ -18,7 +18,7 @@ from adaptive_dd.execution.task import Progress
 from adaptive_dd.mirror.runs import BackgroundMirror
 from adaptive_dd.problem.schema import MAX_TRIALS
 from adaptive_dd.store.database import StoreError
-from adaptive_dd.store.record import Record, Standing
+from adaptive_dd.store.record import Record, StudyStatus
 from adaptive_dd.store.rows import Study
 from adaptive_dd.store.workspace import redacted
 from adaptive_dd.study.result import Result
@@ -47,8 +47,8 @@ class Request:
             raise InputError("minutes must be a number above zero")
 
 
-def _planned(standing: Standing, request: Request) -> Study:
-    study = replace(standing.study, workers=request.workers or standing.study.workers)
+def _planned(state: StudyStatus, request: Request) -> Study:
+    study = replace(state.study, workers=request.workers or state.study.workers)
     if request.trials or request.minutes:
         return replace(study, trials=request.trials, minutes=request.minutes)
     # By hand, a bare `resume` means the rest of the trials; the service keeps to both limits.
@@ -75,17 +75,17 @@ def carry_out(
         warnings.append(warning)
         warn(warning)
 
-    record.standing(name)
+    record.status_of(name)
     with ExitStack() as stack:
         lock = record.lock(name)
         lock.acquire()
         stack.callback(lock.release)
-        standing = record.standing(name)
-        if request.from_queue and not standing.queued:
+        state = record.status_of(name)
+        if request.from_queue and not state.queued:
             return Result(record, name)
-        study = _planned(standing, request)
+        study = _planned(state, request)
         executor = stack.enter_context(closing(_executor(study, request)))
-        if request.scheduler and not request.workers and not standing.finished_trials:
+        if request.scheduler and not request.workers and not state.finished_trials:
             study = replace(study, workers=executor.workers)
         cleared = {} if request.from_queue else {"stop": False}
         record.update(name, study, status="running", message=None, **cleared)
@@ -106,7 +106,7 @@ def carry_out(
             else:
                 executor.close()
                 mirror.close()
-                done = study.trials or record.standing(name).finished_trials
+                done = study.trials or record.status_of(name).finished_trials
                 ended = replace(study, trials=done, minutes=None)
                 record.update(name, ended, status="finished", queued=None, stop=False)
         except Exception as error:

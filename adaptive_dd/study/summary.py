@@ -65,6 +65,6 @@ def listing(record: Record) -> dict[str, Any]:
             "status": s.status,
             "trials": s.finished_trials,
         }
-        for s in record.standings()
+        for s in record.statuses()
     ]
     return {"studies": rows}

@@ -30,32 +30,32 @@ _PROBE = 1e-6
 
 
 @dataclass(frozen=True)
-class Hinge:
-    """Cut number `cut` may move; with a `pivot`, only so that it still passes through there."""
+class AnchoredCut:
+    """Cut number `cut` may move; with a `anchor`, only so that it still passes through there."""
 
     cut: int
-    pivot: Numbers | None = None
+    anchor: Numbers | None = None
 
 
-def _freedoms(cut: Cut, hinge: Hinge) -> int:
+def _freedoms(cut: Cut, anchored_cut: AnchoredCut) -> int:
     count = len(cut.normal) if isinstance(cut, Plane) else 0
     count = len(cut.coefficients) if isinstance(cut, Curve) else count
-    return max(count - (hinge.pivot is not None), 0)
+    return max(count - (anchored_cut.anchor is not None), 0)
 
 
-def _moved(cut: Cut, hinge: Hinge, move: Array) -> Cut:
-    """Return the cut shifted by `move[0]`, unless it has a pivot, and bent by the rest."""
-    move = move if hinge.pivot is None else np.r_[0.0, move]
+def _moved(cut: Cut, anchored_cut: AnchoredCut, move: Array) -> Cut:
+    """Return the cut shifted by `move[0]`, unless it has a anchor, and bent by the rest."""
+    move = move if anchored_cut.anchor is None else np.r_[0.0, move]
     if isinstance(cut, Curve):
-        start = hinge.pivot[cut.along] if hinge.pivot else 0.0
+        start = anchored_cut.anchor[cut.along] if anchored_cut.anchor else 0.0
         change = Polynomial(move)(Polynomial([-start, 1]) / 2).coef
         change = np.pad(change, (0, len(move) - len(change)))
         return replace(cut, coefficients=numbers(np.add(change, cut.coefficients)))
     if isinstance(cut, Plane):
         normal = np.array(cut.normal)
-        pivot = np.array(hinge.pivot) if hinge.pivot else normal * cut.offset
+        anchor = np.array(anchored_cut.anchor) if anchored_cut.anchor else normal * cut.offset
         turned = unit_rows(normal + move[1:] @ np.linalg.svd(normal[None])[2][1:])
-        return Plane(numbers(turned), float(turned @ pivot + move[0]))
+        return Plane(numbers(turned), float(turned @ anchor + move[0]))
     return cut
 
 
@@ -87,23 +87,23 @@ def _interface_moved(residuals: Residuals, old: Cut, new: Cut) -> Residuals:
     return Residuals(residuals.problem, placed)
 
 
-def _step(fit: Fit, hinges: Sequence[Hinge]) -> dict[Cut, Cut]:
-    """Return where each hinged cut should go."""
+def _step(fit: Fit, anchored: Sequence[AnchoredCut]) -> dict[Cut, Cut]:
+    """Return where each anchored cut should go."""
     subnets, free = fit.checkpoint.subnets, list(range(fit.partition.count))
     residuals = points_of(fit.layout, fit.checkpoint)
     jets = residuals.jets(subnets)
-    values, seeds = residuals.values(jets), residuals.seeds(jets)
-    cuts = [fit.partition.cuts[hinge.cut] for hinge in hinges]
-    sizes = list(map(_freedoms, cuts, hinges))
+    values, partials = residuals.values(jets), residuals.partials(jets)
+    cuts = [fit.partition.cuts[anchored_cut.cut] for anchored_cut in anchored]
+    sizes = list(map(_freedoms, cuts, anchored))
     columns = []
-    for cut, hinge, size in zip(cuts, hinges, sizes, strict=True):
+    for cut, anchored_cut, size in zip(cuts, anchored, sizes, strict=True):
         for probe in _PROBE * np.eye(size):
-            nearby = _interface_moved(residuals, cut, _moved(cut, hinge, probe))
+            nearby = _interface_moved(residuals, cut, _moved(cut, anchored_cut, probe))
             columns.append((nearby.values(nearby.jets(subnets)) - values) / _PROBE)
-    system = linearise(residuals, subnets, free, seeds, values)
+    system = linearise(residuals, subnets, free, partials, values)
     system.damp(max(float(fit.checkpoint.optimizer.get("damping", 0)), 1e-8))
     G = np.array(columns)
-    pulled = np.array([np.concatenate(residuals.pullback(subnets, seeds, g, free)) for g in G])
+    pulled = np.array([np.concatenate(residuals.pullback(subnets, partials, g, free)) for g in G])
     absorbed = np.array([np.concatenate(system.step(g)) for g in G])
     move = -np.linalg.lstsq(
         G @ G.T - pulled @ absorbed.T, G @ values - pulled @ np.concatenate(system.step()), 1e-10
@@ -111,18 +111,19 @@ def _step(fit: Fit, hinges: Sequence[Hinge]) -> dict[Cut, Cut]:
     move *= MAX_MOVE / max(MAX_MOVE, np.abs(move).max())
     moves = np.split(move, np.cumsum(sizes)[:-1])
     return {
-        cut: _moved(cut, hinge, part) for cut, hinge, part in zip(cuts, hinges, moves, strict=True)
+        cut: _moved(cut, anchored_cut, part)
+        for cut, anchored_cut, part in zip(cuts, anchored, moves, strict=True)
     }
 
 
-def advance_with_cuts(fit: Fit, hinges: Sequence[Hinge], budget: Budget) -> Fit:
-    """Train on for `budget`, moving the hinged cuts between rounds."""
-    problem, rounds = fit.problem, ROUNDS if hinges else 1
+def advance_with_cuts(fit: Fit, anchored: Sequence[AnchoredCut], budget: Budget) -> Fit:
+    """Train on for `budget`, moving the anchored cuts between rounds."""
+    problem, rounds = fit.problem, ROUNDS if anchored else 1
     deadline = time.perf_counter() + budget.seconds
     for done in range(rounds):
         if done:
             try:
-                targets = _step(fit, hinges)
+                targets = _step(fit, anchored)
                 partition = fit.partition.with_cuts(lambda cut, to=targets: to.get(cut, cut))  # type: ignore[misc]
                 frames = lay_out(problem, partition).frames
             except (np.linalg.LinAlgError, InputError):

@@ -7,7 +7,7 @@ from scipy.interpolate import BSpline
 from adaptive_dd import load_problem
 from adaptive_dd.correction.sharp import sharp_bound
 from adaptive_dd.correction.splines import basis
-from adaptive_dd.correction.warnings import doubts_about
+from adaptive_dd.correction.warnings import warnings_about_fit
 from adaptive_dd.problem.build import with_settings
 from tests.examples import STRIP, error_of, fit_of, problem_of
 
@@ -17,7 +17,7 @@ def train_loss(fit):
 
 
 def doubts(fit):
-    return " ".join(doubts_about(sharp_bound(fit, rough=True)))
+    return " ".join(warnings_about_fit(sharp_bound(fit, rough=True)))
 
 
 def test_the_basis_equals_scipys():

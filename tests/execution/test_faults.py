@@ -45,10 +45,10 @@ def test_a_study_killed_again_and_again_equals_an_uninterrupted_one(
     search = words("search", quick, "--trials", 12, "--workers", 2, *where)
     if record.database.path:
         with started(search) as process:
-            wait_for(lambda: any(tmp_path.glob(".studies.db.draft*")) or record.standings())
+            wait_for(lambda: any(tmp_path.glob(".studies.db.draft*")) or record.statuses())
             process.kill()
     for trials in (2, 9):
-        with started(words("resume", "quick", *where) if record.standings() else search) as process:
+        with started(words("resume", "quick", *where) if record.statuses() else search) as process:
             wait_for_trials(record, trials)
             children = psutil.Process(process.pid).children()
             process.kill()

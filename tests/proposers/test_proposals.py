@@ -13,7 +13,7 @@ from adaptive_dd.partition.files import describe, tree_from_json
 from adaptive_dd.partition.layout import lay_out
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.proposers.from_clusters import fitted_cuts, hot_spots
-from adaptive_dd.proposers.from_problem import ideas_from_problem
+from adaptive_dd.proposers.from_problem import candidates_from_problem
 from adaptive_dd.proposers.proposer import Proposer, horizon
 from adaptive_dd.proposers.ranking import leader, to_confirm
 from adaptive_dd.store.rows import Proposal, Trial
@@ -28,7 +28,8 @@ POINTS = problem_of().domain.spread(12)
 
 def first_cuts(problem):
     return [
-        describe(cut, problem) for cut in ideas_from_problem(problem)[0].structure.partition.cuts
+        describe(cut, problem)
+        for cut in candidates_from_problem(problem)[0].structure.partition.cuts
     ]
 
 
@@ -85,7 +86,7 @@ def test_a_jump_across_the_periodic_seam_starts_a_front():
 
 def test_a_contradictory_corner_starts_a_shock():
     ((front,),) = fronts(load_problem("euler"))[:1]
-    assert (front.is_shock, front.pivot) == (True, (-1, -1))
+    assert (front.is_shock, front.anchor) == (True, (-1, -1))
 
 
 def test_a_characteristic_bends_with_its_speed():
@@ -95,7 +96,7 @@ def test_a_characteristic_bends_with_its_speed():
 
 
 def test_an_oscillator_gets_about_a_slab_for_each_period():
-    assert dict(ideas_from_problem(load_problem("oscillator"))[0].params)["slabs"] == 14
+    assert dict(candidates_from_problem(load_problem("oscillator"))[0].params)["slabs"] == 14
 
 
 def test_a_peak_is_enclosed_and_a_ridge_is_followed():

@@ -43,7 +43,7 @@ def client_of(workspace, token=None):
 def test_a_bad_submission_gets_a_422_with_the_cause(tmp_path, change, named):
     answer = client_of(tmp_path).post("/studies", json={"name": "a", "problem": QUICK} | change)
     assert (answer.status_code, named in answer.json()["detail"]) == (422, True)
-    assert record_at(tmp_path).standings() == []
+    assert record_at(tmp_path).statuses() == []
 
 
 def test_host_origin_token_and_size_are_checked(tmp_path):

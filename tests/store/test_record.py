@@ -30,7 +30,7 @@ def test_the_record_gives_back_what_it_was_given(stored):
     assert record.trials(study) == [trial]
     assert record.attachment(study, trial, "weights") == b"\0\1"
     assert record.source(study) == adaptive_dd.load_problem("burgers").source
-    assert (record.standing(study.name).study, record.standing(study.name).finished_trials) == (
+    assert (record.status_of(study.name).study, record.status_of(study.name).finished_trials) == (
         study,
         1,
     )
@@ -43,9 +43,9 @@ def test_a_study_has_one_coordinator_and_is_stopped_without_one(stored):
     record.update(study.name, status="running")
     with pytest.raises(adaptive_dd.InputError, match="already running"):
         record.lock(study.name).acquire()
-    assert record.standing(study.name).status == "running"
+    assert record.status_of(study.name).status == "running"
     lock.release()
-    assert record.standing(study.name).status == "stopped"
+    assert record.status_of(study.name).status == "stopped"
 
 
 def test_a_store_of_a_newer_format_is_refused(stored, tmp_path, storage):
@@ -53,11 +53,11 @@ def test_a_store_of_a_newer_format_is_refused(stored, tmp_path, storage):
         lambda connection: connection.execute(formats.update().values(version=99))
     )
     with pytest.raises(adaptive_dd.InputError, match=r"format 99.*upgrade"):
-        record_at(tmp_path, storage).standings()
+        record_at(tmp_path, storage).statuses()
 
 
 def test_reading_an_absent_workspace_creates_nothing(tmp_path):
-    assert record_at(tmp_path / "none").standings() == []
+    assert record_at(tmp_path / "none").statuses() == []
     assert not (tmp_path / "none").exists()
 
 

@@ -46,7 +46,7 @@ def test_jets_and_jacobians_equal_nested_autograd(backend, activation, sizes, de
     (subnet, rng), channels = random_subnet(sizes, activation), channels_for(derivatives)
     points, module = rng.uniform(-1, 1, (19, sizes[0])), subnet.module()
     truth = nested_autograd(module, subnet.frame, channels, points)
-    seeds = rng.normal(size=truth.shape)
+    partials = rng.normal(size=truth.shape)
     columns = [
         torch.cat(
             [
@@ -54,14 +54,16 @@ def test_jets_and_jacobians_equal_nested_autograd(backend, activation, sizes, de
                 for g in torch.autograd.grad(row, list(module.parameters()), retain_graph=True)
             ]
         )
-        for row in (truth * torch.tensor(seeds)).sum(dim=0)
+        for row in (truth * torch.tensor(partials)).sum(dim=0)
     ]
     jacobian, given = torch.stack(columns, dim=1).numpy(), (subnet, channels, points)
     gram = np.zeros((len(jacobian), len(jacobian)), order="F")
-    backend().add_gram(*given, seeds, gram)
+    backend().add_gram(*given, partials, gram)
     np.testing.assert_allclose(backend().jets(*given), truth.detach(), 1e-10, 1e-12)
-    np.testing.assert_allclose(backend().jacobian(*given, seeds), jacobian, 1e-9, 1e-11)
-    np.testing.assert_allclose(backend().pullback(*given, seeds), jacobian.sum(axis=1), 1e-9, 1e-11)
+    np.testing.assert_allclose(backend().jacobian(*given, partials), jacobian, 1e-9, 1e-11)
+    np.testing.assert_allclose(
+        backend().pullback(*given, partials), jacobian.sum(axis=1), 1e-9, 1e-11
+    )
     np.testing.assert_allclose(np.tril(gram), np.tril(jacobian @ jacobian.T), 1e-9, 1e-10)
 
 

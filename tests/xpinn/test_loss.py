@@ -76,7 +76,7 @@ def test_a_step_solves_the_damped_normal_equations_of_the_true_jacobian(monkeypa
     monkeypatch.setattr(gauss_newton, "KEPT_ENTRIES", 0 if space == "swept" else 10**9)
     kind = gauss_newton.ResidualSpace if space == "residual" else gauss_newton.WeightSpace
     r, other = values(0, 0), np.random.default_rng(0).normal(size=len(J))
-    system = kind(residuals, subnets, free, residuals.seeds(residuals.jets(subnets)), r)
+    system = kind(residuals, subnets, free, residuals.partials(residuals.jets(subnets)), r)
     system.damp(0.1)
     for found, vector in ((system.step(), r), (system.step(other), other)):
         truth = np.linalg.solve(J.T @ J + 0.1 * np.eye(52), J.T @ vector)

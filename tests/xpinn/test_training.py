@@ -9,7 +9,7 @@ from adaptive_dd.problem.build import with_settings
 from adaptive_dd.xpinn.budget import Budget
 from adaptive_dd.xpinn.checkpoint import Checkpoint
 from adaptive_dd.xpinn.loss.residuals import Diverged
-from adaptive_dd.xpinn.shock_fitting import Hinge, advance_with_cuts
+from adaptive_dd.xpinn.shock_fitting import AnchoredCut, advance_with_cuts
 from adaptive_dd.xpinn.training import advance, causal_stages
 from tests.examples import QUICK, STRIP, error_of, fit_of, problem_of
 
@@ -117,10 +117,12 @@ def test_divergence_names_its_term():
         fit_of(problem_of("u_t = log(u - 100)", "u = x at t = 0", STRIP), iterations=2)
 
 
-def test_polishing_finds_a_shocks_speed():
+def test_shock_fitting_finds_a_shocks_speed():
     burgers = problem_of(
         "u_t + u*u_x = 0", ["u = where(x < 0.2, 1, 0) at t = 0", "u = 1 at x = 0"], STRIP
     )
     fit = fit_of(burgers, ["x = 0.2 + 0.4*t"])
-    (cut,) = advance_with_cuts(fit, [Hinge(0, (-0.6, -1.0))], Budget(iterations=60)).partition.cuts
+    (cut,) = advance_with_cuts(
+        fit, [AnchoredCut(0, (-0.6, -1.0))], Budget(iterations=60)
+    ).partition.cuts
     assert -cut.normal[1] / cut.normal[0] == pytest.approx(0.5, abs=1e-4)

@@ -18,7 +18,7 @@ CHUNK = 496
 
 
 class Backend(Protocol):
-    """`points` is (n, d) in unit coordinates; jets and `seeds` are (fields * channels, n)."""
+    """`points` is (n, d) in unit coordinates; jets and `partials` are (fields * channels, n)."""
 
     chunk: int
     """The rows of the Jacobian that are best computed at a time."""
@@ -26,14 +26,14 @@ class Backend(Protocol):
     def jets(self, subnet: Subnet, channels: Channels, points: Array) -> Array:
         """Return the derivatives of the scaled fields with respect to unit coordinates."""
 
-    def jacobian(self, subnet: Subnet, channels: Channels, points: Array, seeds: Array) -> Array:
-        """Return d (seeds . jets) / d weights for each point, shape (weights, n)."""
+    def jacobian(self, subnet: Subnet, channels: Channels, points: Array, partials: Array) -> Array:
+        """Return d (partials . jets) / d weights for each point, shape (weights, n)."""
 
-    def pullback(self, subnet: Subnet, channels: Channels, points: Array, seeds: Array) -> Array:
+    def pullback(self, subnet: Subnet, channels: Channels, points: Array, partials: Array) -> Array:
         """Return the sum of the Jacobian's columns."""
 
     def add_gram(
-        self, subnet: Subnet, channels: Channels, points: Array, seeds: Array, matrix: Array
+        self, subnet: Subnet, channels: Channels, points: Array, partials: Array, matrix: Array
     ) -> Array:
         """Add J^T J to the lower triangle of the Fortran-ordered `matrix`; return the Jacobian."""
 
@@ -72,24 +72,24 @@ class Fused:
         self._sweep(self._kernel.JETS, subnet, channels, points, jets, jets)
         return jets
 
-    def _padded(self, subnet: Subnet, channels: Channels, points: Array, seeds: Array) -> Array:
+    def _padded(self, subnet: Subnet, channels: Channels, points: Array, partials: Array) -> Array:
         lanes = self._kernel.LANES
         out = np.empty((len(subnet.weights), -(-len(points) // lanes) * lanes))
-        self._sweep(self._kernel.JACOBIAN, subnet, channels, points, seeds, out)
+        self._sweep(self._kernel.JACOBIAN, subnet, channels, points, partials, out)
         return out
 
-    def jacobian(self, subnet: Subnet, channels: Channels, points: Array, seeds: Array) -> Array:
-        return self._padded(subnet, channels, points, seeds)[:, : len(points)]
+    def jacobian(self, subnet: Subnet, channels: Channels, points: Array, partials: Array) -> Array:
+        return self._padded(subnet, channels, points, partials)[:, : len(points)]
 
-    def pullback(self, subnet: Subnet, channels: Channels, points: Array, seeds: Array) -> Array:
+    def pullback(self, subnet: Subnet, channels: Channels, points: Array, partials: Array) -> Array:
         out = np.zeros((len(subnet.weights), self._kernel.LANES))
-        self._sweep(self._kernel.PULLBACK, subnet, channels, points, seeds, out)
+        self._sweep(self._kernel.PULLBACK, subnet, channels, points, partials, out)
         return out.sum(axis=1)
 
     def add_gram(
-        self, subnet: Subnet, channels: Channels, points: Array, seeds: Array, matrix: Array
+        self, subnet: Subnet, channels: Channels, points: Array, partials: Array, matrix: Array
     ) -> Array:
-        padded = self._padded(subnet, channels, points, seeds)
+        padded = self._padded(subnet, channels, points, partials)
         dsyrk(1.0, padded.T, 1.0, matrix, trans=1, lower=1, overwrite_c=1)
         return padded[:, : len(points)]
 
@@ -126,11 +126,11 @@ class Torch:
         return inputs, outputs
 
     def _backward(
-        self, subnet: Subnet, channels: Channels, points: Array, seeds: Array, each: str
+        self, subnet: Subnet, channels: Channels, points: Array, partials: Array, each: str
     ) -> torch.Tensor:
         """Points are independent, so one backward pass gives every point's cotangents."""
         inputs, outputs = self._forward(subnet, channels, points, backward=True)
-        last = self._tensor(seeds).reshape(subnet.sizes[-1], len(channels), -1).permute(1, 2, 0)
+        last = self._tensor(partials).reshape(subnet.sizes[-1], len(channels), -1).permute(1, 2, 0)
         parts = []
         for layer, cotangent in zip(
             inputs, torch.autograd.grad(outputs[-1], outputs, last), strict=True
@@ -148,20 +148,20 @@ class Torch:
         ]
         return torch.cat(parts, dim=1).permute(2, 0, 1).flatten(0, 1).cpu().numpy()
 
-    def jacobian(self, subnet: Subnet, channels: Channels, points: Array, seeds: Array) -> Array:
-        return self._backward(subnet, channels, points, seeds, "n").cpu().numpy()
+    def jacobian(self, subnet: Subnet, channels: Channels, points: Array, partials: Array) -> Array:
+        return self._backward(subnet, channels, points, partials, "n").cpu().numpy()
 
-    def pullback(self, subnet: Subnet, channels: Channels, points: Array, seeds: Array) -> Array:
+    def pullback(self, subnet: Subnet, channels: Channels, points: Array, partials: Array) -> Array:
         parts = [
-            self._backward(subnet, channels, points[rows], seeds[:, rows], "")
+            self._backward(subnet, channels, points[rows], partials[:, rows], "")
             for rows in self._chunks(len(points))
         ]
         return torch.stack(parts).sum(dim=0).cpu().numpy()
 
     def add_gram(
-        self, subnet: Subnet, channels: Channels, points: Array, seeds: Array, matrix: Array
+        self, subnet: Subnet, channels: Channels, points: Array, partials: Array, matrix: Array
     ) -> Array:
-        jacobian = self._backward(subnet, channels, points, seeds, "n")
+        jacobian = self._backward(subnet, channels, points, partials, "n")
         matrix += (jacobian @ jacobian.T).cpu().numpy()
         return jacobian.cpu().numpy()
 

@@ -1,7 +1,7 @@
 """The loss as one vector of residuals at fixed points, and its derivatives.
 
-Every row reads the jets at one point of one subnet, or at two across an interface. Its `seeds` are
-its slopes with respect to those jets, and the kernel carries them back to the weights.
+Every row reads the jets at one point of one subnet, or at two across an interface. Its `partials`
+are its slopes with respect to those jets, and the kernel carries them back to the weights.
 """
 
 from collections.abc import Sequence
@@ -158,22 +158,22 @@ class Residuals:
         with np.errstate(all="ignore"):
             return np.concatenate([part.values(jets) for part in self.parts])
 
-    def seeds(self, jets: Array) -> Array:
+    def partials(self, jets: Array) -> Array:
         """Return each row's slopes with respect to each side's jets: (2, jet rows, rows)."""
-        seeds = np.zeros((2, len(jets), self.size))
+        partials = np.zeros((2, len(jets), self.size))
         with np.errstate(all="ignore"):
             for part in self.parts:
-                seeds[(*part.slots, part.span)] = part.slopes(jets)
-        return seeds
+                partials[(*part.slots, part.span)] = part.slopes(jets)
+        return partials
 
     def pullback(
-        self, subnets: Sequence[Subnet], seeds: Array, vector: Array, free: Sequence[int]
+        self, subnets: Sequence[Subnet], partials: Array, vector: Array, free: Sequence[int]
     ) -> list[Array]:
         """Return J^T `vector` for each of the `free` subnets."""
-        cotangents = np.zeros((seeds.shape[1], len(self.points) + 1))
+        cotangents = np.zeros((partials.shape[1], len(self.points) + 1))
         for side, columns in enumerate(self.columns + 1):
             for row in np.flatnonzero(self._used[side]):
-                weights = seeds[side, row] * vector
+                weights = partials[side, row] * vector
                 cotangents[row] += np.bincount(columns, weights, cotangents.shape[1])
         spans = [self._spans[k] for k in free]
         return [

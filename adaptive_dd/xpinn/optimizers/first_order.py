@@ -81,8 +81,8 @@ class FirstOrder:
 
     def _closure(self) -> float:
         self._evaluate(strict=False)
-        seeds = self.residuals.seeds(self._jets)
-        parts = self.residuals.pullback(self.subnets, seeds, 2 * self.values, self._free)
+        partials = self.residuals.partials(self._jets)
+        parts = self.residuals.pullback(self.subnets, partials, 2 * self.values, self._free)
         self._weights.grad = torch.from_numpy(np.concatenate(parts))
         self._gradients += 1
         return float(self.values @ self.values)

@@ -18,7 +18,7 @@ KEPT_ENTRIES = 2_000_000
 def _side_jacobians(
     residuals: Residuals,
     subnets: Sequence[Subnet],
-    seeds: Array,
+    partials: Array,
     free: list[int],
     group: Group,
     rows: slice,
@@ -27,9 +27,9 @@ def _side_jacobians(
     found: dict[int, Array] = {}
     for side, (owner, points) in enumerate(zip(group.owners, group.points, strict=True)):
         if owner in free:
-            own_seeds = seeds[side].take(group.rows[rows], axis=1)
+            own_partials = partials[side].take(group.rows[rows], axis=1)
             part = residuals.backend.jacobian(
-                subnets[owner], residuals.channels, points[rows], own_seeds
+                subnets[owner], residuals.channels, points[rows], own_partials
             )
             place = free.index(owner)
             found[place] = found[place] + part if place in found else part
@@ -44,10 +44,15 @@ class WeightSpace:
         residuals: Residuals,
         subnets: Sequence[Subnet],
         free: list[int],
-        seeds: Array,
+        partials: Array,
         values: Array,
     ) -> None:
-        self._residuals, self._subnets, self._free, self._seeds = residuals, subnets, free, seeds
+        self._residuals, self._subnets, self._free, self._partials = (
+            residuals,
+            subnets,
+            free,
+            partials,
+        )
         sizes = [len(subnets[k].weights) for k in free]
         self._blocks: Blocks = {(i, i): np.zeros((n, n), order="F") for i, n in enumerate(sizes)}
         self._gradient = [np.zeros(size) for size in sizes]
@@ -67,17 +72,17 @@ class WeightSpace:
 
     def _add_within(self, group: Group, span: slice) -> dict[int, Array]:
         residuals, (owner,), (points,) = self._residuals, group.owners, group.points
-        place, seeds = self._free.index(owner), self._seeds[0].take(group.rows[span], axis=1)
+        place, partials = self._free.index(owner), self._partials[0].take(group.rows[span], axis=1)
         subnet, block = self._subnets[owner], self._blocks[place, place]
         return {
             place: residuals.backend.add_gram(
-                subnet, residuals.channels, points[span], seeds, block
+                subnet, residuals.channels, points[span], partials, block
             )
         }
 
     def _add_across(self, group: Group, span: slice) -> dict[int, Array]:
         parts = _side_jacobians(
-            self._residuals, self._subnets, self._seeds, self._free, group, span
+            self._residuals, self._subnets, self._partials, self._free, group, span
         )
         for i, part in parts.items():
             blas.dsyrk(1.0, part.T, 1.0, self._blocks[i, i], trans=1, lower=1, overwrite_c=1)
@@ -103,7 +108,7 @@ class WeightSpace:
         if vector is None:
             return self._factors.solve(self._gradient)
         if not self.holds_jacobian:
-            pulled = self._residuals.pullback(self._subnets, self._seeds, vector, self._free)
+            pulled = self._residuals.pullback(self._subnets, self._partials, vector, self._free)
             return self._factors.solve(pulled)
         pulled = [np.zeros_like(part) for part in self._gradient]
         for place, rows, part in self._kept:
@@ -121,7 +126,7 @@ class ResidualSpace:
         residuals: Residuals,
         subnets: Sequence[Subnet],
         free: list[int],
-        seeds: Array,
+        partials: Array,
         values: Array,
     ) -> None:
         self._values = values
@@ -129,7 +134,7 @@ class ResidualSpace:
         self._jacobian = np.zeros((stops[-1], residuals.size))
         for group in residuals.groups:
             for i, part in _side_jacobians(
-                residuals, subnets, seeds, free, group, slice(None)
+                residuals, subnets, partials, free, group, slice(None)
             ).items():
                 self._jacobian[stops[i] : stops[i + 1], group.rows] = part
         self._gram = blas.dsyrk(1.0, self._jacobian.T, lower=1)
@@ -148,8 +153,8 @@ class ResidualSpace:
 
 
 def linearise(
-    residuals: Residuals, subnets: Sequence[Subnet], free: list[int], seeds: Array, values: Array
+    residuals: Residuals, subnets: Sequence[Subnet], free: list[int], partials: Array, values: Array
 ) -> WeightSpace | ResidualSpace:
     """Return the smaller of the two systems. `free` is in the order of elimination."""
     few_rows = residuals.size < max(len(subnets[k].weights) for k in free)
-    return (ResidualSpace if few_rows else WeightSpace)(residuals, subnets, free, seeds, values)
+    return (ResidualSpace if few_rows else WeightSpace)(residuals, subnets, free, partials, values)

@@ -48,9 +48,9 @@ class LevenbergMarquardt:
     def step(self) -> float:
         """Take one step, if any lowers the loss, and return the work done."""
         residuals = self.residuals
-        seeds = residuals.seeds(self._jets)
-        residuals.require_finite(seeds)
-        system = linearise(residuals, self.subnets, self._free, seeds, self.values)
+        partials = residuals.partials(self._jets)
+        residuals.require_finite(partials)
+        system = linearise(residuals, self.subnets, self._free, partials, self.values)
         sweeps = _SWEEPS_TO_LINEARISE
         for attempt in range(MAX_ATTEMPTS):
             sweeps += _SWEEPS_TO_ATTEMPT
