@@ -25,7 +25,7 @@ from adaptive_dd.problem.conditions import Condition, read_conditions
 from adaptive_dd.problem.growth import grown_scales
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.reference import read_reference
-from adaptive_dd.problem.scaling import choose_scales
+from adaptive_dd.problem.scaling import choose_scales, read_scales
 from adaptive_dd.problem.schema import ProblemFile, validated
 from adaptive_dd.problem.shapes import read_domain
 from adaptive_dd.problem.source import Source, parse_document, read_source, to_toml
@@ -84,6 +84,8 @@ def build_problem(source: Source) -> Problem:
         reference = (
             read_reference(file.reference, scope, domain, source) if file.reference else None
         )
+    with located("[scales]"):
+        chosen = read_scales(file.scales, scope)
     problem = Problem(
         source=source,
         scope=scope,
@@ -91,7 +93,7 @@ def build_problem(source: Source) -> Problem:
         equations=equations,
         conditions=conditions,
         periodic=periodic,
-        scales=choose_scales(len(scope.fields), equations, conditions, domain),
+        scales=choose_scales(chosen, equations, conditions, domain),
         pinned=tuple(pinned),
         network=file.network,
         training=file.training,

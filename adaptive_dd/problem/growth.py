@@ -30,7 +30,7 @@ def grown_scales(problem: Problem) -> Scales:
         except (np.linalg.LinAlgError, ValueError):
             return scales
     low, high = values.min(axis=0), values.max(axis=0)
-    grew = np.isfinite(high - low) & (high - low > 2 * GROWTH)
+    grew = np.isfinite(high - low) & (high - low > 2 * GROWTH) & ~scales.given
     offsets = np.where(grew, scales.offsets + scales.sizes * (high + low) / 2, scales.offsets)
     return replace(
         scales, offsets=offsets, sizes=scales.sizes * np.where(grew, (high - low) / 2, 1)

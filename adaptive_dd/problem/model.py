@@ -13,7 +13,13 @@ from adaptive_dd.geometry.regions import Cut
 from adaptive_dd.problem.conditions import Condition
 from adaptive_dd.problem.reference import Reference
 from adaptive_dd.problem.scaling import Scales
-from adaptive_dd.problem.schema import NetworkSettings, SearchSettings, TrainingSettings
+from adaptive_dd.problem.schema import (
+    Kind,
+    NetworkSettings,
+    SearchSettings,
+    TrainingSettings,
+    subnet_kind,
+)
 from adaptive_dd.problem.source import Source, parse_document, to_toml
 
 
@@ -56,6 +62,11 @@ class Problem:
     @property
     def dimension(self) -> int:
         return self.domain.dimension
+
+    @property
+    def kind(self) -> Kind | None:
+        """The kind of subnet that the file asks for; with None, the choice is left to us."""
+        return subnet_kind(self.network, self.training)
 
     @cached_property
     def jets(self) -> list[Jet]:

@@ -3,15 +3,19 @@
 Every rule is a ratio of like quantities, so a change of units changes nothing after scaling.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from adaptive_dd.arrays import Array, rms
+from adaptive_dd.errors import InputError, located, quoted, suggestion
 from adaptive_dd.expressions.form import Form, PlacedForm, compiled
+from adaptive_dd.expressions.parser import parse_number
+from adaptive_dd.expressions.scope import Scope
 from adaptive_dd.expressions.symbols import Jet
 from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.problem.conditions import Condition
@@ -20,16 +24,20 @@ WAVENUMBER = 2.0
 """What a derivative multiplies the smoothest errors by, in unit coordinates."""
 
 _STATES = np.array([[0.9, -0.7, 0.5, -0.3], [-0.6, 0.8, 0.4, -0.9], [0.3, 0.6, -0.9, -0.7]])
-_MODES = {1: 48, 2: 12, 3: 6, 4: 4}
+_MODES = {1: 48, 2: 12, 3: 6, 4: 4, 5: 3, 6: 2}
 
 
 @dataclass(frozen=True, eq=False)
 class Scales:
-    """field = offset + size * scaled field, and coordinate = center + half * unit coordinate."""
+    """field = offset + size * scaled field, and coordinate = center + half * unit coordinate.
+
+    `given` tells, for each field, whether the user set its scale, which nothing may then replace.
+    """
 
     offsets: Array
     sizes: Array
     half: Array
+    given: Array
 
     def factors(self, jets: Sequence[Jet]) -> tuple[Array, Array]:
         """Return a and b, each (jets, 1), such that the user's jets are a + b * scaled jets."""
@@ -56,10 +64,33 @@ class Scales:
         return growth @ self.coefficients(form, placed)
 
 
+def read_scales(table: Mapping[str, Any], scope: Scope) -> Array:
+    """Return the offsets and sizes that `[scales]` sets, shape (2, fields), with NaN elsewhere."""
+    chosen = np.full((2, len(scope.fields)), np.nan)
+    for name, given in table.items():
+        if name not in scope.fields:
+            raise InputError(f"{quoted(name)} is no field{suggestion(name, scope.fields)}")
+        parts = given if isinstance(given, list) else [0, given]
+        with located(f"`{name}`"):
+            if len(parts) != 2 or not all(type(part) in (int, float, str) for part in parts):
+                raise InputError("give a size, such as 1e-4, or a range, such as [293, 2300]")
+            low, high = (parse_number(part, scope) for part in parts)
+            if not 1e-100 < high - low < 1e100:
+                raise InputError("a size must be above zero, and a range must rise")
+        is_range = isinstance(given, list)
+        chosen[:, scope.fields.index(name)] = (
+            ((high + low) / 2, (high - low) / 2) if is_range else (np.nan, high)
+        )
+    return chosen
+
+
 def choose_scales(
-    count: int, equations: Sequence[sp.Expr], conditions: Sequence[Condition], domain: Domain
+    chosen: Array, equations: Sequence[sp.Expr], conditions: Sequence[Condition], domain: Domain
 ) -> Scales:
-    """Size each field by its given values, then by fluxes and sources, then by balance."""
+    """Size each field by its given values, then by fluxes and sources, then by balance.
+
+    `chosen` holds the user's own offsets and sizes, from `read_scales`, and those stay.
+    """
     points = domain.spread(13)
     interior = [(f, f.at([domain.to_user(points)])) for f in map(compiled, equations)]
     boundary, places = [], []
@@ -69,10 +100,12 @@ def choose_scales(
         sides = [domain.to_user(side) for side in condition.sides(where)]
         boundary.append((form, form.at(sides, domain.normals_to_user(normals))))
         places.append(sides[0])
-    offsets, given = _given_values(count, boundary, domain.half)
+    found = np.array(_given_values(chosen.shape[1], boundary, domain.half))
+    offsets, given = np.where(np.isnan(chosen), found, chosen)
+    fixed = ~np.isnan(chosen[1])
     sizes = given
     for _ in range(3):  # Nonlinear coefficients depend on the sizes themselves.
-        scales = Scales(offsets, _completed(sizes, offsets), domain.half)
+        scales = Scales(offsets, _completed(sizes, offsets), domain.half, fixed)
         sizes = given.copy()
         for (form, placed), where in zip(boundary, places, strict=True):
             contrast = max(_contrast(*equation, where, scales) for equation in interior)
@@ -82,8 +115,8 @@ def choose_scales(
             field, size = _forced_by_source(form, placed, scales, points, domain)
             if form.linear or not given[field]:
                 _raise_to(sizes, field, size)
-        sizes = _balanced(sizes, interior, scales)
-    return Scales(offsets, _completed(sizes, offsets), domain.half)
+        sizes = _balanced(np.where(fixed, given, sizes), interior, scales)
+    return Scales(offsets, np.where(fixed, given, _completed(sizes, offsets)), domain.half, fixed)
 
 
 def _raise_to(sizes: Array, field: int, size: float) -> None:
@@ -114,9 +147,8 @@ def _given_values(
                     found = _newton(placed, len(form.jets))
                 if robin and (base := stated[first.field]) is not None:
                     # A weak exchange brings the field only part of the way to the ambient value.
-                    pulls = Scales(np.full(count, base), np.ones(count), half).coefficients(
-                        form, placed
-                    )
+                    unit = Scales(np.full(count, base), np.ones(count), half, np.zeros(count, bool))
+                    pulls = unit.coefficients(form, placed)
                     found = base + (found - base) * pulls[0] / (pulls.sum(axis=0) + 1e-300)
                 if np.isfinite(found).any():
                     values[first.field].append(found[np.isfinite(found)])

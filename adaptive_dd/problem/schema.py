@@ -6,8 +6,12 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from adaptive_dd.errors import InputError, quoted, suggestion
 
-FORMAT = 1
-MAX_SUBDOMAINS = 64
+FORMAT = 2
+MAX_COORDINATES = 6
+MAX_SUBDOMAINS = 20_000
+DEEP_SUBDOMAINS = 16
+MAX_DEEP_WIDTH = 512
+MAX_FEATURES = 2000
 MAX_TRIALS = 100_000
 MAX_LM_WEIGHTS = 12_000
 """J^T J and its factor take 16 bytes for each pair of a subnet's weights: 2.3 GB here."""
@@ -18,6 +22,7 @@ Texts = Annotated[
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Score = Literal["theorem", "sharp"]
+Kind = Literal["deep", "shallow"]
 
 
 class _Table(BaseModel):
@@ -25,10 +30,16 @@ class _Table(BaseModel):
 
 
 class NetworkSettings(_Table):
-    """`depth` counts hidden layers. Without a `width`, subnets start narrow and grow."""
+    """The subnets: deep ones, or shallow ones with one layer of sine features.
 
+    `depth` counts a deep subnet's hidden layers; without a `width` it starts narrow and grows.
+    For a shallow subnet, `width` is the number of features and `bandwidth` their top frequency.
+    """
+
+    kind: Kind | None = None
+    bandwidth: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     depth: int = Field(default=3, ge=1, le=32)
-    width: int | None = Field(default=None, ge=2, le=512)
+    width: int | None = Field(default=None, ge=2, le=MAX_FEATURES)
     activation: Literal["tanh", "sine"] = "tanh"
 
 
@@ -56,12 +67,17 @@ class SearchSettings(_Table):
     trials: int = Field(default=24, ge=1, le=MAX_TRIALS)
     score: Score = "theorem"
     delta: float = Field(default=0.1, gt=0, lt=1)
-    max_subdomains: int = Field(default=16, ge=1, le=MAX_SUBDOMAINS)
+    max_subdomains: int | None = Field(default=None, ge=1, le=MAX_SUBDOMAINS)
     axes: Texts | None = None
     pin: Texts = Field(default=[], max_length=16)
     start: list[Texts] = Field(default=[], max_length=16)
     confirmation: float = Field(default=8.0, ge=0, le=1e4)
     timeout: float = Field(default=600.0, gt=0, allow_inf_nan=False)
+
+    @property
+    def max_deep_subdomains(self) -> int:
+        """The most subdomains in a proposal for deep subnets."""
+        return self.max_subdomains or DEEP_SUBDOMAINS
 
 
 class ProblemFile(_Table):
@@ -70,22 +86,75 @@ class ProblemFile(_Table):
     equations: Texts = Field(min_length=1, max_length=16)
     conditions: Texts = Field(default=[], max_length=200)
     time: str | None = None
-    domain: dict[str, Any] = Field(min_length=1, max_length=4)
+    domain: dict[str, Any] = Field(min_length=1, max_length=MAX_COORDINATES)
     shapes: dict[str, dict[str, Any]] = Field(default={}, max_length=64)
     parameters: dict[str, Any] = Field(default={}, max_length=500)
+    scales: dict[str, Any] = {}
     reference: dict[str, Any] = {}
     network: NetworkSettings = NetworkSettings()
     training: TrainingSettings = TrainingSettings()
     search: SearchSettings = SearchSettings()
 
 
-def _within_memory(file: ProblemFile) -> ProblemFile:
+def _deep_settings(network: NetworkSettings, training: TrainingSettings) -> list[str]:
+    """Return the given keys that, without a `kind`, ask for deep subnets."""
+    return [
+        *(f"network.{key}" for key in sorted(network.model_fields_set - {"kind", "bandwidth"})),
+        *(f"training.{key}" for key in sorted(training.model_fields_set - {"backend", "device"})),
+    ]
+
+
+def subnet_kind(network: NetworkSettings, training: TrainingSettings) -> Kind | None:
+    """Return the kind of subnet that the settings ask for, or None if they leave it open."""
+    return network.kind or ("deep" if _deep_settings(network, training) else None)
+
+
+def _refuse_for_shallow(network: NetworkSettings, training: TrainingSettings) -> None:
+    given = network.model_fields_set
+    clashes = {
+        "network.depth": ("depth" in given and network.depth != 1, "have one hidden layer"),
+        "network.activation": (
+            "activation" in given and network.activation != "sine",
+            "have sine features",
+        ),
+        "training.optimizer": (training.optimizer != "lm", "are solved by Gauss-Newton steps"),
+        "training.learning_rate": (training.learning_rate, "are solved by Gauss-Newton steps"),
+    }
+    for key, (clash, reason) in clashes.items():
+        if clash:
+            raise InputError(
+                f'`{key}`: shallow subnets {reason}; remove the key, or set kind = "deep"'
+            )
+
+
+def _refuse_for_deep(file: ProblemFile) -> None:
     width = file.network.width or 0
+    if file.network.bandwidth:
+        cause = (
+            "network.kind" if file.network.kind else _deep_settings(file.network, file.training)[0]
+        )
+        raise InputError(
+            f"`network.bandwidth` is for shallow subnets, and `{cause}` asks for deep ones; "
+            'set kind = "shallow" under [network]'
+        )
+    if width > MAX_DEEP_WIDTH:
+        raise InputError(
+            f"`network.width`: deep subnets have a limit of {MAX_DEEP_WIDTH}; with "
+            f'kind = "shallow" it counts features, up to {MAX_FEATURES:,}'
+        )
     if file.training.optimizer == "lm" and (file.network.depth - 1) * width**2 > MAX_LM_WEIGHTS:
         raise InputError(
             f"[network]: Levenberg-Marquardt has a limit of {MAX_LM_WEIGHTS:,} weights between "
             'hidden layers; choose a smaller network, or optimizer = "adam" or "lbfgs"'
         )
+
+
+def _consistent(file: ProblemFile) -> ProblemFile:
+    kind = subnet_kind(file.network, file.training)
+    if kind == "shallow":
+        _refuse_for_shallow(file.network, file.training)
+    elif kind == "deep":
+        _refuse_for_deep(file)
     return file
 
 
@@ -95,7 +164,7 @@ def validated(document: dict[str, Any]) -> ProblemFile:
     if isinstance(version, int) and version > FORMAT:
         raise InputError(f"it has format {version}; upgrade adaptive-dd, which reads {FORMAT}")
     try:
-        return _within_memory(ProblemFile.model_validate(document))
+        return _consistent(ProblemFile.model_validate(document))
     except ValidationError as error:
         # A misspelt key also makes a required one missing, and the misspelling is the cause.
         first = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")

@@ -27,7 +27,7 @@ def candidates_from_problem(problem: Problem) -> list[Candidate]:
 
 
 def _exactly(origin: str, problem: Problem, cuts: list[Cut]) -> Iterator[Candidate]:
-    if 0 < len(cuts) <= problem.search.max_subdomains:
+    if 0 < len(cuts) <= problem.search.max_deep_subdomains:
         yield Candidate(origin, Template(divided_by(problem.domain, cuts), exact=True))
 
 
@@ -51,7 +51,7 @@ def _along_fronts(problem: Problem) -> Iterator[Candidate]:
 
 def _slabs(problem: Problem) -> Iterator[Candidate]:
     def slabs(axis: int, count: float) -> Candidate:
-        count = int(np.clip(round(count), 2, max(2, problem.search.max_subdomains)))
+        count = int(np.clip(round(count), 2, max(2, problem.search.max_deep_subdomains)))
         return Candidate("slabs", Slabs(axis), (("slabs", count),))
 
     if problem.evolution:

@@ -142,7 +142,7 @@ class Proposer:
 
     def _is_sound(self, candidate: Candidate, partition: Partition) -> bool:
         problem = self._problem
-        if candidate.origin != "user" and partition.count > problem.search.max_subdomains:
+        if candidate.origin != "user" and partition.count > problem.search.max_deep_subdomains:
             return False
         try:
             layout = lay_out(problem, partition)

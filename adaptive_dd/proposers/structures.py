@@ -41,7 +41,7 @@ class Slabs:
     axis: int
 
     def space(self, problem: Problem) -> Space:
-        most = max(2, min(problem.search.max_subdomains, 64 if problem.dimension == 1 else 10))
+        most = max(2, min(problem.search.max_deep_subdomains, 64 if problem.dimension == 1 else 10))
         tilts = {f"tilt_{k}": (-0.8, 0.8) for k in cut_axes(problem) if k != self.axis}
         if problem.evolution and problem.evolution[0] == self.axis:
             tilts = {}  # Tilted slabs overlap in time, and cannot be trained in causal order.

@@ -53,7 +53,12 @@ DOUBLING = {"a0": "x"} | {f"a{k + 1}": f"sin(a{k}) + cos(a{k})" for k in range(6
         ({"reference": {"file": "absent.csv"}}, "absent.csv: there is no such file"),
         ({"search": {"pin": ["x = 7"]}}, "does not cut the domain"),
         ({"conditions": ["u = x at t = 0", "u = 1 at x = t"]}, "must lie on the boundary"),
-        ({"format": 2}, "upgrade"),
+        ({"format": 3}, "upgrade"),
+        ({"network": {"kind": "shallow", "depth": 3}}, "`network.depth`: shallow"),
+        ({"network": {"kind": "shallow"}, "training": {"optimizer": "adam"}}, "optimizer"),
+        ({"network": {"bandwidth": 3.0, "width": 20}}, "`network.width` asks for deep"),
+        ({"scales": {"u": [2, 1]}}, r"\[scales\]: `u`.*must rise"),
+        ({"scales": {"U": 1}}, "did you mean `u`"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(change, named):

@@ -21,3 +21,8 @@ EPIDEMIC = ["S_t = -2*S*I/1e6", "I_t = 2*S*I/1e6 - I"], ["S(0) = 1e6", "I(0) = 1
 )
 def test_a_fields_size_is_within_three_times_of_half_its_true_range(problem, half_ranges):
     assert all(1 / 3 < ratio < 3 for ratio in problem().scales.sizes / half_ranges)
+
+
+def test_the_users_scales_replace_those_from_the_data():
+    scales = problem_of(*EPIDEMIC, LONG, fields=["S", "I"], scales={"I": [10, 30]}).scales
+    assert (scales.offsets[1], scales.sizes[1], list(scales.given)) == (20, 10, [False, True])
