@@ -142,13 +142,5 @@ class Domain:
 
             is_hole = index > len(self.solids)
             for patch in region.patches(self.dimension):
-                surfaces.append(Surface(_reversed(patch) if is_hole else patch, keeps))
+                surfaces.append(Surface(patch.reversed() if is_hole else patch, keeps))
         return [surface for surface in surfaces if surface.strata()]
-
-
-def _reversed(patch: Patch) -> Patch:
-    def locate(s: Array) -> tuple[Array, Array]:
-        points, normals = patch.locate(s)
-        return points, -normals
-
-    return Patch(patch.dimension, locate, patch.measure)

@@ -1,7 +1,7 @@
 """Pieces of surface, and how to split them exactly where a label changes."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,20 +13,52 @@ NUDGE = 1e-9
 DROPPED = -1
 _BRANCHING = 16
 # By the patch's dimension: log2 of the lines across it, cells on a line, and refinements.
-_RESOLUTION = {1: (0, 512, 5), 2: (8, 32, 3), 3: (9, 12, 2)}
+_RESOLUTION = {1: (0, 512, 5), 2: (8, 32, 3), 3: (9, 12, 2), 4: (10, 6, 2), 5: (10, 6, 2)}
 
 
 @dataclass(frozen=True)
 class Patch:
     """A map from [0, 1]^dimension to points and unit normals, both (n, d).
 
-    A patch with a `cloud` size is that many separate points, with nothing between them.
+    The map is continuous, unless the patch has a `cloud` size. Then the first parameter picks one
+    of that many separate points, each of which stands for an equal share of the measure.
+    A flat patch that is aligned with the axes has a `box`: its two corners and its normal.
     """
 
     dimension: int
     locate: Callable[[Array], tuple[Array, Array]]
     measure: float
     cloud: int = 0
+    box: tuple[Array, Array, Array] | None = None
+
+    def reversed(self) -> "Patch":
+        """Return the same points, with their normals turned round."""
+
+        def locate(s: Array) -> tuple[Array, Array]:
+            points, normals = self.locate(s)
+            return points, -normals
+
+        return replace(self, locate=locate, box=self.box and (*self.box[:2], -self.box[2]))
+
+    def held(self, fixed: Mapping[int, float]) -> "Patch":
+        """Return the patch with some coordinates, such as time, held at the `fixed` positions.
+
+        It keeps its parameters and its measure, so it still compares with others held alike.
+        """
+        if not fixed:
+            return self
+
+        def moved(points: Array) -> Array:
+            points = points.copy()
+            points[..., list(fixed)] = list(fixed.values())
+            return points
+
+        def locate(s: Array) -> tuple[Array, Array]:
+            points, normals = self.locate(s)
+            return moved(points), normals
+
+        box = self.box and (moved(self.box[0]), moved(self.box[1]), self.box[2])
+        return replace(self, locate=locate, box=box)
 
 
 @dataclass(frozen=True)
@@ -72,6 +104,7 @@ class Stratum:
 
 def flat(lower: Array, upper: Array, normal: Array) -> Patch:
     """Return the axis-aligned patch between two corners, which agree on the fixed axes."""
+    lower, upper, normal = (np.array(given, float) for given in (lower, upper, normal))
     free = np.flatnonzero(upper > lower)
 
     def locate(s: Array) -> tuple[Array, Array]:
@@ -79,12 +112,17 @@ def flat(lower: Array, upper: Array, normal: Array) -> Patch:
         points[:, free] += s * (upper - lower)[free]
         return points, np.tile(normal, (len(s), 1))
 
-    return Patch(len(free), locate, float(np.prod((upper - lower)[free])))
+    measure = float(np.prod((upper - lower)[free]))
+    return Patch(len(free), locate, measure, box=(lower, upper, normal))
 
 
 def extruded(patch: Patch, axes: list[int], dimension: int) -> Patch:
     """Sweep a patch that lives on `axes` over [-1, 1] on all the other axes."""
     others = [axis for axis in range(dimension) if axis not in axes]
+    if patch.box:
+        lower, upper, normal = -np.ones(dimension), np.ones(dimension), np.zeros(dimension)
+        lower[axes], upper[axes], normal[axes] = patch.box
+        return flat(lower, upper, normal)
 
     def locate(s: Array) -> tuple[Array, Array]:
         points, normals = np.zeros((2, len(s), dimension))
@@ -92,7 +130,9 @@ def extruded(patch: Patch, axes: list[int], dimension: int) -> Patch:
         points[:, others] = 2 * s[:, patch.dimension :] - 1
         return points, normals
 
-    return Patch(patch.dimension + len(others), locate, patch.measure * 2 ** len(others))
+    return Patch(
+        patch.dimension + len(others), locate, patch.measure * 2 ** len(others), patch.cloud
+    )
 
 
 def trace(patch: Patch, label: Callable[[Array, Array], Array]) -> list[Stratum]:
@@ -105,9 +145,9 @@ def trace(patch: Patch, label: Callable[[Array, Array], Array]) -> list[Stratum]
         found = int(label(*patch.locate(np.zeros((1, 0))))[0])
         whole = Stratum(patch, found, np.zeros((1, 0)), np.zeros((1, 0)), np.ones(1))
         return [] if found == DROPPED else [whole]
-    log2_lines, cells, refinements = _RESOLUTION[patch.dimension]
     if patch.cloud:
-        cells, refinements = patch.cloud, 0
+        return _trace_cloud(patch, label)
+    log2_lines, cells, refinements = _RESOLUTION[patch.dimension]
     lines = np.arange(2**log2_lines)
     directions = np.eye(patch.dimension)[lines % patch.dimension]
     origins = (sobol(patch.dimension, 10)[lines] + 1) / 2
@@ -118,7 +158,7 @@ def trace(patch: Patch, label: Callable[[Array, Array], Array]) -> list[Stratum]
         return label(*patch.locate(where.reshape(-1, patch.dimension))).reshape(s.shape)
 
     # The ends of a line are corners, where a label is a matter of rounding.
-    nodes = (np.arange(cells) + 0.5) / cells if patch.cloud else np.linspace(0, 1, cells + 1)
+    nodes = np.linspace(0, 1, cells + 1)
     line, s = lines, np.tile(np.clip(nodes, 10 * NUDGE, 1 - 10 * NUDGE), (len(lines), 1))
     seen = []
     for _ in range(refinements + 1):
@@ -130,9 +170,9 @@ def trace(patch: Patch, label: Callable[[Array, Array], Array]) -> list[Stratum]
         line, s = line[row], np.linspace(s[row, cell], s[row, cell + 1], _BRANCHING + 1, axis=1)
     line, start, stop, labels = _runs(*map(np.concatenate, zip(*seen, strict=True)))
     kept = (labels != DROPPED) & (stop - start > 20 * NUDGE)
-    if refinements:  # Stay clear of the last cell, in which the label changes.
-        margin = np.minimum(1 / cells / _BRANCHING**refinements, (stop - start) / 4)
-        start, stop = start + margin * (start > 0), stop - margin * (stop < 1)
+    # Stay clear of the last cell, in which the label changes.
+    margin = np.minimum(1 / cells / _BRANCHING**refinements, (stop - start) / 4)
+    start, stop = start + margin * (start > 0), stop - margin * (stop < 1)
     strata = []
     for value in np.unique(labels[kept]):
         run = kept & (labels == value)
@@ -141,6 +181,21 @@ def trace(patch: Patch, label: Callable[[Array, Array], Array]) -> list[Stratum]
         strata.append(
             Stratum(patch, int(value), starts, length[:, None] * along, length / len(lines))
         )
+    return strata
+
+
+def _trace_cloud(patch: Patch, label: Callable[[Array, Array], Array]) -> list[Stratum]:
+    """Label each point of a cloud once. If the cloud is swept, each has its own place along it."""
+    s = np.empty((patch.cloud, patch.dimension))
+    s[:, 0] = (np.arange(patch.cloud) + 0.5) / patch.cloud
+    if patch.dimension > 1:
+        s[:, 1:] = (sobol(patch.dimension - 1, patch.cloud.bit_length())[: patch.cloud] + 1) / 2
+    labels = label(*patch.locate(s))
+    strata = []
+    for value in np.unique(labels[labels != DROPPED]):
+        starts = s[labels == value]
+        shares = np.full(len(starts), 1 / patch.cloud)
+        strata.append(Stratum(patch, int(value), starts, np.zeros_like(starts), shares))
     return strata
 
 

@@ -62,6 +62,10 @@ class Plane:
         normal = np.array(self.normal) / length
         axis = int(np.argmax(np.abs(normal)))
         others = np.delete(np.arange(dimension), axis)
+        if not normal[others].any():
+            lower, upper = -np.ones(dimension), np.ones(dimension)
+            lower[axis] = upper[axis] = self.offset / length / normal[axis]
+            return [flat(lower, upper, normal)]
 
         def locate(s: Array) -> tuple[Array, Array]:
             points = np.zeros((len(s), dimension))
@@ -142,7 +146,9 @@ def _on_sphere(s: Array) -> Array:
     share = np.clip(s[:, -1:], 0, 1)
     if s.shape[1] == 2:
         return np.hstack([ring * 2 * np.sqrt(share * (1 - share)), 2 * share - 1])
-    return np.hstack([ring * np.sqrt(share), _on_sphere(s[:, 1:2]) * np.sqrt(1 - share)])
+    # The squared radius in the first two dimensions has the distribution Beta(1, (m - 1) / 2).
+    rest = (1 - share) ** (2 / (s.shape[1] - 1))
+    return np.hstack([ring * np.sqrt(1 - rest), _on_sphere(s[:, 1:-1]) * np.sqrt(rest)])
 
 
 @dataclass(frozen=True, eq=False)
