@@ -1,35 +1,92 @@
 """A solution at the points of a user's table."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from adaptive_dd.errors import located
+from adaptive_dd.arrays import Array
+from adaptive_dd.errors import InputError, located
 from adaptive_dd.export.folder import write_whole
 from adaptive_dd.export.tables import to_csv
 from adaptive_dd.readers.files import read_bytes
-from adaptive_dd.readers.tables import read_table
+from adaptive_dd.readers.headers import case_notes, find_name, missing_name
+from adaptive_dd.readers.numerals import plain
+from adaptive_dd.readers.tables import Block, Table, read_table
 from adaptive_dd.solution import OUTSIDE, Solution
 
 
-def predict_table(solution: Solution, source: Path, out: Path) -> tuple[int, int]:
-    """Write the rows of `source` with the fields added; return how many, and how many outside."""
-    content = read_bytes(source)
-    with located(str(source)):
-        table = read_table(content, solution.coordinates)
-        points = np.column_stack([table.column(name) for name in solution.coordinates])
-        places = [table.find(name) for name in solution.coordinates]
-    values, labels = solution.predict(points), solution.subdomain_of(points)
+class Predicted(tuple[int, int]):
+    """The count of rows and of those outside the domain, with `notes` on how the file was read."""
+
+    notes: list[str]
+
+
+def predict_table(
+    solution: Solution,
+    source: Path,
+    out: Path,
+    *,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    correction: bool = True,
+) -> Predicted:
+    """Write the rows of `source` to `out`, with the fields and the subdomain added."""
+    table, places, notes = _read_points(solution, source, delimiter, decimal)
     added = [*solution.fields, "subdomain"]
     header = [f"{name}_given" if name in added else name for name in table.header]
-    columns: list[list[object]] = [list(column) for column in zip(*table.rows, strict=True)]
-    for place, name, column in zip(places, solution.coordinates, points.T, strict=True):
-        assert place is not None
-        header[place], columns[place] = name, _cells(column)
-    columns += [*map(_cells, values.T), [k if k != OUTSIDE else "" for k in labels.tolist()]]
-    write_whole(out, to_csv([[*header, *added], *zip(*columns, strict=True)]))
-    return len(points), int((labels == OUTSIDE).sum())
+    for place, name in zip(places, solution.coordinates, strict=True):
+        header[place] = name
+    outside = 0
+
+    def pieces() -> Iterator[bytes]:
+        nonlocal outside
+        yield to_csv([[*header, *added]])
+        for block in table.blocks:
+            with located(str(source)):
+                points = np.column_stack([table.numbers(place, block) for place in places])
+            values, labels = solution.predict(points), solution.subdomain_of(points)
+            outside += int((labels == OUTSIDE).sum())
+            columns = [
+                _cells(points[:, places.index(k)]) if k in places else _kept(table, block, k)
+                for k in range(len(header))
+            ]
+            columns += [
+                *map(_cells, values.T),
+                [k if k != OUTSIDE else "" for k in labels.tolist()],
+            ]
+            yield to_csv(zip(*columns, strict=True))
+
+    write_whole(out, b"".join(pieces()))
+    predicted = Predicted((len(table), outside))
+    predicted.notes = [f"{source}: {note}" for note in notes]
+    return predicted
 
 
-def _cells(column: np.ndarray) -> list[object]:
+def _read_points(
+    solution: Solution, source: Path, delimiter: str | None, decimal: str | None
+) -> tuple[Table, list[int], list[str]]:
+    """Return the table, the place of each coordinate in it, and the notes."""
+    content, names = read_bytes(source), solution.coordinates
+    with located(str(source)):
+        table = read_table(content, names, delimiter=delimiter, decimal=decimal)
+        places, notes = [], list(table.notes)
+        for name in names:
+            place = find_name(name, table.header, {*names, *solution.fields})
+            if place is None:
+                raise InputError(missing_name(name, table.header))
+            places.append(place)
+            notes += case_notes(name, table.header[place])
+    return table, places, notes
+
+
+def _cells(column: Array) -> list[object]:
     return [value if value == value else "" for value in column.tolist()]
+
+
+def _kept(table: Table, block: Block, index: int) -> list[object]:
+    """Return the user's own cells, with numbers written like the others in the new file."""
+    text = block.columns[index]
+    if table.decimal != "," and "\u2212" not in text:
+        return [*block.cells(index)]
+    return [plain(cell, table.decimal or ".") or cell for cell in block.cells(index)]

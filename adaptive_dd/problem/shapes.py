@@ -12,6 +12,7 @@ from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.geometry.regions import Box, Ellipsoid, Polygon, Shape, numbers
 from adaptive_dd.problem.schema import ProblemFile
 from adaptive_dd.problem.source import Source
+from adaptive_dd.readers.headers import find_name
 from adaptive_dd.readers.tables import read_table
 
 MAX_VERTICES = 100_000
@@ -109,7 +110,7 @@ def _vertices(given: Any, names: list[str], scope: Scope, source: Source) -> Arr
     if isinstance(given, str):
         with located(given):
             table = read_table(source.file(given), names, headless=True)
-            return np.column_stack([table.column(name) for name in names])
+            return np.column_stack([table.numbers(find_name(name, table.header)) for name in names])
     if not isinstance(given, list):
         raise InputError("`vertices` is a list of pairs, or the name of a CSV file")
     return np.array([_numbers(vertex, 2, scope) for vertex in given]).reshape(-1, 2)

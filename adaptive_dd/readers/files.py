@@ -1,23 +1,23 @@
 """Read a file that the user named, as bytes or as text."""
 
-import codecs
 from pathlib import Path
 
 from adaptive_dd.errors import InputError
 
 MAX_DATA_BYTES = 100_000_000
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 
 
 def decode(content: bytes) -> str:
     """Read text as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = content.decode("utf-16", errors="replace")
-    else:
-        try:
-            text = content.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = content.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    from charset_normalizer import from_bytes
+
+    # Formulas and numbers are no language, so the library gets no sample to judge as prose.
+    # It then takes the first encoding that fits the bytes, and Latin-1 fits any.
+    text = from_bytes(
+        content, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
+    return str(text).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
 def read_bytes(path: Path, limit: int = MAX_DATA_BYTES) -> bytes:

@@ -50,12 +50,19 @@ def read_mat(content: bytes) -> dict[str, Array]:
     return {name: value for name, value in arrays.items() if isinstance(value, np.ndarray)}
 
 
+def with_parts(arrays: dict[str, Array]) -> dict[str, Array]:
+    """Add the real and imaginary parts of each complex array `A`, as `A_re` and `A_im`."""
+    complexes = {name: array for name, array in arrays.items() if array.dtype.kind == "c"}
+    parts = {f"{name}_re": array.real for name, array in complexes.items()}
+    return parts | {f"{name}_im": array.imag for name, array in complexes.items()} | arrays
+
+
 def real(name: str, array: Array) -> Array:
     """Return an array as floats. Solvers that use FFTs leave a rounding-sized imaginary part."""
     if array.dtype.kind not in "fiuc" or not array.size:
         raise InputError(f"{quoted(name)} holds no numbers")
     if array.dtype.kind == "c" and np.abs(array.imag).max() > 1e-8 * np.abs(array.real).max():
-        raise InputError(f"{quoted(name)} is complex, which is unsupported")
+        raise InputError(f"{quoted(name)} is complex, and the problem does not declare it so")
     return np.atleast_1d(np.squeeze(array.real.astype(float)))
 
 
@@ -83,7 +90,7 @@ def as_points(
     if len({tuple(k for k in candidate if axes[k].size > 1) for candidate in fitting}) > 1:
         raise InputError(
             "the grid is square, so its axis order is unknown; "
-            'state it under [reference], as in axes = ["x", "t"]'
+            'state it beside `file`, as in axes = ["x", "t"]'
         )
     mesh = np.meshgrid(*(axes[k] for k in fitting[0]), indexing="ij")
     return np.column_stack([mesh[k].ravel() for k in np.argsort(fitting[0])]), columns

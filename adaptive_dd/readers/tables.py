@@ -1,185 +1,243 @@
-"""Read tables of numbers as spreadsheets and COMSOL save them."""
+"""Read tables of numbers as spreadsheets and COMSOL save them, and lose no row in silence."""
 
-import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.errors import InputError, quoted, suggestion
+from adaptive_dd.errors import InputError, quoted
+from adaptive_dd.readers import numerals
 from adaptive_dd.readers.files import decode
+from adaptive_dd.readers.headers import DELIMITERS, Header, find_header, split
+from adaptive_dd.readers.numerals import SEPARATOR, is_number
 
-_DELIMITERS = ("\t", ";", ",", "|", " ")
-_MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "#num!", "#div/0!", "#value!"}
-_UNIT = re.compile(r"\s*(\(.*\)|\[.*\])$")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+MAX_COLUMNS = 20_000
 _HEADER_SEARCH = 200
+_BLOCK_CELLS = 200_000
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_SET_DECIMAL = 'set `decimal` to "," or "." (--decimal, or the key beside the file\'s name)'
+_SET_DELIMITER = "set `delimiter` (--delimiter, or the key beside the file's name)"
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows: the line on which each starts, and each column's cells joined into one string."""
+
+    lines: Array
+    columns: list[str]
+
+    def cells(self, index: int) -> list[str]:
+        return self.columns[index].split(SEPARATOR)
 
 
 @dataclass(frozen=True)
 class Table:
-    """Text cells under a header; `lines` holds each row's line in the file."""
+    """Text cells under a header. `decimal` is None if the file does not show its decimal mark."""
 
     header: list[str]
-    rows: list[list[str]]
-    lines: list[int]
-    delimiter: str
+    blocks: list[Block]
+    decimal: str | None
+    notes: list[str]
 
-    def find(self, name: str) -> int | None:
-        return find_name(name, self.header)
+    def __len__(self) -> int:
+        return sum(len(block.lines) for block in self.blocks)
 
-    def column(self, name: str) -> Array:
-        index = self.find(name)
-        if index is None:
-            raise InputError(missing_name(name, self.header))
-        return self.numbers(index)
-
-    @property
-    def decimal_comma(self) -> bool:
-        """Whether this table's numbers are written with decimal commas."""
-        cells = [cell.strip() for row in self.rows for cell in row if re.search(r"\d[.,]\d", cell)]
-        cells = [cell for cell in cells if re.fullmatch(r"[-+\u2212\d.,eE\s']+", cell)]
-        # "1,234" and "1.234" could be either, and a date such as 1.2.2024 is neither.
-        marks = {
-            mark
-            for cell in cells
-            if not _GROUPED.fullmatch(cell) and cell.count(mark := max(".,", key=cell.rfind)) == 1
-        }
-        if len(marks) == 1:
-            return marks == {","}
-        doubtful = next((cell for cell in cells if "," in cell), None)
-        if doubtful:
-            raise InputError(
-                f"the comma in {quoted(doubtful)} may mark decimals or thousands; "
-                "save all numbers with a decimal point and no grouping"
-            )
-        return False
-
-    def numbers(self, index: int) -> Array:
-        """Return one column as floats, with NaN for an empty cell."""
-        cells = [row[index] for row in self.rows]
-        if self.delimiter in ",\t " or not any("," in cell for row in self.rows for cell in row):
-            try:
-                return np.array(cells, dtype=float)
-            except ValueError:
-                pass
-        comma = self.decimal_comma
-        values = np.empty(len(cells))
-        for row, cell in enumerate(cells):
-            try:
-                values[row] = _number(cell, comma)
-            except ValueError:
-                raise InputError(
-                    f"line {self.lines[row]}: {quoted(cell)} in column "
-                    f"{quoted(self.header[index])} is not a number"
-                ) from None
-        return values
+    def numbers(self, index: int, block: Block | None = None) -> Array:
+        """Return one column, or one block of it, as floats, with NaN for an empty cell."""
+        if block is None:
+            return np.concatenate([self.numbers(index, each) for each in self.blocks])
+        text, decimal = block.columns[index], self.decimal or "."
+        if "_" not in text and (decimal == "." or "." not in text):
+            with suppress(ValueError):
+                return np.array(text.replace(decimal, ".").split(SEPARATOR), float)
+        values = []
+        for line, cell in zip(block.lines, block.cells(index), strict=True):
+            values.append(numerals.value(cell, decimal))
+            doubtful = self.decimal is None and "," in cell and is_number(cell)
+            if doubtful or values[-1] is None:
+                fault = "is not a number"
+                if doubtful:
+                    fault = f"has a comma that may mark decimals or thousands; {_SET_DECIMAL}"
+                elif is_number(cell):
+                    fault += f" if `decimal` is {quoted(decimal)}"
+                column = quoted(self.header[index])
+                raise InputError(f"line {line}: {quoted(cell)} in column {column} {fault}")
+        return np.array(values)
 
 
-def _number(cell: str, decimal_comma: bool) -> float:
-    text = re.sub(r"[\s'\u2019]", "", cell).replace("\u2212", "-")
-    if text.lower() in _MISSING:
-        return np.nan
-    group, decimal = ".," if decimal_comma else ",."
-    if group in text:
-        if not re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}(\{group}\d{{3}})+(\{decimal}\d*)?", text):
-            raise ValueError(cell)
-        text = text.replace(group, "")
-    return float(text.replace(decimal, "."))
-
-
-def find_name(name: str, names: Sequence[str]) -> int | None:
-    """Find `name` exactly, else without a unit or a COMSOL suffix, else in any letter case."""
-    bare = [_UNIT.sub("", other.split("@")[0].strip()) for other in names]
-    for wanted, known in ((name, names), (name, bare), (name.lower(), [b.lower() for b in bare])):
-        found = [index for index, other in enumerate(known) if other == wanted]
-        if len(found) > 1:
-            options = " and ".join(quoted(names[index]) for index in found[:2])
-            raise InputError(f"{quoted(name)} could be either of the columns {options}")
-        if found:
-            return found[0]
-    return None
-
-
-def missing_name(name: str, names: Sequence[str]) -> str:
-    hint = suggestion(name, names) or f" (it has {', '.join(map(quoted, names[:12]))})"
-    return f"it has no column {quoted(name)}{hint}"
-
-
-def read_table(content: bytes, wanted: Sequence[str], headless: bool = False) -> Table:
-    """Read the table whose header names `wanted[0]`, below any title rows.
+def read_table(
+    content: bytes,
+    wanted: Sequence[str],
+    headless: bool = False,
+    *,
+    delimiter: object = None,
+    decimal: object = None,
+) -> Table:
+    """Read the table whose header names the `wanted` columns, below any title rows.
 
     With `headless`, a table of numbers alone is taken to hold `wanted`, in that order.
     """
-    text = decode(content)
-    if not text.strip():
+    if decimal not in (None, ".", ","):
+        raise InputError(f'`decimal` is "." or ",", and not {quoted(decimal)}')
+    delimiters = DELIMITERS if delimiter is None else [_checked_delimiter(delimiter)]
+    content = decode(content).encode()
+    if not content or content.isspace():
         raise InputError("the file is empty")
-    if "\0" in text:
+    if b"\0" in content:
         raise InputError("it is not a text table; save it as CSV")
-    lines = text.split("\n")
-    best: tuple[tuple[int, int], int, str, list[str]] | None = None
-    for number, line in enumerate(lines[:_HEADER_SEARCH]):
-        for delimiter in _DELIMITERS:
-            cells = _header_cells(line, delimiter)
-            bare = {_UNIT.sub("", cell).lower() for cell in cells}
-            # A title may name the columns too, so the later and the tighter of two wins.
-            rank = (sum(name.lower() in bare for name in wanted), number)
-            if rank[0] and (best is None or rank > best[0]):
-                best = (rank, number, delimiter, cells)
-    if best is None:
-        return _headless(lines, wanted, headless)
-    _, number, delimiter, header = best
-    return _below(header, lines, number + 1, delimiter)
-
-
-def _header_cells(line: str, delimiter: str) -> list[str]:
-    line = line.lstrip("%# ")
-    if delimiter == " ":  # COMSOL's names hold spaces: "u (m/s) @ t=0.1".
-        return re.findall(r"\S+(?: \([^)]*\))?(?: @ [^\s,]+(?:, [^\s,]+)*)?", line)
-    try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter), [])]
-    except csv.Error:
-        return []
-
-
-def _headless(lines: list[str], wanted: Sequence[str], allowed: bool) -> Table:
-    start, first = next((k, line) for k, line in enumerate(lines) if line.strip(",;\t "))
-    if not allowed:
+    top = [line.decode().rstrip("\n") for line in islice(io.BytesIO(content), _HEADER_SEARCH)]
+    notes: list[str] = []
+    header = find_header(top, wanted, delimiters)
+    if header is None and headless:
+        header = _first_numbers(top, wanted, delimiters, notes)
+    if header is None:
+        first = next((line for line in top if line.strip(",;\t ")), "")
         raise InputError(
-            f"no row names the columns {', '.join(map(quoted, wanted))}; "
-            f"the file starts with {quoted(first)}"
+            f"none of its first {_HEADER_SEARCH} lines names the columns "
+            f"{', '.join(map(quoted, wanted))}; it starts with {quoted(first)}. "
+            f"If the names are there, {_SET_DELIMITER}"
         )
-    delimiter = next((mark for mark in _DELIMITERS if mark in first.strip()), ",")
-    titled = not re.match(r'\s*"?[-+.\d]', first)
-    return _below(list(wanted), lines, start + titled, delimiter)
-
-
-def _below(header: list[str], lines: list[str], start: int, delimiter: str) -> Table:
-    numbered: list[tuple[int, list[str]]] = []
-    if delimiter == " ":
-        numbered = [(k + 1, line.split()) for k, line in enumerate(lines[start:], start)]
-    else:
-        reader = csv.reader(io.StringIO("\n".join(lines[start:])), delimiter=delimiter)
-        try:
-            numbered += ((start + reader.line_num, row) for row in reader)
-        except csv.Error as error:
-            raise InputError(f"line {start + reader.line_num}: {error}") from None
-    while header and not header[-1]:
-        header.pop()
-    rows, numbers = [], []
-    for number, row in numbered:
-        if not "".join(row).strip() or row[0].startswith(("%", "# ")) or row == header:
-            continue
-        if "".join(row[len(header) :]).strip():
-            raise InputError(
-                f"line {number} has {len(row)} cells under a header of {len(header)}; "
-                "if commas mark decimals, separate the columns by semicolons"
-            )
-        rows.append((row + [""] * len(header))[: len(header)])
-        numbers.append(number)
-    if not rows:
+    for number, line in enumerate(top[: max(header.height - 1, 0)], 1):
+        cells = split(line, header.delimiter)
+        if len(cells) == len(header.names) and all(map(is_number, cells)):
+            notes.append(f"line {number} holds numbers above the header, and was left out")
+            break
+    blocks = _blocks(content, header, notes)
+    if not blocks:
         raise InputError("it has a header and no rows")
-    return Table(header, rows, numbers, delimiter)
+    mark = str(decimal) if decimal else _decimal_mark(blocks, header.delimiter, notes)
+    return Table(header.names, blocks, mark, notes)
+
+
+def _checked_delimiter(given: object) -> str:
+    mark = _DELIMITER_NAMES.get(str(given).lower(), str(given))
+    if not re.fullmatch(r"[\t !#$%&*,/:;<=>?@\\^_`|~]", mark):
+        raise InputError(f'`delimiter` is one mark, such as ";" or "tab", and not {quoted(given)}')
+    return mark
+
+
+def _first_numbers(
+    lines: Sequence[str], wanted: Sequence[str], delimiters: Sequence[str], notes: list[str]
+) -> Header | None:
+    """Return a header for a table that has none, above its first row of numbers."""
+    for height, line in enumerate(lines):
+        for delimiter in delimiters:
+            cells = [cell for cell in split(line, delimiter) if cell]
+            if len(cells) >= len(wanted) and all(map(is_number, cells)):
+                if cells == [str(k) for k in range(len(cells))]:
+                    notes.append(
+                        f"its first row, {quoted(line)}, was read as numbers; if it is the header "
+                        f"that pandas writes, replace it by {quoted(delimiter.join(wanted))}"
+                    )
+                return Header(list(wanted), delimiter, height, range(len(wanted)))
+        if re.search(r"\d", line) and not line.startswith(("%", "#")):
+            notes.append(f"line {height + 1}, {quoted(line)}, was taken for a title")
+    return None
+
+
+def _records(content: bytes, header: Header) -> Iterator[tuple[Array, Array]]:
+    """Yield the lines on which some records start, and their cells: (n,) and (n, width)."""
+    import pandas as pd
+
+    stream = io.BytesIO(content)
+    start = sum(map(len, islice(stream, header.height)))
+    spaced, mark = header.delimiter == " ", header.delimiter.encode()
+    # Unless it is told of the longest row, pandas makes an index of its first cells, or drops some.
+    counts = (len(line.split()) if spaced else line.count(mark) for line in stream)
+    width = max(max(counts, default=0), len(header.names)) + 1
+    if width > MAX_COLUMNS + 1:
+        raise InputError(f"it is past the limit of {MAX_COLUMNS:,} columns")
+    stream.seek(start)
+    line, has_quotes = header.height + 1, b'"' in content
+    try:
+        for frame in pd.read_csv(
+            stream,
+            sep=r"\s+" if spaced else header.delimiter,
+            names=range(width),
+            index_col=False,
+            dtype=object,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            chunksize=_BLOCK_CELLS // width,
+        ):
+            cells = frame.to_numpy()
+            heights = np.ones(len(cells), np.int32)
+            if has_quotes:
+                heights[:] = [1 + "".join(row).count("\n") for row in cells.tolist()]
+            yield line + np.cumsum(heights, dtype=np.int32) - heights, cells
+            line += int(heights.sum())
+    except pd.errors.ParserError as error:
+        if opened := re.search(r"EOF inside string starting at row (\d+)", str(error)):
+            line = header.height + 1 + int(opened[1])
+            raise InputError(f"line {line} opens a quotation mark that is never closed") from None
+        raise InputError(f"it is not a table below line {line} ({error})") from None
+
+
+def _blocks(content: bytes, header: Header, notes: list[str]) -> list[Block]:
+    """Return the rows, without empty lines, comments and repeats of the header."""
+    blocks, width, left_out = [], len(header.names), []
+    for lines, cells in _records(content, header):
+        kept = (cells != "").any(axis=1)
+        first = np.strings.lstrip(cells[:, 0].astype("U2"))
+        odd = np.isin(first.astype("U1"), ["#", "%"]) | (cells[:, 0] == header.names[0])
+        for row in np.flatnonzero(odd & kept):
+            if _is_remark([cell.strip() for cell in cells[row]], header):
+                kept[row] = False
+                left_out.append(int(lines[row]))
+        for row in np.flatnonzero(kept & (cells[:, width:] != "").any(axis=1)):
+            if "".join(cells[row, width:]).strip():
+                count = np.flatnonzero(cells[row] != "")[-1] + 1
+                raise InputError(
+                    f"line {lines[row]} has {count} cells under a header of {width}. If commas "
+                    f"mark decimals, separate the columns by semicolons; or {_SET_DELIMITER}"
+                )
+        if kept.any():
+            blocks.append(Block(lines[kept], [SEPARATOR.join(c) for c in cells[kept, :width].T]))
+            _refuse_swallowed_rows(blocks[-1], header)
+    if left_out:
+        more = f" and {len(left_out) - 1} more" * (len(left_out) > 1)
+        notes.append(f"comments and repeats of the header were left out: line {left_out[0]}{more}")
+    return blocks
+
+
+def _is_remark(row: list[str], header: Header) -> bool:
+    """Tell a comment or the header from a row whose first cell is a label such as `#1`."""
+    width = len(header.names)
+    if not row[0].startswith(("#", "%")):
+        return row[:width] == header.names
+    if numerals.value(row[0], ".") is not None:  # A spreadsheet's #N/A.
+        return False
+    labelled = 0 not in header.places and not any(row[width:])
+    return not (labelled and any(is_number(row[k]) for k in header.places))
+
+
+def _refuse_swallowed_rows(block: Block, header: Header) -> None:
+    """Refuse a cell that holds whole rows, as two stray quotation marks make one."""
+    for index in (k for k, column in enumerate(block.columns) if "\n" in column):
+        for line, cell in zip(block.lines, block.cells(index), strict=True):
+            for row in (split(inner, header.delimiter) for inner in cell.split("\n")[1:]):
+                if len(row) > index and all(
+                    k < len(row) and is_number(row[k]) for k in header.places
+                ):
+                    raise InputError(f"line {line} opens a quotation mark that takes in other rows")
+
+
+def _decimal_mark(blocks: list[Block], delimiter: str, notes: list[str]) -> str | None:
+    """Return the decimal mark, if some cell shows it and none contradicts it."""
+    columns = [column for block in blocks for column in block.columns]
+    if delimiter != ";" and not any("," in column for column in columns):
+        return "."
+    marks = set().union(*map(numerals.decimal_marks, columns))
+    mark = marks.pop() if len(marks) == 1 else None
+    if mark != ".":
+        found = (m[1] for c in columns if "." in c for m in numerals.EITHER_WAY.finditer(c))
+        if cell := next((cell for cell in found if "." in cell), None):
+            number = numerals.plain(cell, mark or ".")
+            notes.append(f"{quoted(cell)} was read as {float(number or 0):g}; else {_SET_DECIMAL}")
+    return mark
