@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.errors import InputError, located
+from adaptive_dd.errors import located
 from adaptive_dd.export.folder import write_whole
 from adaptive_dd.export.tables import to_csv
 from adaptive_dd.readers.files import read_bytes
-from adaptive_dd.readers.headers import case_notes, find_name, missing_name
+from adaptive_dd.readers.headers import case_notes, required_name
 from adaptive_dd.readers.numerals import plain
 from adaptive_dd.readers.tables import Block, Table, read_table
 from adaptive_dd.solution import OUTSIDE, Solution
@@ -70,13 +70,10 @@ def _read_points(
     content, names = read_bytes(source), solution.coordinates
     with located(str(source)):
         table = read_table(content, names, delimiter=delimiter, decimal=decimal)
-        places, notes = [], list(table.notes)
-        for name in names:
-            place = find_name(name, table.header, {*names, *solution.fields})
-            if place is None:
-                raise InputError(missing_name(name, table.header))
-            places.append(place)
-            notes += case_notes(name, table.header[place])
+        places = [required_name(name, table.header, {*names, *solution.fields}) for name in names]
+    notes = list(table.notes)
+    for name, place in zip(names, places, strict=True):
+        notes += case_notes(name, table.header[place])
     return table, places, notes
 
 

@@ -1,6 +1,6 @@
 """The domain: a box, within the union of the plain shapes, less the holes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -9,6 +9,7 @@ import numpy as np
 
 from adaptive_dd.arrays import Array, sobol
 from adaptive_dd.errors import InputError
+from adaptive_dd.geometry.meshed import Meshed
 from adaptive_dd.geometry.patches import DROPPED, NUDGE, Patch, Stratum, trace
 from adaptive_dd.geometry.regions import Box, Cut, Shape, numbers, unit_rows
 
@@ -54,8 +55,14 @@ class Domain:
         time: int | None = None,
         solids: Mapping[str, Shape] | None = None,
         holes: Mapping[str, Shape] | None = None,
+        parts: Mapping[str, Meshed] | None = None,
+        notes: Iterable[str] = (),
     ) -> None:
-        """Take the box and the shapes in the user's units."""
+        """Take the box and the shapes in the user's units.
+
+        `parts` are a mesh's named groups of cells, and `notes` say how the files were read.
+        """
+        self.notes = tuple(notes)
         self.names, self.time, self.dimension = names, time, len(names)
         self.space = tuple(axis for axis in range(self.dimension) if axis != time)
         self.lower, self.upper = box.bounds(self.dimension)
@@ -70,6 +77,14 @@ class Domain:
         self.solids = {name: self.region_to_unit(s) for name, s in (solids or {}).items()}
         self.holes = {name: self.region_to_unit(s) for name, s in (holes or {}).items()}
         self.shapes = self.solids | self.holes
+        self.parts = {name: self.region_to_unit(part) for name, part in (parts or {}).items()}
+        self._groups = {
+            name: facets
+            for shape in self.shapes.values()
+            if isinstance(shape, Meshed)
+            for name, facets in shape.groups.items()
+        }
+        self.surface_names = (*self.shapes, *self.parts, *self._groups)
         self._cube = Box(numbers(-np.ones(self.dimension)), numbers(np.ones(self.dimension)))
         if self.share < MIN_SHARE:
             raise InputError(f"the shapes leave less than {MIN_SHARE:.1%} of their bounding box")
@@ -104,11 +119,33 @@ class Domain:
     def is_near(self, points: Array, tolerance: float = 1e-6) -> Array:
         """Tell which points are in the domain, or within `tolerance` of it."""
         near = self.contains(points)
+        # Only a point near the box can be near the domain, and it is first moved into the box.
+        rest = np.flatnonzero(~near)
+        rest = rest[(np.abs(points[rest]) <= 1 + tolerance).all(axis=1)]
+        if any(isinstance(shape, Meshed) for shape in self.shapes.values()):
+            rest = rest[self._within_reach_of_meshes(points[rest], 2 * tolerance)]
         for step in unit_rows(sobol(self.dimension, 7)):
-            if near.all():
+            if not len(rest):
                 break
-            near[~near] = self.contains(points[~near] + tolerance * step)
+            near[rest] = self.contains(np.clip(points[rest] + tolerance * step, -1, 1))
+            rest = rest[~near[rest]]
         return near
+
+    def _within_reach_of_meshes(self, points: Array, reach: float) -> Array:
+        """Rule out the points that are well outside a mesh, since a search from each is slow."""
+        meshes = {name: s for name, s in self.shapes.items() if isinstance(s, Meshed)}
+        possible = np.full(len(points), not self.solids or bool(self.solids.keys() - meshes))
+        for solid in (meshes[name] for name in meshes.keys() & self.solids):
+            possible |= solid.contains(points) | (solid.distances(points) <= reach)
+        for hole in (meshes[name] for name in meshes.keys() & self.holes):
+            possible &= ~hole.contains(points) | (hole.distances(points) <= reach)
+        return possible
+
+    def on_surface(self, name: str, points: Array, normals: Array) -> Array:
+        """Tell which points lie on "box", or on one of the `surface_names`."""
+        if name in self._groups:
+            return self._groups[name].touches(points)
+        return lies_on({"box": self.box, **self.shapes, **self.parts}[name], points, normals)
 
     @cached_property
     def share(self) -> float:

@@ -10,6 +10,9 @@ from adaptive_dd.arrays import Array, sobol
 NUDGE = 1e-9
 """A step off a surface, in unit coordinates: far above rounding and far below any accuracy."""
 
+CLOUD_SIZE = 40_000
+"""About so many points stand for a surface that has no parametrisation."""
+
 DROPPED = -1
 _BRANCHING = 16
 # By the patch's dimension: log2 of the lines across it, cells on a line, and refinements.
@@ -114,6 +117,56 @@ def flat(lower: Array, upper: Array, normal: Array) -> Patch:
 
     measure = float(np.prod((upper - lower)[free]))
     return Patch(len(free), locate, measure, box=(lower, upper, normal))
+
+
+def polyline(vertices: Array, lengths: Array | None = None) -> Patch:
+    """Return the path through `vertices` (k, 2), with its normals to the right.
+
+    Each edge takes a share of the parameter in proportion to `lengths`, by default its own.
+    """
+    edges = np.diff(vertices, axis=0)
+    own = np.linalg.norm(edges, axis=1)
+    normals = edges[:, ::-1] * [1, -1] / own[:, None]
+    stations = stations_along(own if lengths is None else lengths)
+
+    def locate(s: Array) -> tuple[Array, Array]:
+        edge, fraction = place_along(stations, s[:, 0])
+        return vertices[edge] + fraction * edges[edge], normals[edge]
+
+    return Patch(1, locate, float(own.sum()))
+
+
+def stations_along(lengths: Array) -> Array:
+    """Return the parameters, from 0 to 1, at the ends of consecutive edges."""
+    return np.r_[0, np.cumsum(lengths)] / lengths.sum()
+
+
+def place_along(stations: Array, s: Array) -> tuple[Array, Array]:
+    """Return the edge (n,) that holds each parameter, and the fraction (n, 1) of the way along."""
+    edge = np.clip(np.searchsorted(stations, s) - 1, 0, len(stations) - 2)
+    return edge, ((s - stations[edge]) / (stations[edge + 1] - stations[edge]))[:, None]
+
+
+def cloud_of(points: Array, normals: Array, measure: float) -> Patch:
+    """Return the patch of separate `points`, each of which stands for an equal measure."""
+
+    def locate(s: Array) -> tuple[Array, Array]:
+        index = np.clip((s[:, 0] * len(points)).astype(int), 0, len(points) - 1)
+        return points[index], normals[index]
+
+    return Patch(1, locate, measure, cloud=len(points))
+
+
+def evenly_chosen(points: Array, measures: Array, count: int) -> Array:
+    """Return the indices of `count` of the points, spread in proportion to their `measures`.
+
+    Neighbours in space come next to each other, so that every n-th of them is spread evenly too.
+    """
+    from scipy.spatial import KDTree
+
+    order = KDTree(points, leafsize=1).indices
+    ends = np.cumsum(measures[order])
+    return order[np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])]
 
 
 def extruded(patch: Patch, axes: list[int], dimension: int) -> Patch:

@@ -16,7 +16,9 @@ from numpy.polynomial import Polynomial
 from adaptive_dd.arrays import Array, sobol
 from adaptive_dd.expressions.form import evaluate
 from adaptive_dd.expressions.symbols import coordinate
-from adaptive_dd.geometry.patches import Patch, extruded, flat
+from adaptive_dd.geometry.level_sets import zero_set
+from adaptive_dd.geometry.meshed import Meshed
+from adaptive_dd.geometry.patches import Patch, extruded, flat, polyline
 
 ROUNDING = 1e-12
 """A point this near to a region's surface belongs to the region."""
@@ -182,16 +184,7 @@ class Polygon:
         return lower, upper
 
     def patches(self, dimension: int) -> list[Patch]:
-        edges = np.roll(self.vertices, -1, axis=0) - self.vertices
-        normals = unit_rows(edges[:, ::-1] * [1, -1])
-        stations = np.r_[0, np.cumsum(self.lengths)] / self.lengths.sum()
-
-        def locate(s: Array) -> tuple[Array, Array]:
-            edge = np.clip(np.searchsorted(stations, s[:, 0]) - 1, 0, len(edges) - 1)
-            fraction = (s[:, 0] - stations[edge]) / np.diff(stations)[edge]
-            return self.vertices[edge] + fraction[:, None] * edges[edge], normals[edge]
-
-        outline = Patch(1, locate, float(np.linalg.norm(edges, axis=1).sum()))
+        outline = polyline(np.vstack([self.vertices, self.vertices[:1]]), self.lengths)
         return [extruded(outline, list(self.axes), dimension)]
 
 
@@ -241,43 +234,12 @@ class LevelSet:
         }
         return LevelSet(self.level.xreplace(old))
 
+    def bounds(self, dimension: int) -> tuple[Array, Array]:
+        return np.full(dimension, -np.inf), np.full(dimension, np.inf)
+
     def patches(self, dimension: int) -> list[Patch]:
-        """Find the surface where it crosses lines along each axis.
-
-        A line meets a piece of surface in proportion to the normal's part along it, so a crossing
-        stands for the line's cross-section over the normal's 1-norm.
-        """
-        seeds = sobol(dimension, 10)[: 1 if dimension == 1 else None]
-        points = np.vstack([self._crossings(seeds, axis) for axis in range(dimension)])
-        if not len(points):
-            return []
-        slopes = [evaluate(self.level.diff(coordinate(k)), points) for k in range(dimension)]
-        normals = unit_rows(np.column_stack(slopes))
-        if dimension == 1:
-            return [
-                flat(point, point, normal) for point, normal in zip(points, normals, strict=True)
-            ]
-        shares = np.cumsum(2 ** (dimension - 1) / len(seeds) / np.abs(normals).sum(axis=1))
-        chosen = np.searchsorted(shares, (np.arange(len(points)) + 0.5) / len(points) * shares[-1])
-
-        def locate(s: Array) -> tuple[Array, Array]:
-            index = chosen[np.clip((s[:, 0] * len(chosen)).astype(int), 0, len(chosen) - 1)]
-            return points[index], normals[index]
-
-        return [Patch(1, locate, float(shares[-1]), cloud=len(chosen))]
-
-    def _crossings(self, seeds: Array, axis: int) -> Array:
-        nodes = np.repeat(seeds[:, None], 129, axis=1)
-        nodes[..., axis] = np.linspace(-1, 1, nodes.shape[1])
-        inside = self.contains(nodes.reshape(-1, seeds.shape[1])).reshape(nodes.shape[:2])
-        line, cell = np.nonzero(inside[:, 1:] != inside[:, :-1])
-        low, high, low_inside = nodes[line, cell], nodes[line, cell + 1], inside[line, cell]
-        for _ in range(45):
-            middle = (low + high) / 2
-            like_low = (self.contains(middle) == low_inside)[:, None]
-            low, high = np.where(like_low, middle, low), np.where(like_low, high, middle)
-        return low
+        return list(zero_set(self.level, dimension))
 
 
-Shape: TypeAlias = Box | Ellipsoid | Polygon
+Shape: TypeAlias = Box | Ellipsoid | Polygon | LevelSet | Meshed
 Cut: TypeAlias = Plane | Box | Ellipsoid | Curve | LevelSet

@@ -1,20 +1,27 @@
 """Read the `[domain]` and `[shapes]` tables."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError, located, quoted, suggestion
-from adaptive_dd.expressions.parser import parse_number
+from adaptive_dd.expressions.operations import scalar
+from adaptive_dd.expressions.parser import parse, parse_number
 from adaptive_dd.expressions.scope import Scope
+from adaptive_dd.expressions.symbols import coordinate, has_normal, jets_in
 from adaptive_dd.geometry.domain import Domain
-from adaptive_dd.geometry.regions import Box, Ellipsoid, Polygon, Shape, numbers
+from adaptive_dd.geometry.meshed import Meshed
+from adaptive_dd.geometry.regions import Box, Ellipsoid, LevelSet, Polygon, Shape, numbers
+from adaptive_dd.problem.meshed_shapes import MeshedShape, meshed_shape
 from adaptive_dd.problem.schema import ProblemFile
 from adaptive_dd.problem.source import Source
-from adaptive_dd.readers.headers import find_name
+from adaptive_dd.readers.headers import required_name
+from adaptive_dd.readers.meshes import read_mesh
 from adaptive_dd.readers.tables import read_table
 
+_KEYS = ("center", "radius", "vertices", "delimiter", "decimal", "level", "file", "scale", "hole")
 MAX_VERTICES = 100_000
 
 
@@ -23,14 +30,38 @@ def read_domain(file: ProblemFile, scope: Scope, source: Source) -> Domain:
         box = _box(file.domain, scope)
     solids: dict[str, Shape] = {}
     holes: dict[str, Shape] = {}
+    parts: dict[str, Meshed] = {}
+    notes: list[str] = []
+    taken = set(file.shapes)
     for name, table in file.shapes.items():
         with located(f"shape {quoted(name)}"):
-            given = {k if k in scope.coordinates else k.lower(): v for k, v in table.items()}
+            given = _keys(table, scope)
             hole = given.pop("hole", False)
             if not isinstance(hole, bool):
                 raise InputError("`hole` is true or false")
-            (holes if hole else solids)[name] = _shape(given, scope, source)
-    return Domain(scope.coordinates, box, scope.time, solids, holes)
+            shape: Shape
+            if "file" in given and "file" not in scope.coordinates:
+                meshed = _meshed(name, given, scope, source, box, taken)
+                shape = meshed.shape
+                parts |= {} if hole else meshed.parts
+                taken |= {*meshed.parts, *shape.groups}
+                remarks = [*meshed.notes, *([] if hole else _clipping(shape, box, scope))]
+                notes += [f"{given['file']}: {remark}" for remark in remarks]
+            else:
+                shape = _shape(given, scope, source, notes)
+            if isinstance(shape, LevelSet):
+                _refuse_empty(shape, box)
+            (holes if hole else solids)[name] = shape
+    return Domain(scope.coordinates, box, scope.time, solids, holes, parts, notes)
+
+
+def _keys(table: dict[str, Any], scope: Scope) -> dict[str, Any]:
+    given = {k if k in scope.coordinates else k.lower(): v for k, v in table.items()}
+    given = {"center" if key == "centre" else key: value for key, value in given.items()}
+    known = [*_KEYS, *scope.coordinates]
+    for key in given.keys() - set(known):
+        raise InputError(f"unknown key {quoted(key)}{suggestion(key, known)}")
+    return given
 
 
 def _numbers(given: Any, count: int, scope: Scope) -> list[float]:
@@ -57,18 +88,78 @@ def _box(ranges: dict[str, Any], scope: Scope) -> Box:
     return Box(numbers(lower), numbers(upper))
 
 
-def _shape(given: dict[str, Any], scope: Scope, source: Source) -> Shape:
-    given = {"center" if key == "centre" else key: value for key, value in given.items()}
-    known = ["center", "radius", "vertices", "hole", *scope.coordinates]
-    for key in given.keys() - set(known):
-        raise InputError(f"unknown key {quoted(key)}{suggestion(key, known)}")
-    if given.keys() == {"center", "radius"}:
-        return _ball(given["center"], given["radius"], scope)
-    if given.keys() == {"vertices"}:
-        return _polygon(given["vertices"], scope, source)
+def _shape(given: dict[str, Any], scope: Scope, source: Source, notes: list[str]) -> Shape:
     if given and given.keys() <= {scope.coordinates[axis] for axis in scope.space}:
         return _box(given, scope)
-    raise InputError("give `center` and `radius`, or `vertices`, or ranges of spatial coordinates")
+    if given.keys() == {"center", "radius"}:
+        return _ball(given["center"], given["radius"], scope)
+    if given.keys() - {"delimiter", "decimal"} == {"vertices"}:
+        return _polygon(given, scope, source, notes)
+    if given.keys() == {"level"}:
+        return _level_set(given["level"], scope)
+    raise InputError(
+        "give `center` and `radius`, or `vertices`, or ranges of spatial coordinates, "
+        "or a `level`, or a `file`"
+    )
+
+
+def _level_set(given: Any, scope: Scope) -> LevelSet:
+    if not isinstance(given, str):
+        raise InputError('`level` is an expression in quotes, such as "x^2 + y^2 - 1"')
+    level = scalar(parse(given, scope).value)
+    if jets_in(level) or has_normal(level):
+        raise InputError("its level may depend only on the coordinates")
+    if scope.time is not None and level.has(coordinate(scope.time)):
+        raise InputError("its level depends on time, and a boundary that moves is unsupported")
+    axes = [axis for axis in scope.space if level.has(coordinate(axis))]
+    if axes and all(level.diff(coordinate(axis)) == 0 for axis in axes):
+        raise InputError(
+            "its level is a test. Write an expression that is negative inside: "
+            "x^2 + y^2 - 1 for x^2 + y^2 < 1, with max(a, b) for `and` and min(a, b) for `or`"
+        )
+    return LevelSet(level)
+
+
+def _refuse_empty(shape: LevelSet, box: Box) -> None:
+    lower, upper = box.bounds(len(box.lower))
+    unit = shape.mapped(-(upper + lower) / (upper - lower), 2 / (upper - lower))
+    if not unit.patches(len(lower)):
+        raise InputError(
+            "its level does not change sign in the [domain] box, or only in a part too small to "
+            "find; it must be negative inside the shape and positive outside"
+        )
+
+
+def _meshed(
+    name: str, given: dict[str, Any], scope: Scope, source: Source, box: Box, taken: set[str]
+) -> MeshedShape:
+    if given.keys() - {"file", "scale"} or not isinstance(given["file"], str):
+        raise InputError("`file` is a file's name, and only `scale` and `hole` may stand beside it")
+    with located("scale"):
+        (scale,) = _numbers([given.get("scale", 1)], 1, scope)
+        if scale <= 0:
+            raise InputError("it must be above zero")
+    with located(given["file"]):
+        mesh = read_mesh(given["file"], source.file(given["file"]))
+        meshed = meshed_shape(
+            name, replace(mesh, vertices=scale * mesh.vertices), scope, box, taken
+        )
+        lower, upper = meshed.shape.bounds(len(scope.coordinates))
+        if (lower >= box.upper).any() or (upper <= box.lower).any():
+            raise InputError(f"it lies outside the [domain] box; {_span(meshed.shape, scope)}")
+        return meshed
+
+
+def _span(shape: Meshed, scope: Scope) -> str:
+    lower, upper = shape.bounds(len(scope.coordinates))
+    ranges = (f"{scope.coordinates[k]} = [{lower[k]:.7g}, {upper[k]:.7g}]" for k in shape.axes)
+    return f"it spans {', '.join(ranges)}. If its unit is another, set `scale` beside `file`"
+
+
+def _clipping(shape: Meshed, box: Box, scope: Scope) -> list[str]:
+    lower, upper = shape.bounds(len(scope.coordinates))
+    clipped = ((lower < box.lower) | (upper > box.upper))[list(shape.axes)].any()
+    return [f"the [domain] box cuts off a part of it; {_span(shape, scope)}"] if clipped else []
 
 
 def _ball(center: Any, radius: Any, scope: Scope) -> Ellipsoid:
@@ -83,13 +174,14 @@ def _ball(center: Any, radius: Any, scope: Scope) -> Ellipsoid:
     return Ellipsoid(numbers(middle), numbers(radii))
 
 
-def _polygon(given: Any, scope: Scope, source: Source) -> Polygon:
+def _polygon(given: dict[str, Any], scope: Scope, source: Source, notes: list[str]) -> Polygon:
     import shapely
 
     if len(scope.space) < 2:
         raise InputError("a polygon needs two spatial coordinates")
     axes = scope.space[0], scope.space[1]
-    vertices = _vertices(given, [scope.coordinates[axis] for axis in axes], scope, source)
+    vertices, remarks = _vertices(given, [scope.coordinates[axis] for axis in axes], scope, source)
+    notes += remarks
     if len(vertices) > MAX_VERTICES:
         raise InputError(f"a polygon is limited to {MAX_VERTICES:,} vertices")
     if not np.isfinite(vertices).all():
@@ -100,17 +192,24 @@ def _polygon(given: Any, scope: Scope, source: Source) -> Polygon:
         raise InputError("a polygon needs three different vertices")
     outline = shapely.Polygon(vertices)
     if not outline.is_valid:
-        raise InputError(f"its outline crosses itself ({shapely.is_valid_reason(outline)})")
+        reason = f"its outline crosses itself ({shapely.is_valid_reason(outline)})"
+        raise InputError("; ".join([reason, *remarks]))
     if not outline.exterior.is_ccw:
         vertices = vertices[::-1]
     return Polygon(axes, vertices, np.linalg.norm(np.roll(vertices, -1, axis=0) - vertices, axis=1))
 
 
-def _vertices(given: Any, names: list[str], scope: Scope, source: Source) -> Array:
-    if isinstance(given, str):
-        with located(given):
-            table = read_table(source.file(given), names, headless=True)
-            return np.column_stack([table.numbers(find_name(name, table.header)) for name in names])
-    if not isinstance(given, list):
+def _vertices(
+    given: dict[str, Any], names: list[str], scope: Scope, source: Source
+) -> tuple[Array, list[str]]:
+    """Return a polygon's vertices (k, 2), and notes on how their file was read."""
+    listed = given["vertices"]
+    if isinstance(listed, list):
+        return np.array([_numbers(vertex, 2, scope) for vertex in listed]).reshape(-1, 2), []
+    if not isinstance(listed, str):
         raise InputError("`vertices` is a list of pairs, or the name of a CSV file")
-    return np.array([_numbers(vertex, 2, scope) for vertex in given]).reshape(-1, 2)
+    with located(listed):
+        options = {key: given.get(key) for key in ("delimiter", "decimal")}
+        table = read_table(source.file(listed), names, headless=True, **options)
+        columns = [table.numbers(required_name(name, table.header, names)) for name in names]
+    return np.column_stack(columns), [f"{listed}: {note}" for note in table.notes]

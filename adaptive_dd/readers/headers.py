@@ -92,6 +92,13 @@ def find_name(name: str, names: Sequence[str], others: Collection[str] = ()) -> 
     return None
 
 
+def required_name(name: str, names: Sequence[str], others: Collection[str] = ()) -> int:
+    place = find_name(name, names, others)
+    if place is None:
+        raise InputError(missing_name(name, names))
+    return place
+
+
 def missing_name(name: str, names: Sequence[str]) -> str:
     others = [other for other in names if _bare(other).lower() != name.lower()]
     hint = suggestion(name, others) or f" (it has {', '.join(map(quoted, names[:12]))})"

@@ -148,3 +148,14 @@ def test_one_unusual_character_in_a_short_file_is_read_right(encoding):
     for character in "é°µ²€…\u2019\u201c\u00a0ß":
         for text in (character, f"x,t\n1,2,caf{character}\n", f"{character}1\n" + "1\n" * 2000):
             assert decode(text.encode(encoding)) == text
+
+
+def polygon_of(name):
+    shapes = {"s": {"vertices": str(FILES / name)}}
+    return problem_of(domain={"x": [-1, 1], "y": [-1, 1]}, shapes=shapes).domain.shapes["s"]
+
+
+def test_a_first_row_of_vertices_is_neither_lost_nor_taken_on_trust():
+    assert polygon_of("vertices-unicode-minus.csv").lengths.tolist() == [2, 2, 2, 2]
+    with pytest.raises(InputError, match=r"first row, `0,1`.*pandas"):
+        polygon_of("vertices-numbered-header.csv")

@@ -1,0 +1,219 @@
+"""Shapes that are bounded by a mesh: of segments in a plane, or of triangles in space."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from adaptive_dd.arrays import Array, sobol
+from adaptive_dd.geometry.patches import (
+    CLOUD_SIZE,
+    NUDGE,
+    Patch,
+    cloud_of,
+    evenly_chosen,
+    extruded,
+    polyline,
+)
+
+_ROUNDING = 1e-12
+_LEAST_CLOUD = 1024
+"""Each named group gets at least so many points, however small it is."""
+
+
+@dataclass(frozen=True, eq=False)
+class Facets:
+    """Segments on two `axes`, or triangles on three: `vertices` (v, k) and `facets` (f, k)."""
+
+    axes: tuple[int, ...]
+    vertices: Array
+    facets: Array
+
+    def mapped(self, shift: Array, scale: Array) -> Self:
+        axes = list(self.axes)
+        return replace(self, vertices=shift[axes] + scale[axes] * self.vertices)
+
+    def bounds(self, dimension: int) -> tuple[Array, Array]:
+        lower, upper = np.full(dimension, -np.inf), np.full(dimension, np.inf)
+        lower[list(self.axes)], upper[list(self.axes)] = self.vertices.min(0), self.vertices.max(0)
+        return lower, upper
+
+    @cached_property
+    def _tree(self) -> tuple[Any, Array, Array]:
+        import igl
+
+        tree, mesh = igl.AABB(), (_in_space(self.vertices), np.array(self.facets, np.int64))
+        tree.init(*mesh)
+        return tree, *mesh
+
+    def _nearest(self, own: Array) -> tuple[Array, Array, Array]:
+        """Return the distance, the facet and the point nearest to each of `own` points (n, k)."""
+        if not len(own):
+            return np.zeros(0), np.zeros(0, int), np.zeros((0, 3))
+        tree, *mesh = self._tree
+        squares, facets, nearest = tree.squared_distance(*mesh, _in_space(own))
+        return np.sqrt(squares), facets, nearest
+
+    def distances(self, points: Array) -> Array:
+        return self._nearest(points[:, self.axes])[0]
+
+    def touches(self, points: Array) -> Array:
+        lower, upper = self.bounds(points.shape[1])
+        near = ((points >= lower - NUDGE) & (points <= upper + NUDGE)).all(axis=1)
+        near[near] = self.distances(points[near]) <= NUDGE
+        return near
+
+
+def _in_space(points: Array) -> Array:
+    return np.ascontiguousarray(np.pad(points, [(0, 0), (0, 3 - points.shape[1])]), float)
+
+
+@dataclass(frozen=True, eq=False)
+class Meshed(Facets, ABC):
+    """What closed facets enclose. `groups` are named pieces of surface, such as an inlet."""
+
+    name: str
+    groups: Mapping[str, Facets] = field(default_factory=dict)
+
+    def mapped(self, shift: Array, scale: Array) -> Self:
+        groups = {name: group.mapped(shift, scale) for name, group in self.groups.items()}
+        return replace(super().mapped(shift, scale), groups=groups)
+
+    def patches(self, dimension: int) -> list[Patch]:
+        return [extruded(patch, list(self.axes), dimension) for patch in self._own_patches]
+
+    def _memberships(self, middles: Array) -> Array:
+        """Return a number for each facet's middle, equal for those that are in the same groups."""
+        points = np.zeros((len(middles), max(self.axes) + 1))
+        points[:, self.axes] = middles
+        numbers = np.zeros(len(points), int)
+        for group in self.groups.values():
+            numbers = np.unique(2 * numbers + group.touches(points), return_inverse=True)[1]
+        return numbers
+
+    @abstractmethod
+    def contains(self, points: Array) -> Array: ...
+
+    @cached_property
+    @abstractmethod
+    def _own_patches(self) -> list[Patch]: ...
+
+
+class Outline(Meshed):
+    """The part of a plane within closed loops of segments. A loop within a loop is a hole."""
+
+    @cached_property
+    def _area(self) -> Any:
+        import shapely
+
+        segments = shapely.multilinestrings(shapely.linestrings(self.vertices[self.facets]))
+        area = shapely.orient_polygons(shapely.build_area(segments))
+        shapely.prepare(area)
+        return area
+
+    def contains(self, points: Array) -> Array:
+        import shapely
+
+        return shapely.intersects_xy(self._area, *points[:, self.axes].T)
+
+    @cached_property
+    def _own_patches(self) -> list[Patch]:
+        import shapely
+
+        paths = []
+        for ring in map(shapely.get_coordinates, shapely.get_rings(shapely.get_parts(self._area))):
+            groups = self._memberships((ring[1:] + ring[:-1]) / 2)
+            ends = np.r_[0, np.flatnonzero(np.diff(groups)) + 1, len(groups)]
+            paths += [polyline(ring[a : b + 1]) for a, b in pairwise(ends)]
+        return paths
+
+
+class Polyhedron(Meshed):
+    """The part of space within triangles whose corners run anticlockwise, seen from outside."""
+
+    def contains(self, points: Array) -> Array:
+        own, (lower, size, voxels) = points[:, self.axes], self._voxels
+        index = np.clip(np.nan_to_num((own - lower) / size), 0, len(voxels) - 1).astype(int)
+        sides = voxels[tuple(index.T)]
+        inside, doubtful = sides > 0, sides == 0
+        inside[doubtful] = self._behind_the_surface(own[doubtful])
+        return inside
+
+    @cached_property
+    def _voxels(self) -> tuple[Array, Array, Array]:
+        """A grid's corner and spacing, and each cell's side: 1 inside, -1 outside, 0 in doubt.
+
+        It answers for most points at once, and leaves only those near the surface to the tree.
+        """
+        count = 64 if len(self.facets) > 2000 else 16
+        size = np.ptp(self.vertices, axis=0) / (count - 3)
+        lower = self.vertices.min(axis=0) - 1.5 * size
+        sides = np.zeros((1, 1, 1), np.int8)
+        while len(sides) < count:
+            sides = np.kron(sides, np.ones((2, 2, 2), np.int8))
+            cells, spacing = np.argwhere(sides == 0), size * (count // len(sides))
+            middles = lower + (cells + 0.5) * spacing
+            clear = self._nearest(middles)[0] > 0.501 * np.linalg.norm(spacing)
+            sides[tuple(cells[clear].T)] = np.where(self._behind_the_surface(middles[clear]), 1, -1)
+        sides[[0, -1]] = sides[:, [0, -1]] = sides[:, :, [0, -1]] = -1
+        return lower, size, sides
+
+    @cached_property
+    def _normals(self) -> tuple[Array, Array, Array]:
+        """The normal of each face (f, 3), of its edges (f, 3, 3) and of its corners (f, 3, 3).
+
+        Edge k runs from corner k to the next. Weighted by angle, the normal at the nearest point
+        of the surface tells the side exactly (Baerentzen and Aanaes, 2005).
+        """
+        corners = self.vertices[self.facets]
+        edges = np.roll(corners, -1, axis=1) - corners
+        faces = np.cross(edges[:, 0], edges[:, 1])
+        doubled_areas = np.linalg.norm(faces, axis=1, keepdims=True)
+        faces /= doubled_areas
+        angles = np.arctan2(doubled_areas, -np.sum(edges * np.roll(edges, 1, axis=1), axis=2))
+        at_vertices = np.zeros(self.vertices.shape)
+        np.add.at(at_vertices, self.facets, angles[..., None] * faces[:, None])
+        ends = np.sort([self.facets, np.roll(self.facets, -1, axis=1)], axis=0).astype(np.int64)
+        numbers = np.unique(ends[0] * len(self.vertices) + ends[1], return_inverse=True)[1]
+        at_edges = np.zeros((numbers.max() + 1, 3))
+        np.add.at(at_edges, numbers.reshape(-1, 3), faces[:, None])
+        return faces, at_edges[numbers.reshape(-1, 3)], at_vertices[self.facets]
+
+    def _behind_the_surface(self, own: Array) -> Array:
+        distances, facet, nearest = self._nearest(own)
+        faces, at_edges, at_corners = self._normals
+        heights = np.einsum("nk,nk->n", own - nearest, faces[facet])
+        # If the point is not straight above its facet, the nearest point is on an edge or a corner.
+        aside = np.flatnonzero(np.abs(heights) < 0.999 * distances)
+        corners = self.vertices[self.facets[facet[aside]]]
+        edges, offsets = np.roll(corners, -1, axis=1) - corners, own[aside, None] - corners
+        along = np.clip(np.sum(offsets * edges, axis=2) / np.sum(edges**2, axis=2), 0, 1)
+        offsets -= along[..., None] * edges
+        rows, edge = np.arange(len(aside)), np.sum(offsets**2, axis=2).argmin(axis=1)
+        along = along[rows, edge, None]
+        corner = at_corners[facet[aside], (edge + (along[:, 0] == 1)) % 3]
+        normals = np.where((along > 0) & (along < 1), at_edges[facet[aside], edge], corner)
+        heights[aside] = np.einsum("nk,nk->n", offsets[rows, edge], normals)
+        return (heights < 0) | (distances <= _ROUNDING)
+
+    @cached_property
+    def _own_patches(self) -> list[Patch]:
+        corners = self.vertices[self.facets]
+        sides, middles = corners[:, 1:] - corners[:, :1], corners.mean(axis=1)
+        areas = np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1) / 2
+        groups, clouds = self._memberships(middles), []
+        for own in (np.flatnonzero(groups == number) for number in range(groups.max() + 1)):
+            area = float(areas[own].sum())
+            count = max(_LEAST_CLOUD, round(CLOUD_SIZE * area / areas.sum()))
+            facet = own[evenly_chosen(middles[own], areas[own], count)]
+            # A square is folded along its diagonal, and the points keep clear of the edges.
+            shares = (sobol(2, count.bit_length())[:count] + 1) / 2
+            shares = np.where(shares.sum(axis=1, keepdims=True) > 1, 1 - shares, shares)
+            shares = shares * (1 - 3e-4) + 1e-4
+            points = corners[facet, 0] + np.einsum("nj,njk->nk", shares, sides[facet])
+            clouds.append(cloud_of(points, self._normals[0][facet], area))
+        return clouds
