@@ -4,10 +4,17 @@ One compiled function serves every equation and network, as the chain rule arriv
 Within a block, an array of jets is laid out [channel, neuron, lane].
 """
 
+import hashlib
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 from numba import njit
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.xpinn.kernels import lanes
 from adaptive_dd.xpinn.kernels.lanes import LANES, load, multiply_add, sin_cos, splat, store, tanh
 
 JETS, JACOBIAN, PULLBACK = range(3)
@@ -119,11 +126,32 @@ def _outer(
         store(out, bias_at, bias + load(out, bias_at) if adds else bias)
 
 
-@njit(
+def _cached(signature: str) -> Callable[[Callable[..., None]], Any]:
+    """Compile now, and keep the result on disk wherever Numba finds a place that it can write.
+
+    Numba notices changes to this file alone, but `lanes` is compiled in too. So the function's
+    name, under which the result is filed, carries a digest of that module.
+    """
+
+    def compiled(function: Callable[..., None]) -> Any:
+        digest = hashlib.sha256(Path(lanes.__file__).read_bytes()).hexdigest()
+        function.__qualname__ += f"_{digest[:12]}"
+        try:
+            return njit(signature, cache=True, nogil=True)(function)
+        except (RuntimeError, OSError) as error:
+            warnings.warn(
+                f"the kernel is compiled at every start, since it cannot be stored ({error}); "
+                "set NUMBA_CACHE_DIR to a folder that can be written",
+                stacklevel=2,
+            )
+            return njit(signature, nogil=True)(function)
+
+    return compiled
+
+
+@_cached(
     "void(i8, f8[::1], i8[::1], b1, f8[:, ::1], i8[::1], i8[:, ::1], i8[:, ::1], "
-    "Array(f8, 2, 'A', readonly=True), f8[:, :], f8[:, ::1])",
-    cache=True,
-    nogil=True,
+    "Array(f8, 2, 'A', readonly=True), f8[:, :], f8[:, ::1])"
 )
 def sweep(
     mode: int, weights: Array, sizes: Array, sine: bool, frame: Array, axes: Array,
