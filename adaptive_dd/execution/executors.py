@@ -5,14 +5,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Protocol
 
 from adaptive_dd.errors import InputError, RunError
-from adaptive_dd.execution.processes import Workers, failed
+from adaptive_dd.execution.processes import Workers
+from adaptive_dd.execution.worker import failed, load_trainer, run_in_worker
 from adaptive_dd.store.workspace import redacted
 
 if TYPE_CHECKING:
     from adaptive_dd.execution.task import Report, Task
 
 MAX_WORKERS = 1024
-_ON_THIS_NODE = Workers()
+_ON_THIS_NODE = Workers(load_trainer)
 
 
 class Executor(Protocol):
@@ -31,11 +32,11 @@ def cores() -> int:
 
 class LocalExecutor:
     def __init__(self, workers: int) -> None:
-        self.workers, self._pool = workers, Workers(workers)
+        self.workers, self._pool = workers, Workers(load_trainer, workers)
         self._threads = ThreadPoolExecutor(workers)
 
     def submit(self, task: "Task") -> "Future[Report]":
-        return self._threads.submit(self._pool.run, task)
+        return self._threads.submit(run_in_worker, self._pool, task)
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -44,7 +45,7 @@ class LocalExecutor:
 
 def run_on_node(task: "Task") -> "Report":
     """Run a task on a Dask worker, in a child process: Dask cannot stop a task that hangs."""
-    return _ON_THIS_NODE.run(task)
+    return run_in_worker(_ON_THIS_NODE, task)
 
 
 class DaskExecutor:

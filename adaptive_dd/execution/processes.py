@@ -1,29 +1,35 @@
-"""Run tasks in child processes, so that one that hangs or crashes takes nothing else with it."""
+"""Call functions in child processes, so that one that hangs or crashes takes nothing with it.
 
-import contextlib
+Pebble does the calling, the timing out and the killing. The processes are started by loky (part of
+joblib), which unlike `multiprocessing` does not run the user's script again in each child, and can
+give a child an environment of its own.
+"""
+
+import multiprocessing
 import os
-import pickle
 import queue
-import subprocess
+import signal
 import sys
 import threading
-import time
+from collections.abc import Callable, Collection
+from concurrent.futures import CancelledError, Future, wait
+from contextlib import suppress
+from functools import partial
+from multiprocessing.connection import Connection
+from multiprocessing.util import Finalize
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 from adaptive_dd.errors import RunError
 
-if TYPE_CHECKING:
-    from adaptive_dd.execution.task import Report, Task
-
-MAX_DEATHS = 3
-"""A task may lose its worker this often before it is taken to be the cause."""
-
+_T = TypeVar("_T")
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 """glibc would hand each matrix back to the system, and fault it in again at the next step."""
+
+_POLL_SECONDS = 0.2
 
 
 def python_command(module: str) -> tuple[list[str], dict[str, str]]:
@@ -32,112 +38,144 @@ def python_command(module: str) -> tuple[list[str], dict[str, str]]:
     return [sys.executable, "-P", "-m", module], os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
 
 
-class _Died(Exception):
-    pass
+class Died(Exception):
+    """A child process ended in the middle of a call."""
 
 
-class Worker:
-    """One child process, which is replaced whenever it dies. It starts loading at once."""
+def _end_with_parent(lifeline: Connection) -> None:
+    """In the child: exit as soon as the parent's end of a pipe closes, however the parent ended."""
 
-    def __init__(self) -> None:
-        self._closed, self._guard = False, threading.Lock()
-        self._start()
+    def watch() -> None:
+        with suppress(EOFError, OSError):
+            lifeline.recv()
+        os._exit(0)
 
-    def _start(self) -> None:
-        command, environment = python_command("adaptive_dd.execution.worker")
-        self._ready = False
-        self._process = subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=_KEEP_MEMORY | environment | _ONE_THREAD,
-            start_new_session=True,
-        )
+    threading.Thread(target=watch, daemon=True).start()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Python's handlers wait for compiled code.
+    os.dup2(2, 1)  # A stray print must not reach the JSON on standard output.
 
-    def _stop(self) -> None:
-        self._process.kill()
-        self._process.wait()
-        for stream in (self._process.stdin, self._process.stdout):
-            with contextlib.suppress(OSError):
-                assert stream is not None
-                stream.close()
+
+class _Child:
+    """A pool of one process, so that a death disturbs no other call. It starts loading at once."""
+
+    def __init__(self, load: Callable[[], None]) -> None:
+        from joblib.externals.loky.backend.context import LokyContext
+        from pebble import ProcessPool
+
+        # Dask's workers are daemons, which are denied children for fear of orphans. We leave none.
+        if multiprocessing.current_process().daemon:
+            multiprocessing.current_process().daemon = False
+        context = LokyContext()
+        memory = {name: os.environ.get(name, value) for name, value in _KEEP_MEMORY.items()}
+        environment = memory | _ONE_THREAD | {"PYTHONSAFEPATH": "1"}
+        context.Process = partial(context.Process, env=environment)
+        self._lifeline = context.Pipe(duplex=False)
+        self._pool = ProcessPool(1, 0, _end_with_parent, self._lifeline[:1], context)
+        self._loaded = self._pool.schedule(load)
+        self._closing, self._closed = threading.Lock(), False
+
+    def call(self, call: Callable[[], _T], timeout: float, wanted: Callable[[], bool]) -> _T:
+        from pebble import ProcessExpired
+
+        try:
+            self._await(self._loaded, wanted)  # Loading counts against no call's time.
+            return self._await(self._pool.schedule(call, timeout=timeout), wanted)
+        except ProcessExpired as death:
+            raise Died(f"with status {death.exitcode}") from None
+        except RuntimeError:
+            if self._pool.active:
+                raise
+            if self._closed:
+                raise CancelledError from None
+            raise Died("between two tasks") from None
+
+    def _await(self, future: "Future[_T]", wanted: Callable[[], bool]) -> _T:
+        while not wait([future], _POLL_SECONDS).done:
+            if self._closed or not wanted():
+                raise CancelledError
+            if not self._pool.active:
+                raise RuntimeError("the pool is broken")
+        return future.result()
+
+    @property
+    def is_usable(self) -> bool:
+        return not self._closed and self._pool.active
+
+    def interrupt(self) -> None:
+        self._closed = True
+        self._pool.stop()
 
     def close(self) -> None:
-        with self._guard:
-            self._closed = True
-            self._stop()
-
-    def _receive(self) -> Any:
-        assert self._process.stdout is not None
-        return pickle.load(self._process.stdout)
-
-    def _exchange(self, task: "Task") -> Any:
-        watchdog = threading.Timer(min(task.timeout, threading.TIMEOUT_MAX), self._process.kill)
-        watchdog.daemon = True
-        try:
-            self._ready = self._ready or self._receive() == "ready"
-            watchdog.start()
-            message = pickle.dumps(task)
-            assert self._process.stdin is not None
-            self._process.stdin.write(len(message).to_bytes(8) + message)
-            self._process.stdin.flush()
-            return self._receive()
-        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
-            timed_out = watchdog.finished.wait(0.05)
-            with self._guard:
-                if self._closed:
-                    raise RunError("the search was stopped") from None
-                self._stop()
-                if (status := self._process.returncode) > 0 and not self._ready:
-                    raise RunError(f"a worker could not start (status {status})") from None
-                self._start()
-            raise TimeoutError if timed_out else _Died(status) from None
-        finally:
-            watchdog.cancel()
-
-    def run(self, task: "Task") -> "Report":
-        for _ in range(MAX_DEATHS):
-            try:
-                reply = self._exchange(task)
-            except TimeoutError:
-                return failed(task, f"it did not finish in {task.timeout:.0f} s (search.timeout)")
-            except _Died as death:
-                cause = f"its worker died {MAX_DEATHS} times, last with status {death}"
-            else:
-                return (
-                    failed(task, reply.strip().splitlines()[-1])
-                    if isinstance(reply, str)
-                    else reply
-                )
-        return failed(task, cause)
+        with self._closing:
+            if not self._lifeline[1].closed:
+                self.interrupt()
+                self._lifeline[1].close()
+                self._pool.join()
 
 
-def failed(task: "Task", cause: str) -> "Report":
-    from adaptive_dd.execution.task import Report
-    from adaptive_dd.store.rows import Outcome
-
-    return Report(Outcome("failed", task.proposal.tree, failure=cause, finished=time.time()))
+def _close_all(children: Collection[_Child]) -> None:
+    for child in list(children):
+        child.interrupt()
+    for child in list(children):
+        child.close()
 
 
 class Workers:
-    """A pool that lends each caller's task to an idle worker, or to a new one."""
+    """Child processes that are lent to one call at a time, and replaced when they die.
 
-    def __init__(self, count: int = 0) -> None:
-        self._all = [Worker() for _ in range(count)]
-        self._idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
-        for worker in self._all:
-            self._idle.put(worker)
+    Each runs `load` first. `count` of them start at once, and more when all are busy.
+    """
 
-    def run(self, task: "Task") -> "Report":
+    def __init__(self, load: Callable[[], None], count: int = 0) -> None:
+        self._load, self._guard, self._closed = load, threading.Lock(), False
+        self._all: set[_Child] = set()
+        self._idle: queue.LifoQueue[_Child] = queue.LifoQueue()
+        for _ in range(count):
+            self._idle.put(self._start())
+        # A process waits for its children before it exits, so they must be closed before that.
+        Finalize(self, _close_all, (self._all,), exitpriority=0)
+
+    def _start(self) -> _Child:
+        with self._guard:
+            if self._closed:
+                raise RunError("the work was stopped")
+            self._all.add(child := _Child(self._load))
+            return child
+
+    def _discard(self, child: _Child) -> None:
+        child.close()
+        with self._guard:
+            self._all.discard(child)
+
+    def _borrow(self) -> _Child:
+        with suppress(queue.Empty):
+            while not (child := self._idle.get_nowait()).is_usable:
+                self._discard(child)
+            return child
+        return self._start()
+
+    def call(
+        self,
+        function: Callable[..., _T],
+        *arguments: Any,
+        timeout: float,
+        wanted: Callable[[], bool] = lambda: True,
+    ) -> _T:
+        """Return what the function returns in a child, or raise what it raises.
+
+        The child is killed after `timeout` seconds, with a `TimeoutError`, or as soon as the result
+        is no longer `wanted`, with a `CancelledError`. If it ends by itself, the error is `Died`.
+        """
+        child = self._borrow()
         try:
-            worker = self._idle.get_nowait()
-        except queue.Empty:
-            self._all.append(worker := Worker())
-        try:
-            return worker.run(task)
+            return child.call(partial(function, *arguments), timeout, wanted)
+        except (TimeoutError, CancelledError, Died):
+            self._discard(child)
+            raise
         finally:
-            self._idle.put(worker)
+            self._idle.put(child)
 
     def close(self) -> None:
-        for worker in self._all:
-            worker.close()
+        with self._guard:
+            self._closed, children = True, list(self._all)
+        _close_all(children)

@@ -1,47 +1,53 @@
-"""A worker process: tasks arrive on standard input, and reports leave on standard output.
+"""Run a trial in a worker process, so that a hang or a crash fails that trial alone."""
 
-Only its own parent writes to that pipe. It ends as soon as the pipe closes, even in mid-task, so
-a killed coordinator leaves nothing running.
-"""
-
-import os
-import pickle
-import queue
-import sys
-import threading
+import time
 import traceback
-from typing import Any
+from typing import TYPE_CHECKING
+
+from adaptive_dd.errors import RunError
+from adaptive_dd.execution.processes import Died, Workers
+
+if TYPE_CHECKING:
+    from adaptive_dd.execution.task import Report, Task
+
+MAX_DEATHS = 3
+"""A task may lose its worker this often before it is taken to be the cause."""
 
 
-def _listen(tasks: "queue.SimpleQueue[bytes]") -> None:
-    stream = sys.stdin.buffer
-    while len(header := stream.read(8)) == 8:
-        tasks.put(stream.read(int.from_bytes(header)))
-    os._exit(0)
+def load_trainer() -> None:
+    """Import and compile what a trial needs, before any trial's time is counted."""
+    try:
+        import adaptive_dd.execution.trial  # noqa: F401
+        from adaptive_dd.problem.schema import TrainingSettings
+        from adaptive_dd.xpinn.kernels.backends import backend_for
+
+        backend_for(TrainingSettings())
+    except Exception as error:
+        raise RunError(f"a worker could not start: {error!r}") from None
 
 
-def main() -> None:
-    tasks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(tasks,), daemon=True).start()
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # A stray print must not corrupt a report.
-
-    def reply(message: Any) -> None:
-        pickle.dump(message, replies)
-        replies.flush()
-
+def _run(task: "Task") -> "Report":
     from adaptive_dd.execution.trial import run
-    from adaptive_dd.problem.schema import TrainingSettings
-    from adaptive_dd.xpinn.kernels.backends import backend_for
 
-    backend_for(TrainingSettings())  # Compiling the kernel counts against no trial's time.
-    reply("ready")
-    while True:
+    try:
+        return run(task)
+    except Exception as error:
+        return failed(task, "".join(traceback.format_exception_only(error)).strip())
+
+
+def run_in_worker(workers: Workers, task: "Task") -> "Report":
+    for _ in range(MAX_DEATHS):
         try:
-            reply(run(pickle.loads(tasks.get())))
-        except Exception:
-            reply(traceback.format_exc())
+            return workers.call(_run, task, timeout=task.timeout)
+        except TimeoutError:
+            return failed(task, f"it did not finish in {task.timeout:.0f} s (search.timeout)")
+        except Died as death:
+            cause = f"its worker died {MAX_DEATHS} times, last {death}"
+    return failed(task, cause)
 
 
-if __name__ == "__main__":
-    main()
+def failed(task: "Task", cause: str) -> "Report":
+    from adaptive_dd.execution.task import Report
+    from adaptive_dd.store.rows import Outcome
+
+    return Report(Outcome("failed", task.proposal.tree, failure=cause, finished=time.time()))
