@@ -145,6 +145,39 @@ def show(
     printing.emit(result.to_json(), as_json, printing.whole_study)
 
 
+@app.command()
+def rename(
+    study: o.Study,
+    name: Annotated[str, Argument(help="Its new name.")],
+    workspace: o.Folder = o.WORKSPACE,
+    storage: o.Storage = None,
+    tracking_uri: o.Tracking = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Rename a study, in Optuna and MLflow too."""
+    from adaptive_dd.cli import printing
+    from adaptive_dd.study.management import rename_study
+
+    done = rename_study(_record(workspace, storage, tracking_uri), study, name)
+    printing.emit(done, as_json, printing.renamed)
+
+
+@app.command()
+def delete(
+    study: o.Study,
+    workspace: o.Folder = o.WORKSPACE,
+    storage: o.Storage = None,
+    tracking_uri: o.Tracking = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Delete a study for good, from Optuna and MLflow too. Its exports stay."""
+    from adaptive_dd.cli import printing
+    from adaptive_dd.study.management import delete_study
+
+    done = delete_study(_record(workspace, storage, tracking_uri), study)
+    printing.emit(done, as_json, printing.deleted)
+
+
 @app.command(context_settings={"allow_extra_args": True})
 def export(
     context: Context,

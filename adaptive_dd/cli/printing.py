@@ -82,6 +82,16 @@ def studies(listing: Json) -> None:
     return _table(keys, ([str(row[key]) for key in keys] for row in listing["studies"]))
 
 
+def renamed(document: Json) -> None:
+    say(f"Renamed {document['former']} to {document['study']}.")
+    _warnings(document)
+
+
+def deleted(document: Json) -> None:
+    say(f"Deleted {document['study']}.")
+    _warnings(document)
+
+
 def links(found: Json) -> None:
     say(f"The MLflow UI is at {found['url']}")
     for name, link in found["studies"].items():

@@ -1,13 +1,17 @@
-"""Open MLflow quietly, and keep the workspace's own store usable wherever it is moved."""
+"""Open MLflow quietly and offline, creating or migrating the workspace's own store."""
 
 import logging
 import os
 import sqlite3
-from contextlib import closing
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
+from adaptive_dd.errors import RunError
 from adaptive_dd.store.workspace import Workspace, sqlite_url
 
 OFFLINE = {
@@ -24,48 +28,100 @@ _IMPATIENT = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_DISABLE_AGENT_HINT": "1",
 }
+"""Defaults that the user may override. MLflow's own would wait four minutes for each call."""
 
 
-def open_client(workspace: Workspace) -> Any:
-    """Return an `MlflowClient`. MLflow is imported only here, as that takes seconds."""
-    os.environ.update(OFFLINE)
-    for name, value in _IMPATIENT.items():
-        os.environ.setdefault(name, value)
+class _Settings:
+    """MLflow takes its settings from the environment alone, and reads them at each call.
+
+    They are therefore in force while any of our threads uses it. The last to leave gives the
+    calling program its own variables and its own log level back.
+    """
+
+    def __init__(self) -> None:
+        self._guard, self._users = threading.Lock(), 0
+        self._variables: dict[str, str | None] = {}
+        self._logger, self._level = logging.getLogger("mlflow"), logging.NOTSET
+
+    def __enter__(self) -> None:
+        with self._guard:
+            if not self._users:
+                self._variables = {name: os.environ.get(name) for name in _IMPATIENT | OFFLINE}
+                defaults = {name: v for name, v in _IMPATIENT.items() if name not in os.environ}
+                os.environ.update(defaults | OFFLINE)
+                import mlflow  # noqa: F401  (It takes seconds, and it sets the log level.)
+
+                # Its messages can quote a URL with a password; ours are redacted.
+                self._level = self._logger.level
+                self._logger.setLevel(logging.CRITICAL)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._guard:
+            self._users -= 1
+            if not self._users:
+                self._logger.setLevel(self._level)
+                for name, value in self._variables.items():
+                    os.environ.pop(name, None)
+                    os.environ.update({} if value is None else {name: value})
+
+
+_SETTINGS = _Settings()
+
+
+@contextmanager
+def opened(workspace: Workspace) -> Iterator[Any]:
+    """Yield an `MlflowClient` on the workspace's tracking store."""
+    with _SETTINGS:
+        from mlflow import MlflowClient
+
+        yield MlflowClient(workspace.tracking_uri) if workspace.tracking_uri else _own(workspace)
+
+
+def _own(workspace: Workspace) -> Any:
+    """Open `mlflow.db`. It is made or migrated as a draft: a half-changed one would never open."""
     from mlflow import MlflowClient
-
-    # Its messages can quote a URL with a password; ours are redacted.
-    logging.getLogger("mlflow").setLevel(logging.CRITICAL)
-    if workspace.tracking_uri is None:
-        workspace.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(workspace.folder / ".mlflow.lock"):
-            _create(workspace)
-            _follow_move(workspace)
-    return MlflowClient(workspace.tracking_url)
-
-
-def _create(workspace: Workspace) -> None:
-    """Build the store under another name: one killed half-made would never open again."""
+    from mlflow.exceptions import MlflowException
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    if (workspace.folder / "mlflow.db").exists():
-        return
-    for stale in workspace.folder.glob(".mlflow.draft*"):
-        stale.unlink()
-    draft = workspace.folder / f".mlflow.draft-{os.urandom(4).hex()}"
-    SqlAlchemyStore(sqlite_url(draft), workspace.artifacts.as_uri()).engine.dispose()
-    os.replace(draft, workspace.folder / "mlflow.db")
+    store = workspace.folder / "mlflow.db"
+    workspace.folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(workspace.folder / ".mlflow.lock"):
+        for stale in workspace.folder.glob(".mlflow.draft*"):
+            stale.unlink()
+        draft = workspace.folder / f".mlflow.draft-{os.urandom(4).hex()}"
+        if not store.exists():
+            SqlAlchemyStore(sqlite_url(draft), workspace.artifacts.as_uri()).engine.dispose()
+            os.replace(draft, store)
+        try:
+            return MlflowClient(workspace.tracking_url)
+        except MlflowException as error:
+            if "database schema" not in error.message:
+                raise
+        _migrate(store, draft)
+        return MlflowClient(workspace.tracking_url)
 
 
-def _follow_move(workspace: Workspace) -> None:
-    """Point artifact paths, which MLflow stores as absolute, at where the workspace is now."""
-    here = workspace.artifacts.as_uri()
-    with closing(sqlite3.connect(workspace.folder / "mlflow.db", timeout=60)) as store, store:
-        query = "SELECT artifact_location FROM experiments WHERE experiment_id = 0"
-        there = store.execute(query).fetchone()[0].rpartition("/")[0]
-        if there != here:
-            for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
-                store.execute(
-                    f"UPDATE {table} SET {column} = :here || substr({column}, length(:there) + 1) "
-                    f"WHERE substr({column}, 1, length(:there) + 1) = :there || '/'",
-                    {"here": here, "there": there},
-                )
+def _migrate(store: Path, draft: Path) -> None:
+    """Run `mlflow db upgrade` on a copy, and write the copy back in one transaction."""
+    from alembic.util import CommandError
+    from mlflow.db import upgrade
+
+    _copy(store, draft)
+    try:
+        upgrade.callback(sqlite_url(draft))
+    except CommandError:
+        raise RunError(
+            "mlflow.db is from a newer MLflow. Upgrade MLflow, or move that file away: "
+            "it is then rebuilt from the record"
+        ) from None
+    _copy(draft, store)
+    draft.unlink()
+
+
+def _copy(source: Path, target: Path) -> None:
+    with (
+        closing(sqlite3.connect(source, timeout=60)) as original,
+        closing(sqlite3.connect(target, timeout=60)) as copy,
+    ):
+        original.backup(copy)

@@ -5,11 +5,13 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from adaptive_dd.mirror.client import open_client
-from adaptive_dd.mirror.metrics import metrics_of, parameters_of, tags_of
+from adaptive_dd.mirror.client import opened
+from adaptive_dd.mirror.experiments import MOVED_FROM, experiment_of, follow_names, runs_in
+from adaptive_dd.mirror.metrics import artifacts_of, metrics_of, parameters_of, tags_of
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Study, Trial
 from adaptive_dd.store.workspace import redacted
@@ -18,8 +20,13 @@ RETRY_SECONDS = 10.0
 STALL_SECONDS = 30.0
 """At the end, how long MLflow may make no progress before it is left for a later repair."""
 
-_BATCH = 900
+_METRICS_IN_A_BATCH, _PARAMETERS_IN_A_BATCH = 1000, 100
 _STATUS = {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
+_Key = tuple[str | None, ...]
+
+
+def _key(tags: dict[str, str]) -> _Key:
+    return tuple(tags.get(name) for name in ("trial_number", "confirms_trial", "round"))
 
 
 def trial_picture(record: Record, study: Study, trial: Trial) -> bytes | None:
@@ -43,51 +50,45 @@ def _run_name(trial: Trial) -> str:
 class Mirror:
     """Writes finished trials as runs. Writing one again changes nothing, so any call repairs."""
 
-    def __init__(self, record: Record, study: Study, warn: Callable[[str], None]) -> None:
-        self._record, self._study, self._warn = record, study, warn
-        self._client = client = open_client(record.workspace)
-        experiment = client.get_experiment_by_name(study.name)
-        if experiment is None:
-            served = record.workspace.tracking_url.startswith("http")
-            location = None if served else (record.workspace.artifacts / study.id).as_uri()
-            tags = {"mlflow.experimentKind": "custom_model_development"}
-            self._experiment = client.create_experiment(study.name, location, tags)
-        else:
-            self._experiment = experiment.experiment_id
-            if experiment.lifecycle_stage == "deleted":
-                warn(f"the MLflow experiment `{study.name}` was deleted, and has been restored")
-                client.restore_experiment(self._experiment)
-        self._runs = {self._key(run.data.tags): run.info for run in self._all_runs()}
+    def __init__(
+        self, client: Any, record: Record, study: Study, warn: Callable[[str], None]
+    ) -> None:
+        self._client, self._record, self._study = client, record, study
+        self._experiment = experiment_of(client, record, study, warn)
+        self._runs = self._runs_by_trial(self._experiment.experiment_id)
 
-    @staticmethod
-    def _key(tags: dict[str, str]) -> tuple[str | None, ...]:
-        return tuple(tags.get(name) for name in ("trial_number", "confirms_trial", "round"))
+    def _runs_by_trial(self, experiment_id: str) -> dict[_Key, Any]:
+        runs = runs_in(self._client, experiment_id, self._study.id)
+        return {_key(run.data.tags): run for run in runs}
 
-    def _all_runs(self) -> Iterable[Any]:
-        from mlflow.entities import ViewType
+    @cached_property
+    def _before_the_move(self) -> dict[_Key, Any]:
+        former = self._experiment.tags.get(MOVED_FROM)
+        return self._runs_by_trial(former) if former else {}
 
-        mine, token = f"tags.study_id = '{self._study.id}'", None
-        while True:
-            page = self._client.search_runs(
-                [self._experiment], mine, ViewType.ALL, page_token=token
-            )
-            yield from page
-            if not (token := page.token):
-                return
+    def _create_run(self, trial: Trial, tags: dict[str, str], start: int) -> Any:
+        """Begin a run. After a move it keeps the notes, tags and files of the one it replaces."""
+        former, name = self._before_the_move.get(_key(tags)), _run_name(trial)
+        if former:
+            tags, name = former.data.tags | tags, former.info.run_name
+        run = self._client.create_run(self._experiment.experiment_id, start, tags, name)
+        folder = self._record.workspace.artifacts / self._study.id
+        if former and (folder / former.info.run_id).is_dir():
+            (folder / former.info.run_id).rename(folder / run.info.run_id)
+        return run
 
     def write(self, trial: Trial) -> None:
         from mlflow.entities import Metric, Param
 
         client, outcome, tags = self._client, trial.outcome, tags_of(self._study, trial)
-        run = self._runs.get(self._key(tags))
+        run = self._runs.get(_key(tags))
         if outcome is None or (
-            run and (run.status != "RUNNING" or run.lifecycle_stage != "active")
+            run and (run.info.status != "RUNNING" or run.info.lifecycle_stage != "active")
         ):
             return
         end = int(outcome.finished * 1000)
-        if run is None:
-            start = end - int(outcome.seconds * 1000)
-            run = client.create_run(self._experiment, start, tags, _run_name(trial)).info
+        run = run or self._create_run(trial, tags, end - int(outcome.seconds * 1000))
+        run_id = run.info.run_id
         history = json.loads(self._record.attachment(self._study, trial, "history") or b"[]")
         metrics = [Metric(name, value, end, 0) for name, value in metrics_of(outcome).items()]
         metrics += [
@@ -95,19 +96,18 @@ class Mirror:
             for step, losses in history
             for term, value in losses.items()
         ]
-        parameters = [Param(*pair) for pair in parameters_of(trial, outcome).items()][:100]
-        for first in range(0, len(metrics), _BATCH):
-            client.log_batch(
-                run.run_id, metrics[first : first + _BATCH], () if first else parameters
-            )
+        parameters = [Param(*pair) for pair in parameters_of(trial, outcome).items()]
+        for first in range(0, len(metrics), _METRICS_IN_A_BATCH):
+            client.log_batch(run_id, metrics[first : first + _METRICS_IN_A_BATCH])
+        for first in range(0, len(parameters), _PARAMETERS_IN_A_BATCH):
+            client.log_batch(run_id, params=parameters[first : first + _PARAMETERS_IN_A_BATCH])
         with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "tree.json").write_text(
-                json.dumps({"cuts": outcome.cuts, "tree": outcome.tree})
-            )
+            for name, content in artifacts_of(outcome).items():
+                Path(folder, name).write_bytes(content)
             if picture := trial_picture(self._record, self._study, trial):
                 Path(folder, "partition.png").write_bytes(picture)
-            client.log_artifacts(run.run_id, folder)
-        client.set_terminated(run.run_id, _STATUS[outcome.state], end)
+            client.log_artifacts(run_id, folder)
+        client.set_terminated(run_id, _STATUS[outcome.state], end)
 
 
 class BackgroundMirror:
@@ -134,23 +134,18 @@ class BackgroundMirror:
         while self._thread.is_alive() and time.monotonic() < self._progressed + patience:
             self._thread.join(0.05)
         if self._thread.is_alive() and patience:
-            self._warn_behind("it does not answer")
-
-    def _warn_behind(self, cause: object) -> None:
-        self._warn(
-            f"MLflow is behind the record ({redacted(cause)[:200]}); no trial is lost, "
-            "and `resume` or `ui` brings it up to date"
-        )
+            self._warn(_behind("it does not answer"))
 
     def _run(self) -> None:
         warned = False
         while True:
             last_chance = self._closing
             try:
-                return self._drain(Mirror(self._record, self._study, self._warn))
+                with opened(self._record.workspace) as client:
+                    return self._drain(Mirror(client, self._record, self._study, self._warn))
             except Exception as error:  # MLflow raises whatever its transport and its store raise.
                 if not warned:
-                    self._warn_behind(error)
+                    self._warn(_behind(error))
                 warned = True
             if last_chance:
                 return None
@@ -168,10 +163,22 @@ class BackgroundMirror:
             del self._pending[0]
 
 
-def repair(record: Record, warn: Callable[[str], None]) -> None:
-    """Bring MLflow up to date with every study that no coordinator is running."""
-    for state in record.statuses():
-        if state.status != "running":
-            mirror = BackgroundMirror(record, state.study, warn)
-            mirror.add(record.trials(state.study))
-            mirror.close()
+def _behind(cause: object) -> str:
+    return (
+        f"MLflow is behind the record ({redacted(cause)[:200]}); no trial is lost, "
+        "and `resume` or `ui` brings it up to date"
+    )
+
+
+def repair(record: Record, warn: Callable[[str], None], names: Iterable[str] | None = None) -> None:
+    """Bring MLflow up to date with the studies named, or with all that are not running."""
+    try:
+        with opened(record.workspace) as client:
+            follow_names(client, record)
+            for state in record.statuses() if names is None else map(record.status_of, names):
+                if state.status != "running":
+                    mirror = Mirror(client, record, state.study, warn)
+                    for trial in record.trials(state.study):
+                        mirror.write(trial)
+    except Exception as error:  # MLflow raises whatever its transport and its store raise.
+        warn(_behind(error))

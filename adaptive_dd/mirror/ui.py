@@ -2,23 +2,25 @@
 
 import contextlib
 import os
-import signal
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from adaptive_dd.errors import InputError, RunError
-from adaptive_dd.mirror.client import OFFLINE, open_client
+from adaptive_dd.mirror.client import OFFLINE, opened
 from adaptive_dd.mirror.runs import repair
 from adaptive_dd.store.record import Record
-from adaptive_dd.store.workspace import without_login
+from adaptive_dd.store.workspace import Workspace, redacted, without_login
 
 LOOPBACK = "127.0.0.1"
 TRAINING_VIEW = "workflowType=machine_learning"
+"""Without this in a link, MLflow opens its view for language models, which shows no runs."""
 
 
 def listening_socket(host: str, port: int) -> socket.socket:
@@ -57,9 +59,17 @@ def mlflow_server(
             time.sleep(0.2)
         yield server
     finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(server.pid, signal.SIGTERM)
-        server.wait()
+        _stop_with_children(server)
+
+
+def _stop_with_children(server: subprocess.Popen[bytes]) -> None:
+    """MLflow's command does not pass a signal on to the web server that it has started."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for child in psutil.Process(server.pid).children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                child.terminate()
+    server.terminate()
+    server.wait()
 
 
 def _answers(host: str, port: int) -> bool:
@@ -70,16 +80,18 @@ def _answers(host: str, port: int) -> bool:
     return True
 
 
-def _links(record: Record, url: str) -> dict[str, Any]:
-    """Return the UI's address, and each study's runs: MLflow itself opens on a page for LLMs."""
-    client = open_client(record.workspace)
-    experiments = (client.get_experiment_by_name(s.study.name) for s in record.statuses())
-    studies = {
+def study_links(workspace: Workspace, names: Iterable[str], url: str) -> dict[str, str]:
+    """Return a link to the runs of each study that is mirrored, for a UI at `url`."""
+    try:
+        with opened(workspace) as client:
+            experiments = [client.get_experiment_by_name(name) for name in names]
+    except Exception as error:  # MLflow raises whatever its transport and its store raise.
+        raise RunError(f"MLflow cannot be opened: {redacted(error)}") from None
+    return {
         experiment.name: f"{url}/#/experiments/{experiment.experiment_id}/runs?{TRAINING_VIEW}"
         for experiment in experiments
         if experiment
     }
-    return {"url": url, "studies": studies}
 
 
 def run_ui(
@@ -96,7 +108,8 @@ def run_ui(
     with listening_socket(LOOPBACK, port) as probe:
         port = probe.getsockname()[1]
     repair(record, warn)
-    links = _links(record, f"http://{LOOPBACK}:{port}")
+    url, names = f"http://{LOOPBACK}:{port}", [state.study.name for state in record.statuses()]
+    links = {"url": url, "studies": study_links(workspace, names, url)}
     options = ["--no-serve-artifacts", "--default-artifact-root", workspace.artifacts.as_uri()]
     with mlflow_server(workspace.tracking_url, LOOPBACK, port, options, workspace.folder) as server:
         announce(links)

@@ -1,73 +1,32 @@
-"""Open the study database: its tables, its format, its creation, and its passing faults."""
+"""Open the study database: check its format, create or migrate it, and wait out its outages."""
 
 import hashlib
 import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import sqlalchemy as sa
 from filelock import FileLock
 
 from adaptive_dd.errors import InputError, RunError
+from adaptive_dd.store.tables import FORMAT, formats
 from adaptive_dd.store.workspace import Workspace, redacted, sqlite_url
 
-FORMAT = 1
+if TYPE_CHECKING:
+    from optuna.storages import RDBStorage
+
 OUTAGE_SECONDS = 120.0
 """How long a database server that was there may be away before a search gives up."""
 
+_PASSING_STATES = ("08", "40", "53300", "55P03", "57P01", "57P02", "57P03")
+"""How the SQLSTATE codes begin that waiting can cure: a lost connection, a deadlock, too many
+connections, a lock that is taken, and a server that is stopping or starting."""
+
 _T = TypeVar("_T")
-_BLOB = sa.LargeBinary().with_variant(sa.LargeBinary(2**31), "mysql")
-_TEXT = sa.Text().with_variant(sa.Text(2**24), "mysql")
-
-
-def _study() -> sa.Column[str]:
-    return sa.Column("study", sa.String(32), primary_key=True)
-
-
-def _trial() -> list[sa.Column[Any]]:
-    return [
-        _study(),
-        *(sa.Column(name, sa.Integer, primary_key=True) for name in ("round", "number")),
-    ]
-
-
-tables = sa.MetaData()
-formats = sa.Table("dd_format", tables, sa.Column("version", sa.Integer, nullable=False))
-studies = sa.Table(
-    "dd_studies",
-    tables,
-    sa.Column("name", sa.String(100), primary_key=True),
-    sa.Column("settings", _TEXT, nullable=False),
-    sa.Column("problem", _TEXT, nullable=False),
-    sa.Column("status", sa.String(16), nullable=False),
-    sa.Column("message", _TEXT),
-    sa.Column("queued", sa.Double),
-    sa.Column("stop", sa.Boolean, nullable=False, default=False),
-)
-files = sa.Table(
-    "dd_files",
-    tables,
-    _study(),
-    sa.Column("name", sa.String(512), primary_key=True),
-    sa.Column("content", _BLOB, nullable=False),
-)
-trials = sa.Table(
-    "dd_trials",
-    tables,
-    *_trial(),
-    sa.Column("proposal", _TEXT, nullable=False),
-    sa.Column("outcome", _TEXT),
-)
-attachments = sa.Table(
-    "dd_attachments",
-    tables,
-    *_trial(),
-    sa.Column("kind", sa.String(16), primary_key=True),
-    sa.Column("content", _BLOB, nullable=False),
-)
 
 
 class StoreError(RunError):
@@ -104,19 +63,24 @@ class Database:
             if url.database in (None, "", ":memory:"):
                 raise InputError("--storage: a study needs a database on disk")
             self.path = Path(url.database or "").resolve()
-        self._reached = self._checked = False
+        self._reached, self._format = False, 0
 
     @property
-    def exists(self) -> bool:
-        if not self._checked and (self.path is None or self.path.exists()):
-            version = self.run(_version)
-            if version and version > FORMAT:
+    def format(self) -> int:
+        """The format of what is stored, or 0 if nothing is. Only writing migrates an older one."""
+        if self._format < FORMAT and (self.path is None or self.path.exists()):
+            version = self.run(_version) or 0
+            if version > FORMAT:
                 raise InputError(
                     f"{redacted(self.url)} has format {version}, from a newer adaptive-dd; "
                     f"this one reads up to {FORMAT}, so upgrade it"
                 )
-            self._checked = bool(version)
-        return self._checked
+            self._format = version
+        return self._format
+
+    @property
+    def exists(self) -> bool:
+        return bool(self._format or self.format)
 
     def patiently(self, action: Callable[[], _T]) -> _T:
         """Call `action`, again and again if a server that was reached before is away."""
@@ -128,7 +92,8 @@ class Database:
                 cause = _database_fault(error)
                 if cause is None:
                     raise
-                if self.path or not self._reached or time.monotonic() > deadline:
+                waits = self._reached and not self.path and _may_pass(cause)
+                if not waits or time.monotonic() > deadline:
                     raise StoreError(
                         redacted(f"the study database {self.url} failed: {cause.orig}")
                     ) from None
@@ -146,22 +111,49 @@ class Database:
 
         return self.patiently(transaction)
 
+    def write(self, action: Callable[[sa.Connection], _T]) -> _T:
+        """Like `run`, after creating the database or migrating it if that is needed."""
+        self.create()
+        return self.run(action)
+
     def create(self) -> None:
-        """Create our tables and Optuna's, so that a kill at any moment leaves a usable store."""
-        if self.exists:
-            return
-        with self._creating():
+        """Create or migrate our tables and Optuna's. A kill at any moment leaves a usable store."""
+        if self.format < FORMAT:
+            self.patiently(self._create)
+
+    def _create(self) -> None:
+        with self._changing_tables():
             if self.path and not self.path.exists():
+                # Optuna's tables are not made in one transaction, so a new file is a draft first.
                 draft = self.path.with_name(f".{self.path.name}.draft")
                 for stale in draft.parent.glob(f"{draft.name}*"):
                     stale.unlink()
-                self.patiently(lambda: _create_tables(sqlite_url(draft)))
+                _create_tables(sqlite_url(draft), self.engine_options)
                 os.replace(draft, self.path)
-            elif not self.exists:
-                self.patiently(lambda: _create_tables(self.url))
+            elif self.format < FORMAT:
+                _create_tables(self.url, self.engine_options)
+
+    @cached_property
+    def optuna_storage(self) -> "RDBStorage":
+        """Optuna's tables, which Optuna migrates if an older version of it made them."""
+        self.create()
+        storage = self.patiently(lambda: _optuna_storage(self.url, self.engine_options))
+        stored = self.patiently(storage.get_current_version)
+        if stored != storage.get_head_version():
+            if stored not in storage.get_all_versions():
+                raise InputError(f"{redacted(self.url)} is from a newer Optuna, so upgrade Optuna")
+            with self._changing_tables():
+                self.patiently(storage.upgrade)
+        return storage
+
+    def close(self) -> None:
+        self.engine.dispose()
+        if storage := vars(self).pop("optuna_storage", None):
+            storage.remove_session()
+            storage.engine.dispose()
 
     @contextmanager
-    def _creating(self) -> Iterator[None]:
+    def _changing_tables(self) -> Iterator[None]:
         if self.dialect != "postgresql":
             with FileLock(self.lock_folder() / "create"):
                 yield
@@ -184,18 +176,36 @@ def _database_fault(error: BaseException | None) -> sa.exc.DBAPIError | None:
     return None if isinstance(error, sa.exc.IntegrityError) else error  # type: ignore[return-value]
 
 
+def _may_pass(fault: sa.exc.DBAPIError) -> bool:
+    """Tell an outage from a refusal, such as a missing privilege or a wrong password."""
+    if state := getattr(fault.orig, "sqlstate", None):
+        return state.startswith(_PASSING_STATES)
+    # A failure to connect has no code. A server that asked for the password is there, and said no.
+    refused = getattr(getattr(fault.orig, "pgconn", None), "used_password", False)
+    return fault.connection_invalidated or (
+        isinstance(fault, sa.exc.OperationalError) and not refused
+    )
+
+
 def _version(connection: sa.Connection) -> int | None:
     if not sa.inspect(connection).has_table(formats.name):
         return None
     return connection.scalar(sa.select(sa.func.max(formats.c.version)))
 
 
-def _create_tables(url: str) -> None:
-    import optuna
+def _optuna_storage(url: str, options: dict[str, Any]) -> "RDBStorage":
+    from optuna.storages import RDBStorage
 
-    storage = optuna.storages.RDBStorage(url)
-    with storage.engine.begin() as connection:
-        tables.create_all(connection)
-        connection.execute(formats.insert().values(version=FORMAT))
-    storage.remove_session()
-    storage.engine.dispose()
+    return RDBStorage(url, dict(options), skip_compatibility_check=True)
+
+
+def _create_tables(url: str, options: dict[str, Any]) -> None:
+    from adaptive_dd.store.migrations import migrate
+
+    storage = _optuna_storage(url, options)
+    try:
+        with storage.engine.begin() as connection:
+            migrate(connection)
+    finally:
+        storage.remove_session()
+        storage.engine.dispose()

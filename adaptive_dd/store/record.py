@@ -2,8 +2,8 @@
 
 import json
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,12 +11,16 @@ from pydantic import TypeAdapter
 
 from adaptive_dd.errors import InputError, quoted, suggestion
 from adaptive_dd.problem.source import Source
-from adaptive_dd.store.database import Database, attachments, files, studies, trials
+from adaptive_dd.store.database import Database
 from adaptive_dd.store.lock import StudyLock
 from adaptive_dd.store.rows import Attachment, Outcome, Proposal, Status, Study, Trial
+from adaptive_dd.store.tables import attachments, files, former_names, studies, trials
 from adaptive_dd.store.workspace import Workspace, redacted
 
 _STUDY, _PROPOSAL, _OUTCOME = TypeAdapter(Study), TypeAdapter(Proposal), TypeAdapter(Outcome)
+_ANOTHER_NAME = "; choose another name"
+_IS_COMPLETE = trials.c.outcome.startswith('{"state": "complete"')
+"""An outcome's first key is its state, so listing studies need not parse their trials."""
 
 
 class NoSuchStudy(InputError):
@@ -27,9 +31,17 @@ class NameInUse(InputError):
     """The record already holds a study of that name."""
 
 
+class StudyIsBusy(InputError):
+    """The study is queued or running, and cannot be changed now."""
+
+
 @dataclass(frozen=True)
 class StudyStatus:
-    """A study's place in life. `queued` is when the service was asked to run it, if it still is."""
+    """Where a study stands.
+
+    `queued` is when the service was asked to run it, if that request is still open. `deadline` is
+    when a running study's minutes will be used up. Both are in seconds since 1970.
+    """
 
     study: Study
     status: Status
@@ -37,6 +49,7 @@ class StudyStatus:
     queued: float | None
     stop: bool
     finished_trials: int
+    deadline: float | None = None
 
 
 def _dumped(row: Any) -> str:
@@ -48,7 +61,7 @@ class Record:
         self.workspace, self.database = workspace, Database(workspace)
 
     def close(self) -> None:
-        self.database.engine.dispose()
+        self.database.close()
 
     def _rows(self, query: sa.Select[Any]) -> Sequence[Any]:
         return self.database.run(lambda c: c.execute(query).all()) if self.database.exists else []
@@ -56,15 +69,13 @@ class Record:
     def lock(self, name: str) -> StudyLock:
         return StudyLock(self.database, name)
 
-    def refuse_name_in_use(self, name: str) -> None:
-        optuna_studies = sa.table("studies", sa.column("study_name"))
+    def refuse_name_in_use(self, name: str, advice: str = _ANOTHER_NAME) -> None:
+        from adaptive_dd.store.optuna_study import optuna_has
+
         if self._rows(sa.select(studies.c.name).where(studies.c.name == name)):
-            raise NameInUse(
-                f"the study `{name}` already exists. Continue it with `adaptive-dd resume {name}`, "
-                "or choose another --name"
-            )
-        if self._rows(sa.select(optuna_studies).where(optuna_studies.c.study_name == name)):
-            raise NameInUse(f"another Optuna study is called `{name}`; choose another --name")
+            raise NameInUse(f"the study `{name}` already exists{advice}")
+        if optuna_has(self.database, name):
+            raise NameInUse(f"another Optuna study is called `{name}`; choose another name")
 
     def create(self, study: Study, source: Source, queued: bool = False) -> None:
         def insert(connection: sa.Connection) -> None:
@@ -78,18 +89,51 @@ class Record:
                     files.insert().values(study=study.id, name=name, content=content)
                 )
 
-        self.database.create()
-        self.refuse_name_in_use(study.name)
+        resume = f". Continue it with `adaptive-dd resume {study.name}`, or choose another --name"
+        self._take_name(study.name, insert, _ANOTHER_NAME if queued else resume)
+
+    def _take_name(self, name: str, action: Callable[[sa.Connection], None], advice: str) -> None:
+        self.refuse_name_in_use(name, advice)
         try:
-            self.database.run(insert)
+            self.database.write(action)
         except sa.exc.IntegrityError:
-            self.refuse_name_in_use(study.name)
+            self.refuse_name_in_use(name, advice)
             raise
 
+    def rename(self, study: Study, name: str) -> None:
+        """Rename a study in the record alone; `study.management` does so everywhere."""
+
+        def change(connection: sa.Connection) -> None:
+            row = {"name": name, "settings": _dumped(replace(study, name=name))}
+            connection.execute(studies.update().where(studies.c.name == study.name).values(row))
+            _give_up_name(connection, study)
+
+        self._take_name(name, change, _ANOTHER_NAME)
+
+    def delete(self, study: Study) -> None:
+        """Delete a study from the record alone; `study.management` does so everywhere."""
+
+        def remove(connection: sa.Connection) -> None:
+            connection.execute(studies.delete().where(studies.c.name == study.name))
+            for table in (files, trials, attachments):
+                connection.execute(table.delete().where(table.c.study == study.id))
+            _give_up_name(connection, study)
+
+        self.database.write(remove)
+
+    def former_names(self) -> list[tuple[str, str, str | None]]:
+        """Return what MLflow has yet to follow: a study's id, its old name, and its present one."""
+        former = self._rows(sa.select(former_names)) if self.database.format > 1 else []
+        present = {state.study.id: state.study.name for state in self.statuses()} if former else {}
+        return [(row.study, row.name, present.get(row.study)) for row in former]
+
+    def forget_name(self, study_id: str, name: str) -> None:
+        self.database.write(lambda connection: _forget_name(connection, study_id, name))
+
     def update(self, name: str, study: Study | None = None, **columns: Any) -> None:
-        """Store new settings, or new values of `status`, `message`, `queued` and `stop`."""
+        """Store new settings, or a new `status`, `message`, `queued`, `stop`, `deadline`."""
         values = columns | ({"settings": _dumped(study)} if study else {})
-        self.database.run(
+        self.database.write(
             lambda c: c.execute(studies.update().where(studies.c.name == name).values(values))
         )
 
@@ -98,7 +142,8 @@ class Record:
 
     def statuses(self, name: str | None = None, only_queued: bool = False) -> list[StudyStatus]:
         """Return all studies, oldest first, or the one of that name, or those in the queue."""
-        columns = [column for column in studies.c if column.name != "problem"]
+        unread = ("problem",) if self.database.format > 1 else ("problem", "deadline")
+        columns = [column for column in studies.c if column.name not in unread]
         query = sa.select(*columns).where(sa.true() if name is None else studies.c.name == name)
         query = query.where(studies.c.queued.is_not(None)) if only_queued else query
         found = []
@@ -110,12 +155,18 @@ class Record:
                 status = "stopped" if row.status == "running" else row.status
             if status in ("stopped", "queued"):
                 status = "queued" if row.queued else "stopped"
-            done = (
-                (trials.c.study == study.id) & (trials.c.round == 0) & trials.c.outcome.is_not(None)
+            count = self._count(study, trials.c.outcome.is_not(None))
+            if status == "finished" and not self._count(study, _IS_COMPLETE):
+                status = "failed"
+            deadline = getattr(row, "deadline", None) if status == "running" else None
+            found.append(
+                StudyStatus(study, status, row.message, row.queued, row.stop, count, deadline)
             )
-            count = self._rows(sa.select(sa.func.count()).where(done))[0][0]
-            found.append(StudyStatus(study, status, row.message, row.queued, row.stop, count))
         return sorted(found, key=lambda state: state.study.created)
+
+    def _count(self, study: Study, which: sa.ColumnElement[bool]) -> int:
+        searched = (trials.c.study == study.id) & (trials.c.round == 0)
+        return self._rows(sa.select(sa.func.count()).where(searched & which))[0][0]
 
     def status_of(self, name: str) -> StudyStatus:
         found = self.statuses(name) if name.isprintable() else []
@@ -167,12 +218,22 @@ class Record:
             settings = studies.update().where(studies.c.name == study.name)
             connection.execute(settings.values(settings=_dumped(study)))
 
-        self.database.run(write)
+        self.database.write(write)
 
     def attachment(self, study: Study, trial: Trial, kind: Attachment) -> bytes | None:
         wanted = _is(attachments, study, trial) & (attachments.c.kind == kind)
         rows = self._rows(sa.select(attachments.c.content).where(wanted))
         return bytes(rows[0].content) if rows else None
+
+
+def _forget_name(connection: sa.Connection, study_id: str, name: str) -> None:
+    same = (former_names.c.study == study_id) & (former_names.c.name == name)
+    connection.execute(former_names.delete().where(same))
+
+
+def _give_up_name(connection: sa.Connection, study: Study) -> None:
+    _forget_name(connection, study.id, study.name)
+    connection.execute(former_names.insert().values(study=study.id, name=study.name))
 
 
 def _is(table: sa.Table, study: Study, trial: Trial) -> sa.ColumnElement[bool]:

@@ -28,7 +28,8 @@ from adaptive_dd.study.result import Result
 class Request:
     """What this call is asked for. With no limit of its own, it finishes what remains.
 
-    `began` starts the clock for `minutes`. A call `from_queue` was made by the service.
+    `began` starts the clock for `minutes`. A call `from_queue` was made by the service. With a
+    `tolerance`, the study ends once its solution is trusted and its estimated error is below that.
     """
 
     trials: int | None = None
@@ -37,14 +38,17 @@ class Request:
     scheduler: str | None = None
     began: float = field(default_factory=time.monotonic)
     from_queue: bool = False
+    tolerance: float | None = None
 
     def __post_init__(self) -> None:
         for name, most in (("trials", MAX_TRIALS), ("workers", MAX_WORKERS)):
             count = getattr(self, name)
             if count is not None and not (isinstance(count, int) and 1 <= count <= most):
                 raise InputError(f"{name} must be a whole number from 1 to {most:,}")
-        if self.minutes is not None and not (self.minutes > 0 and isfinite(self.minutes)):
-            raise InputError("minutes must be a number above zero")
+        for name in ("minutes", "tolerance"):
+            value = getattr(self, name)
+            if value is not None and not (value > 0 and isfinite(value)):
+                raise InputError(f"{name} must be a number above zero")
 
 
 def _planned(state: StudyStatus, request: Request) -> Study:
@@ -88,13 +92,17 @@ def carry_out(
         if request.scheduler and not request.workers and not state.finished_trials:
             study = replace(study, workers=executor.workers)
         cleared = {} if request.from_queue else {"stop": False}
-        record.update(name, study, status="running", message=None, **cleared)
+        started = time.time() - (time.monotonic() - request.began)
+        deadline = study.minutes and started + 60 * study.minutes
+        record.update(name, study, status="running", message=None, deadline=deadline, **cleared)
         try:
             # These take seconds to import, which the workers spend loading too.
             from adaptive_dd.problem.build import build_problem
             from adaptive_dd.study.coordinator import Coordinator, Stopped
 
             problem = build_problem(record.source(study))
+            # Alembic's state is global, so Optuna's migrations must end before MLflow's begin.
+            record.database.optuna_storage  # noqa: B018
             mirror = BackgroundMirror(record, study, note)
             stack.callback(mirror.close, patience=0)
             try:
