@@ -4,7 +4,9 @@ for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ[variable] = "1"
 for variable in ("ADAPTIVE_DD_STORAGE", "ADAPTIVE_DD_TRACKING_URI", "ADAPTIVE_DD_TOKEN"):
     os.environ.pop(variable, None)
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # Tests call MLflow themselves too.
 
+import json  # noqa: E402
 import shutil  # noqa: E402
 import tempfile  # noqa: E402
 import uuid  # noqa: E402
@@ -21,6 +23,7 @@ settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+QUIET_BROWSER = ["--disable-quic", "--disable-gpu"]
 
 
 @pytest.fixture
@@ -46,6 +49,19 @@ def finished_once(tmp_path_factory, worker_id):
 def finished(finished_once, tmp_path):
     """A copy of a workspace with `quick` searched for 12 trials on two workers."""
     return Path(shutil.copytree(finished_once, tmp_path / "finished"))
+
+
+@pytest.fixture
+def release_1(tmp_path):
+    """A copy of what release 1 stored: `stored/make_samples.py` says what that is."""
+    shutil.unpack_archive(Path(__file__).parent / "stored/release-1/samples.tar.xz", tmp_path / "1")
+    return tmp_path / "1"
+
+
+@pytest.fixture
+def said(release_1):
+    """What release 1 printed about its samples."""
+    return json.loads((release_1 / "said.json").read_text())
 
 
 @pytest.fixture(scope="session")
@@ -90,7 +106,7 @@ def page():
         return route.abort()
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
+        browser = playwright.chromium.launch(executable_path=path, args=QUIET_BROWSER)
         opened = browser.new_page(viewport={"width": 1400, "height": 900})
         opened.set_default_timeout(90_000)
         opened.route("http*://**", guard)

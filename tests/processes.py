@@ -1,11 +1,16 @@
 """Run the real command, and watch what it stores."""
 
+import io
 import json
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout, suppress
+from importlib.metadata import entry_points
+from unittest.mock import patch
+
+import psutil
 
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.workspace import Workspace
@@ -15,8 +20,20 @@ def words(*arguments):
     return [sys.executable, "-m", "adaptive_dd", *map(str, arguments)]
 
 
-def run(*arguments, **options):
-    return subprocess.run(words(*arguments), capture_output=True, text=True, timeout=400, **options)
+def run(*arguments, cwd=".", **options):
+    """Run the command here, which saves seconds of imports, unless `options` need a process."""
+    if options:
+        line = words(*arguments)
+        return subprocess.run(line, cwd=cwd, capture_output=True, text=True, timeout=400, **options)
+    (entry_point,) = entry_points(group="console_scripts", name="adaptive-dd")
+    out, err, status = io.StringIO(), io.StringIO(), 0
+    with chdir(cwd), redirect_stdout(out), redirect_stderr(err), patch("signal.signal"):
+        try:
+            with patch("sys.argv", ["adaptive-dd", *map(str, arguments)]):
+                entry_point.load()()
+        except SystemExit as end:
+            status = end.code or 0
+    return subprocess.CompletedProcess(arguments, status, out.getvalue(), err.getvalue())
 
 
 def run_json(*arguments, **options):
@@ -55,6 +72,15 @@ def wait_for(condition, seconds=200):
     return found
 
 
+def assert_ended(processes):
+    def is_alive(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.status() != psutil.STATUS_ZOMBIE
+
+    assert processes
+    wait_for(lambda: not any(map(is_alive, processes)), 30)
+
+
 def record_at(folder, storage=None, tracking_uri=None):
     return Record(Workspace.at(folder, storage, tracking_uri))
 
@@ -64,10 +90,10 @@ def wait_for_trials(record, count):
 
 
 def runs_of(record, name):
-    from adaptive_dd.mirror.client import open_client
+    from adaptive_dd.mirror.client import opened
 
-    client = open_client(record.workspace)
-    return client, client.search_runs([client.get_experiment_by_name(name).experiment_id])
+    with opened(record.workspace) as client:
+        return client, client.search_runs([client.get_experiment_by_name(name).experiment_id])
 
 
 def assert_whole(record, name, count):

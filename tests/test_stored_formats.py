@@ -1,30 +1,61 @@
-"""What earlier releases stored must still open. Add a folder under `stored/` for each format."""
-
-import shutil
-from pathlib import Path
+"""What earlier releases stored must open, whole, and give the figures that they gave."""
 
 import numpy as np
 import pytest
 
 import adaptive_dd
-from tests.processes import assert_whole, record_at
+from tests.processes import assert_whole, record_at, run_json
 
-POINT, TRUTH = [0.3, 0.2], np.exp(-0.06 * np.pi**2) * np.sin(0.3 * np.pi)
-
-
-@pytest.fixture(params=sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda p: p.name)
-def stored(request, tmp_path):
-    return Path(shutil.copytree(request.param, tmp_path / "stored"))
+WORDING = {"verdict", "warnings", "equations", "residual"}
+"""Keys whose sentences may be improved."""
 
 
-def test_a_stored_export_predicts(stored):
-    assert adaptive_dd.load_solution(stored / "export").predict(POINT).item() == pytest.approx(
-        TRUTH, rel=0.02
-    )
+def assert_repeats(now, then, place="the JSON"):
+    """Every key of `then` is in `now`, with the same value."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert key in now, f"{place} lacks {key}"
+            if key not in WORDING:
+                assert_repeats(now[key], value, f"{place}.{key}")
+    elif isinstance(then, list):
+        assert len(now) == len(then), place
+        for index, pair in enumerate(zip(now, then, strict=True)):
+            assert_repeats(*pair, f"{place}[{index}]")
+    else:
+        assert now == (pytest.approx(then, rel=1e-12) if isinstance(then, float) else then), place
 
 
-def test_a_stored_study_shows_exports_and_resumes(stored):
-    result = adaptive_dd.load_study("quick", workspace=stored)
-    assert result.solution().predict(POINT).item() == pytest.approx(TRUTH, rel=0.02)
-    assert adaptive_dd.resume("quick", trials=3, workspace=stored).trials[:2] == result.trials
-    assert_whole(record_at(stored), "quick", 3)
+def test_a_stored_workspace_shows_the_same_figures_and_is_not_changed_by_that(release_1, said):
+    database = release_1 / "dd-workspace" / "optuna.db"
+    before = database.read_bytes()
+    assert_repeats(run_json("list", cwd=release_1), said["list"])
+    for name, then in said["show"].items():
+        assert_repeats(run_json("show", name, cwd=release_1), then)
+    assert database.read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["heat", "wall"])
+def test_a_stored_export_and_its_study_predict_what_they_did(release_1, said, name):
+    study = adaptive_dd.load_study(name, workspace=release_1 / "dd-workspace")
+    exported = adaptive_dd.load_solution(release_1 / f"{name}-export")
+    for solution in (exported, study.solution(exported.to_json()["exported"]["number"])):
+        values = solution.predict(said["points"][name])
+        np.testing.assert_allclose(values, said["predict"][name], rtol=1e-9)
+
+
+def test_a_stored_study_that_was_killed_resumes(release_1, said):
+    workspace = release_1 / "dd-workspace"
+    assert "waiting" in [trial["state"] for trial in said["show"]["killed"]["trials"]]
+    assert adaptive_dd.resume("killed", workspace=workspace).best["error"] < 1e-2
+    assert_whole(record_at(workspace), "killed", 3)
+    assert_repeats(run_json("show", "heat", cwd=release_1), said["show"]["heat"])
+
+
+def test_stored_problem_files_mean_what_they_did(release_1, said):
+    for file, then in said["check"].items():
+        problem = adaptive_dd.load_problem(release_1 / "problems" / file)
+        assert list(problem.fields) == list(then["fields"]), file
+        assert list(problem.coordinates) == list(then["coordinates"]), file
+        assert (problem.order(), problem.linear) == (then["order"], then["linear"]), file
+        assert [problem.coordinates[k] for k in problem.periodic] == then["periodic"], file
+        assert {c["text"] for c in then["conditions"]} <= {c.text for c in problem.conditions}, file

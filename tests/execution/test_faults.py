@@ -11,12 +11,13 @@ import psutil
 
 import adaptive_dd
 from adaptive_dd.execution.executors import LocalExecutor
-from adaptive_dd.execution.processes import MAX_DEATHS
 from adaptive_dd.execution.task import Task
+from adaptive_dd.execution.worker import MAX_DEATHS
 from adaptive_dd.store.rows import Proposal
 from adaptive_dd.xpinn.budget import Budget
 from tests.examples import without_times
 from tests.processes import (
+    assert_ended,
     assert_whole,
     finish,
     free_port,
@@ -52,9 +53,7 @@ def test_a_study_killed_again_and_again_equals_an_uninterrupted_one(
             wait_for_trials(record, trials)
             children = psutil.Process(process.pid).children()
             process.kill()
-            assert not psutil.wait_procs(children, 30)[1] or all(
-                c.status() == "zombie" for c in children if c.is_running()
-            )
+            assert_ended(children)
     assert without_times(run_json("resume", "quick", *where)) == undisturbed(finished)
     assert_whole(record, "quick", 12)
 
@@ -82,8 +81,12 @@ def test_a_task_survives_its_worker_and_one_that_hangs_or_keeps_killing_fails_al
     )
     executor = LocalExecutor(1)
 
+    def workers():
+        children = set(psutil.Process().children()) - others
+        return [child for child in children if "popen_loky" in " ".join(child.cmdline())]
+
     def kill_worker():
-        (worker,) = wait_for(lambda: set(psutil.Process().children()) - others)
+        (worker,) = wait_for(workers)
         others.add(worker)
         worker.kill()
 
@@ -126,20 +129,15 @@ def test_a_cluster_study_outlives_postgresql_mlflow_and_a_worker(
         f"http://127.0.0.1:{port}",
     )
     quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    worker = [
-        sys.executable,
-        "-m",
-        "distributed.cli.dask_worker",
-        scheduler,
-        "--nthreads",
-        "1",
-        "--no-nanny",
-    ]
+    worker = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler, "--nthreads", "1"]
     where = ["--workspace", tmp_path / "w", "--storage", postgres_url, "--tracking-uri", tracking]
     record, log = record_at(tmp_path / "w", postgres_url, tracking), tmp_path / "log"
     with ExitStack() as stack:
         stack.enter_context(started([*dask, *quiet, "--port", scheduler.rpartition(":")[2]]))
-        workers = [stack.enter_context(started([*worker, *quiet], cwd=tmp_path)) for _ in range(2)]
+        workers = [  # Under its nanny, which is the default, a worker is a daemon process.
+            stack.enter_context(started([*worker, nanny, *quiet], cwd=tmp_path))
+            for nanny in ("--no-nanny", "--nanny")
+        ]
         search = words(
             "search",
             quick,
@@ -184,3 +182,21 @@ def test_a_cluster_study_outlives_postgresql_mlflow_and_a_worker(
 def test_a_database_that_is_not_there_is_named_without_its_password():
     done = run("list", "--storage", f"postgresql://me:hunter2@127.0.0.1:{free_port()}/db")
     assert (done.returncode, "hunter2" in done.stderr, "me:***@" in done.stderr) == (1, False, True)
+
+
+def test_a_script_without_a_main_guard_runs_once_and_leaves_no_worker(tmp_path):
+    script = """
+import os, time
+from adaptive_dd.execution.processes import Workers
+
+workers = Workers(os.getcwd)
+print(workers.call(os.getpid, timeout=60), flush=True)
+workers.call(time.sleep, 600, timeout=600)
+"""
+    (tmp_path / "script.py").write_text(script)
+    with started([sys.executable, "script.py"], cwd=tmp_path) as process:
+        worker = psutil.Process(int(process.stdout.readline()))
+        assert worker.ppid() == process.pid
+        process.kill()
+        assert_ended([worker])
+        assert process.stdout.read() == ""

@@ -1,17 +1,17 @@
 import time
-from pathlib import Path
-from urllib.parse import unquote, urlsplit
+import uuid
 
 import pytest
+import sqlalchemy as sa
 
 import adaptive_dd
-from adaptive_dd.mirror.runs import repair
-from adaptive_dd.store.database import formats
+from adaptive_dd.store.database import OUTAGE_SECONDS, StoreError
 from adaptive_dd.store.rows import Outcome, Proposal, Trial
+from adaptive_dd.store.tables import formats
 from adaptive_dd.store.workspace import redacted
 from adaptive_dd.study.running import Request
 from adaptive_dd.study.studies import create
-from tests.processes import assert_whole, record_at, runs_of, started, words
+from tests.processes import record_at
 
 
 @pytest.fixture
@@ -68,41 +68,33 @@ def test_passwords_are_hidden(url):
     assert "s3" not in redacted(f"cannot reach {url} today")
 
 
-def test_each_run_holds_the_trials_figures_and_its_picture_after_a_move(finished):
-    client, runs = runs_of(record_at(finished), "quick")
-    (run,) = (run for run in runs if run.data.tags.get("trial_number") == "0")
-    trial, metrics = adaptive_dd.load_study("quick", workspace=finished).trials[0], run.data.metrics
-    for name in ("log10_theorem_bound", "sharp_bound", "error_estimate", "error", "fit_loss"):
-        assert metrics[name] == pytest.approx(trial[name])
-    assert metrics["subnet_0/norm21_2"] == trial["subnets"][0]["norm21"][1]
-    parts = metrics["sharp/scaled_estimate"] + metrics["sharp/remainder"]
-    assert parts <= metrics["sharp/scaled_bound"] <= 1.2 * parts
-    assert len(client.get_metric_history(run.info.run_id, "loss/condition_2")) > 1
-    picture = Path(unquote(urlsplit(run.info.artifact_uri).path), "partition.png")
-    assert picture.is_relative_to(finished)
-    assert picture.read_bytes().startswith(b"\x89PNG")
+def test_a_refusal_by_postgresql_is_not_waited_out(postgres, postgres_url, tmp_path):
+    owner, role = record_at(tmp_path, postgres_url), f"guest_{uuid.uuid4().hex}"
+    create(owner, adaptive_dd.load_problem("heat"), Request(3))
+    schema = owner.database.run(lambda c: c.scalar(sa.text("SELECT current_schema()")))
+
+    def as_owner(statement):
+        owner.database.run(lambda connection: connection.exec_driver_sql(statement))
+
+    as_owner(f"CREATE ROLE {role} LOGIN PASSWORD 'first'")
+    as_owner(f"GRANT USAGE ON SCHEMA {schema} TO {role}")
+    as_owner(f"GRANT SELECT ON ALL TABLES IN SCHEMA {schema} TO {role}")
+    url = sa.make_url(postgres_url).set(username=role, password="first")
+    guest, began = record_at(tmp_path, url.render_as_string(False)), time.monotonic()
+    assert guest.status_of("heat").status == "stopped"
+    with pytest.raises(StoreError, match="permission denied"):
+        guest.update("heat", stop=True)
+    as_owner(f"ALTER ROLE {role} PASSWORD 'second'")
+    guest.close()
+    with pytest.raises(StoreError, match="password authentication failed"):
+        guest.statuses()
+    assert time.monotonic() - began < OUTAGE_SECONDS / 4
 
 
-def test_the_mirror_is_repaired_after_its_experiment_or_its_whole_store_is_deleted(
-    finished, tmp_path
-):
-    record, warnings = record_at(finished), []
-    client, runs = runs_of(record, "quick")
-    client.delete_experiment(runs[0].info.experiment_id)
-    repair(record, warnings.append)
-    assert "was deleted" in warnings[0]
-    assert_whole(record, "quick", 12)
-    (tmp_path / "alone").mkdir()
-    (finished / "optuna.db").rename(tmp_path / "alone" / "optuna.db")
-    repair(record_at(tmp_path / "alone"), warnings.append)
-    assert_whole(record_at(tmp_path / "alone"), "quick", 12)
-
-
-def test_trials_and_their_pictures_show_in_the_mlflow_ui(finished, page):
-    _, runs = runs_of(record_at(finished), "quick")
-    with started(words("ui", "--port", 0, "--workspace", finished)) as ui:
-        base = f"{ui.stdout.readline().split()[-1]}/#/experiments/{runs[0].info.experiment_id}"
-        page.goto(ui.stdout.readline().split()[-1])
-        page.get_by_text("trial 11", exact=True).first.wait_for()
-        page.goto(f"{base}/runs/{runs[0].info.run_id}/artifacts/partition.png")
-        page.wait_for_function("[...document.images].some(image => image.naturalWidth > 700)")
+def test_a_study_whose_trials_all_failed_is_not_finished(stored):
+    record, study = stored
+    record.update(study.name, status="finished")
+    for state, status in (("failed", "failed"), ("complete", "finished")):
+        outcome = Outcome(state, 0, failure='{"state": "complete"')
+        record.save(study, [Trial(0, Proposal("baseline", 0, 1, 0), outcome)])
+        assert record.status_of(study.name).status == status

@@ -1,0 +1,110 @@
+import csv
+import io
+import logging
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import psutil
+import pytest
+
+import adaptive_dd
+from adaptive_dd.mirror.client import opened
+from adaptive_dd.mirror.metrics import MAX_LISTED, artifacts_of, metrics_of
+from adaptive_dd.mirror.runs import repair
+from tests.processes import assert_ended, assert_whole, record_at, runs_of, started, words
+
+
+def folder_of(run):
+    return Path(unquote(urlsplit(run.info.artifact_uri).path))
+
+
+def test_each_run_holds_the_trials_figures(finished):
+    client, runs = runs_of(record_at(finished), "quick")
+    (run,) = (run for run in runs if run.data.tags.get("trial_number") == "0")
+    trial, metrics = adaptive_dd.load_study("quick", workspace=finished).trials[0], run.data.metrics
+    for name in ("log10_theorem_bound", "sharp_bound", "error_estimate", "error", "fit_loss"):
+        assert metrics[name] == pytest.approx(trial[name])
+    assert metrics["subnet_0/norm21_2"] == trial["subnets"][0]["norm21"][1]
+    assert len(client.get_metric_history(run.info.run_id, "loss/condition_2")) > 1
+
+
+def test_many_subnets_become_a_table_and_its_summary(release_1):
+    record = record_at(release_1 / "dd-workspace")
+    outcome = record.trials(record.status_of("heat").study)[0].outcome
+    count, scores = MAX_LISTED + 1, outcome.scores
+    subnets = tuple(replace(scores.subnets[0], n_residual=k) for k in range(count))
+    sharp = replace(scores.sharp, corrections=(1.0,) * count, leftovers=(1.0,) * count)
+    cuts = ("x <= 2.5e+03", "x >= -40", "t <= 0.5*x")
+    many = replace(outcome, cuts=cuts, scores=replace(scores, subnets=subnets, sharp=sharp))
+    metrics = metrics_of(many)
+    assert not [key for key in metrics if key.startswith("subnet_")]
+    assert [metrics[f"subnets/{s}_n_residual"] for s in ("min", "median", "max")] == [0, 32, 64]
+    positions = {key: value for key, value in metrics.items() if key.startswith("interface/")}
+    assert positions == {"interface/x_1": -40, "interface/x_2": 2500}
+    table = csv.DictReader(io.StringIO(artifacts_of(many)["subnets.csv"].decode()))
+    assert [int(row["n_residual"]) for row in table] == list(range(count))
+
+
+def test_a_moved_workspace_keeps_its_runs_with_their_notes_and_files(release_1, tmp_path):
+    record, warnings = record_at(shutil.move(release_1 / "dd-workspace", tmp_path / "é %41")), []
+    client, (run, *_) = runs_of(record, "wall")
+    client.set_tag(run.info.run_id, "mlflow.note.content", "my note")
+    (own,) = record.workspace.artifacts.glob(f"*/{run.info.run_id}/artifacts")
+    (own / "mine.txt").write_text("mine")
+    repair(record, warnings.append, ["wall"])
+    runs = runs_of(record, "wall")[1]
+    (noted,) = (run for run in runs if run.data.tags.get("mlflow.note.content") == "my note")
+    assert folder_of(noted).is_relative_to(record.workspace.folder)
+    assert (folder_of(noted) / "mine.txt").read_text() == "mine"
+    assert (folder_of(noted) / "partition.png").read_bytes().startswith(b"\x89PNG")
+    repair(record, warnings.append, ["wall"])
+    assert [run.info for run in runs_of(record, "wall")[1]] == [run.info for run in runs]
+    assert (len(runs), warnings) == (2, [])
+
+
+def test_the_mirror_is_repaired_after_its_experiment_or_its_whole_store_is_deleted(
+    release_1, tmp_path
+):
+    record, warnings = record_at(release_1 / "dd-workspace"), []
+    client, runs = runs_of(record, "wall")
+    client.delete_experiment(runs[0].info.experiment_id)
+    repair(record, warnings.append, ["wall"])
+    assert "was deleted" in warnings[0]
+    assert_whole(record, "wall", 1)
+    (tmp_path / "alone").mkdir()
+    (record.workspace.folder / "optuna.db").rename(tmp_path / "alone" / "optuna.db")
+    repair(record_at(tmp_path / "alone"), warnings.append, ["wall"])
+    assert_whole(record_at(tmp_path / "alone"), "wall", 1)
+
+
+def test_the_callers_environment_and_log_level_are_given_back(release_1, monkeypatch, caplog):
+    workspace = record_at(release_1 / "dd-workspace").workspace
+    with opened(workspace):
+        pass  # Importing MLflow sets its level, once.
+    monkeypatch.setenv("MLFLOW_MODEL_CATALOG_URI", "mine")
+    monkeypatch.delenv("MLFLOW_HTTP_REQUEST_TIMEOUT", raising=False)
+    caplog.set_level(logging.DEBUG, "mlflow")
+    before = dict(os.environ)
+    with opened(workspace):
+        with opened(workspace):
+            pass
+        assert os.environ["MLFLOW_MODEL_CATALOG_URI"] == ""
+    assert (dict(os.environ), logging.getLogger("mlflow").level) == (before, logging.DEBUG)
+
+
+def test_trials_and_their_pictures_show_in_the_mlflow_ui(release_1, page):
+    workspace = release_1 / "dd-workspace"
+    with started(words("ui", "--port", 0, "--workspace", workspace)) as ui:
+        url, link = (ui.stdout.readline().split()[-1] for _ in range(2))
+        page.goto(link)
+        page.get_by_text("trial 2", exact=True).first.wait_for()
+        run = runs_of(record_at(workspace), "heat")[1][0].info
+        page.goto(
+            f"{url}/#/experiments/{run.experiment_id}/runs/{run.run_id}/artifacts/partition.png"
+        )
+        page.wait_for_function("[...document.images].some(image => image.naturalWidth > 300)")
+        servers = psutil.Process(ui.pid).children(recursive=True)
+    assert_ended(servers)

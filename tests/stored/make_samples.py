@@ -1,0 +1,102 @@
+"""Store samples with the release that is installed: python tests/stored/make_samples.py FOLDER.
+
+Run it once for each release, and never change what it wrote. Besides the samples, the folder gets
+`said.json`: what that release printed about them, which later releases must repeat.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import adaptive_dd
+
+SMALL = """\
+fields = ["u"]
+equations = ["u_t = 0.3*u_xx"]
+conditions = ["u = sin(pi*x) at t = 0", "u = 0 on boundary"]
+domain = { x = [0, 1], t = [0, 1] }
+network = { width = 6, depth = 2 }
+training = { iterations = 16 }
+search = { confirmation = 2, max_subdomains = 4 }
+reference = { u = "exp(-0.3*pi^2*t)*sin(pi*x)" }
+"""
+# Two materials, so that a cut is pinned; a data file; and the release's own choice of network.
+WALL = """\
+fields = ["T"]
+equations = ["div(k*grad(T)) = 0"]
+conditions = ["T = 300 at x = 0", "T = 350 at x = 1"]
+domain = { x = [0, 1] }
+parameters = { k = "where(x < 0.5, 1, 4)" }
+search = { confirmation = 1 }
+reference = { file = "measured.csv" }
+"""
+MEASURED = "x;T\n0,25;320\n0,5;340\n0,75;345\n"
+POINTS = {"heat": [[0.3, 0.2], [0.8, 0.7]], "wall": [[0.25], [0.9]]}
+BUILT_IN = (
+    "advection cavity clamped-beam euler hot-spot-3d l-shape-hole oscillator periodic-advection "
+    "robin-plate struck-string"
+)
+COMMAND = [sys.executable, "-m", "adaptive_dd"]
+
+
+def said(line, folder):
+    return json.loads(subprocess.check_output([*COMMAND, *line.split(), "--json"], cwd=folder))
+
+
+def kill_a_search(folder):
+    """Leave the study `killed` with a trial that was handed out and never finished."""
+    line = "search heat.toml --name killed --trials 3 --workers 1"
+    with subprocess.Popen([*COMMAND, *line.split()], cwd=folder) as search:
+        while True:
+            time.sleep(0.02)
+            try:
+                if adaptive_dd.load_study("killed", workspace=folder / "dd-workspace").trials:
+                    return search.kill()
+            except adaptive_dd.InputError:
+                pass
+
+
+def problem_files(folder):
+    studies = Path(adaptive_dd.__file__).parents[1] / "studies"
+    folder.mkdir()
+    for name in BUILT_IN.split():
+        shutil.copy(studies / f"{name}.toml", folder)
+    accented = "# température, 20 °C\n" + SMALL
+    for encoding in ("utf-16", "cp1252"):
+        (folder / f"{encoding}.toml").write_text(accented, encoding, newline="\r\n")
+    return {file.name: said(f"check {file.name}", folder) for file in sorted(folder.iterdir())}
+
+
+def main(out):
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        for name, text in {"heat.toml": SMALL, "wall.toml": WALL, "measured.csv": MEASURED}.items():
+            (folder / name).write_text(text)
+        said("search heat.toml --trials 3 --workers 1", folder)
+        said("search wall.toml --trials 1 --workers 1", folder)
+        said("export heat --trial 1 --out heat-export", folder)
+        said("export wall --out wall-export", folder)
+        kill_a_search(folder)
+        answers = {
+            "list": said("list", folder),
+            "show": {name: said(f"show {name}", folder) for name in ("heat", "wall", "killed")},
+            "check": problem_files(folder / "problems"),
+            "points": POINTS,
+            "predict": {
+                name: adaptive_dd.load_solution(folder / f"{name}-export").predict(at).tolist()
+                for name, at in POINTS.items()
+            },
+        }
+        # Pictures are most of the bytes, and nothing reads these again.
+        for picture in [*folder.glob("*/report.html"), *sorted(folder.rglob("*.png"))[1:]]:
+            picture.unlink()
+        (folder / "said.json").write_text(json.dumps(answers))
+        shutil.make_archive(str(out / "samples"), "xztar", folder)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).resolve())
