@@ -63,7 +63,7 @@ class Facets:
 
     def touches(self, points: Array) -> Array:
         lower, upper = self.bounds(points.shape[1])
-        near = ((points >= lower - NUDGE) & (points <= upper + NUDGE)).all(axis=1)
+        near: Array = ((points >= lower - NUDGE) & (points <= upper + NUDGE)).all(axis=1)
         near[near] = self.distances(points[near]) <= NUDGE
         return near
 

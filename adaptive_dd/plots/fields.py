@@ -4,7 +4,9 @@ import numpy as np
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.correction.sharp import SharpBound
-from adaptive_dd.plots.slices import ERROR, RESIDUAL, Slice, planes_of, take_slice
+from adaptive_dd.errors import InputError, quoted, suggestion
+from adaptive_dd.plots.slices import ERROR, RESIDUAL, Slice
+from adaptive_dd.plots.views import Sample, views_of
 from adaptive_dd.xpinn.fit import Fit
 from adaptive_dd.xpinn.loss.points import residual_magnitudes
 
@@ -14,40 +16,32 @@ def error_magnitudes(sharp: SharpBound, points: Array) -> Array:
     return np.linalg.norm(sharp.correction(points) * sharp.fit.problem.scales.sizes, axis=1)
 
 
-def _focus(fit: Fit) -> Array:
-    """Return the point that slices pass through: the middle of where the solution is steepest."""
-    points = fit.problem.domain.spread(12)
-    slopes = np.linalg.norm(fit.gradients(points), axis=(0, 1))
-    return points[np.argsort(slopes)[-16:]].mean(axis=0)
-
-
-def _quality(
-    fit: Fit, sharp: SharpBound | None, planes: list[tuple[int, ...]], size: int
-) -> list[Slice]:
+def _quality(fit: Fit, sharp: SharpBound | None) -> Sample:
     def sample(points: Array) -> dict[str, Array]:
         layers = {RESIDUAL: residual_magnitudes(fit.layout, fit.checkpoint.subnets, points)}
         return layers | ({ERROR: error_magnitudes(sharp, points)} if sharp else {})
 
-    focus = _focus(fit)
-    return [
-        take_slice(fit.problem.domain, fit.partition, sample, axes, focus, size) for axes in planes
-    ]
+    return sample
 
 
 def quality_slice(fit: Fit, sharp: SharpBound | None) -> Slice:
     """Return the small picture that the record keeps of each trial."""
-    return _quality(fit, sharp, planes_of(fit.problem.domain)[:1], 96)[0]
+    return views_of(fit.problem.domain, fit.partition, _quality(fit, sharp), size=96, most=1)[0]
 
 
-def quality_slices(sharp: SharpBound) -> list[Slice]:
-    return _quality(sharp.fit, sharp, planes_of(sharp.fit.problem.domain), 200)
+def quality_slices(sharp: SharpBound, time: float | None = None) -> list[Slice]:
+    fit = sharp.fit
+    return views_of(fit.problem.domain, fit.partition, _quality(fit, sharp), time, size=200)
 
 
-def solution_slices(fit: Fit) -> list[Slice]:
+def solution_slices(fit: Fit, field: str | None = None, time: float | None = None) -> list[Slice]:
+    """Return slices of one field or of all, at a `time` in the user's units if one is given."""
+    names = fit.problem.fields
+    if field is not None and field not in names:
+        raise InputError(f"{quoted(field)} is no field{suggestion(field, names)}")
+
     def sample(points: Array) -> dict[str, Array]:
-        return dict(zip(fit.problem.fields, fit.values(points).T, strict=True))
+        columns = zip(names, fit.values(points).T, strict=True)
+        return {name: values for name, values in columns if field in (None, name)}
 
-    domain, focus = fit.problem.domain, _focus(fit)
-    return [
-        take_slice(domain, fit.partition, sample, axes, focus, 200) for axes in planes_of(domain)
-    ]
+    return views_of(fit.problem.domain, fit.partition, sample, time)

@@ -1,8 +1,9 @@
-"""Values sampled for drawing: along the line in one coordinate, else on a plane."""
+"""Values sampled for drawing: along a line in one coordinate, or on a plane in two."""
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import combinations
 
 import numpy as np
 
@@ -12,15 +13,23 @@ from adaptive_dd.partition.tree import Partition
 from adaptive_dd.readers.grids import read_npz, write_npz
 
 RESIDUAL, ERROR = "residual", "estimated error"
-_FINER = 4
+MAX_NUMBERED = 32
+"""With more subdomains than this in view, their numbers would hide the picture."""
+MAX_ELONGATION = 25
+"""A plane that is longer than this many times its width is stretched, or nothing would show."""
+_FINER = 3
 """Cuts are traced on a grid this much finer than the values."""
+_FORMAT = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Slice:
-    """`layers` are (n,) or (rows, columns), NaN outside the domain; `cuts` are points (k, axes).
+    """`layers` are (n,) or (rows, columns), with NaN outside the domain.
 
-    `names` and `extent` describe the horizontal axis and then the vertical, in the user's units.
+    `names` and `extent` describe the horizontal axis and then the vertical, in the user's units,
+    and `held` says where the other coordinates are. `cuts` are segments (k, 2, axes), and `numbers`
+    give a point in each subdomain, both in unit coordinates. `spatial` says that both axes are
+    lengths, and `caption` counts the subdomains.
     """
 
     names: tuple[str, ...]
@@ -28,13 +37,27 @@ class Slice:
     held: str
     layers: Mapping[str, Array]
     cuts: Array
+    spatial: bool = False
+    numbers: Mapping[int, Array] = field(default_factory=dict)
+    caption: str = ""
+
+    @property
+    def aspect(self) -> float | None:
+        """The width over the height, if the plane is drawn to scale."""
+        return _aspect(self.extent) if self.spatial else None
 
     def to_bytes(self) -> bytes:
         """Pack a slice of magnitudes, as half-precision logarithms."""
         header = json.dumps([self.names, self.extent, self.held, list(self.layers)]).encode()
         logs = np.log10(np.array(list(self.layers.values())) + 1e-30).astype(np.float16)
         return write_npz(
-            {"header": np.frombuffer(header, np.uint8), "logs": logs, "cuts": self.cuts}
+            {
+                "format": np.array(_FORMAT),
+                "header": np.frombuffer(header, np.uint8),
+                "logs": logs,
+                "cuts": self.cuts.astype(np.float16),
+                "spatial": np.array(self.spatial),
+            }
         )
 
     @classmethod
@@ -42,20 +65,34 @@ class Slice:
         arrays = read_npz(content)
         names, extent, held, titles = json.loads(arrays["header"].tobytes())
         layers = dict(zip(titles, 10 ** arrays["logs"].astype(float), strict=True))
-        return cls(tuple(names), tuple(extent), held, layers, arrays["cuts"])
+        cuts = arrays["cuts"].astype(float)
+        if "format" not in arrays:  # The first format held points on the cuts.
+            cuts = np.stack([cuts, cuts + 1e-3], axis=1)
+        return cls(tuple(names), tuple(extent), held, layers, cuts, bool(arrays.get("spatial")))
 
 
-def planes_of(domain: Domain) -> list[tuple[int, ...]]:
-    """Return the axes of each slice that a full picture needs."""
-    if domain.dimension <= 2:
-        return [tuple(sorted(range(domain.dimension), key=lambda axis: axis == domain.time))]
-    return [(0, 1), (0, 2), (1, 2)] if domain.dimension == 3 else [(0, 1), (0, 2), (0, 3)]
+def _aspect(extent: tuple[float, ...]) -> float | None:
+    ratio = (extent[1] - extent[0]) / (extent[3] - extent[2])
+    return ratio if 1 / MAX_ELONGATION <= ratio <= MAX_ELONGATION else None
 
 
-def _grid(axes: tuple[int, ...], through: Array, size: int) -> Array:
-    centres = (np.arange(size) + 0.5) * (2 / size) - 1
-    points = np.tile(through, (size ** len(axes), 1))
-    points[:, axes] = np.column_stack([c.ravel() for c in np.meshgrid(*[centres] * len(axes))])
+def planes_of(domain: Domain, at_one_time: bool = False) -> list[tuple[int, ...]]:
+    """Return the axes of each slice that a full picture needs, the most telling first."""
+    space, time = domain.space, () if domain.time is None else (domain.time,)
+    if len(space) <= 1:
+        return [space if at_one_time and space else space + time]
+    if len(space) == 2:
+        return [space] if at_one_time or not time else [space, space[:1] + time]
+    if len(space) == 3:
+        return list(combinations(space, 2))
+    return [space[min(k, len(space) - 2) :][:2] for k in range(0, len(space), 2)]
+
+
+def _grid(axes: tuple[int, ...], through: Array, shape: tuple[int, ...]) -> Array:
+    """Return the middles of the pixels, row by row; `shape` is (n,) or (rows, columns)."""
+    lines = [(np.arange(count) + 0.5) * (2 / count) - 1 for count in shape[::-1]]
+    points = np.tile(through, (np.prod(shape), 1))
+    points[:, axes] = np.column_stack([c.ravel() for c in np.meshgrid(*lines)])
     return points
 
 
@@ -67,28 +104,63 @@ def take_slice(
     through: Array,
     size: int,
 ) -> Slice:
-    """Call `sample` on the domain's part of a grid along `axes` that passes `through` a point."""
-    size = size if len(axes) == 2 else 8 * size
-    shape, points = (size,) * len(axes), _grid(axes, through, size)
+    """Call `sample` on the domain's part of a grid along `axes` that passes `through` a point.
+
+    A plane has about `size` squared points, which are equally spaced if it is drawn to scale.
+    """
+    extent = tuple(float(end[axis]) for axis in axes for end in (domain.lower, domain.upper))
+    spatial = len(axes) == 2 and domain.time not in axes
+    stretch = np.sqrt((spatial and _aspect(extent)) or 1.0)
+    shape = (round(size / stretch), round(size * stretch)) if len(axes) == 2 else (16 * size,)
+    points = _grid(axes, through, shape)
     inside = domain.contains(points)
     layers = {}
-    for title, values in sample(points[inside] if inside.any() else points[:1]).items():
+    for title, values in sample(points[inside] if inside.any() else domain.spread(4)[:1]).items():
         layers[title] = np.full(shape, np.nan)
         layers[title].flat[np.flatnonzero(inside)] = values
-    cuts = np.zeros((0, len(axes)), np.float32)
+    cuts, numbers, caption = np.zeros((0, 2, len(axes))), {}, ""
     if partition.count > 1:
-        fine = _grid(axes, through, _FINER * size)
-        labels = partition.label(fine).reshape((_FINER * size,) * len(axes))
-        edge = np.any(
-            [np.diff(labels, axis=k, append=labels.take([-1], k)) for k in range(len(axes))], 0
-        )
-        fine = fine[edge.ravel()]
-        cuts = fine[domain.contains(fine)][:, axes].astype(np.float32)
+        shape = tuple(_FINER * count for count in shape)
+        points = _grid(axes, through, shape)
+        labels, inside = np.full(len(points), -1), domain.contains(points)
+        labels[inside] = partition.label(points[inside])
+        labels, seen = labels.reshape(shape), np.unique(labels[inside])
+        cuts = _edges(labels)
+        if len(seen) <= MAX_NUMBERED:
+            numbers = {k: points[pixel, list(axes)] for k, pixel in _middles(labels, seen).items()}
+        part = f"{len(seen):,} of " * (len(seen) < partition.count)
+        caption = f"{part}{partition.count:,} subdomains"
     position = domain.to_user(through)
-    return Slice(
-        tuple(domain.names[axis] for axis in axes),
-        tuple(float(end[axis]) for axis in axes for end in (domain.lower, domain.upper)),
-        ", ".join(f"{n} = {position[k]:.3g}" for k, n in enumerate(domain.names) if k not in axes),
-        layers,
-        cuts,
+    held = ", ".join(
+        f"{n} = {position[k]:.4g}" for k, n in enumerate(domain.names) if k not in axes
     )
+    names = tuple(domain.names[axis] for axis in axes)
+    return Slice(names, extent, held, layers, cuts, spatial, numbers, caption)
+
+
+def _edges(labels: Array) -> Array:
+    """Return the borders between pixels of different subdomains, joined into straight runs."""
+    segments = []
+    for across, grid in enumerate([labels[None]] if labels.ndim == 1 else [labels, labels.T]):
+        differs = (grid[:, 1:] != grid[:, :-1]) & (grid[:, 1:] >= 0) & (grid[:, :-1] >= 0)
+        column, row = np.nonzero(np.diff(differs.T, prepend=False, append=False))
+        ends = np.column_stack([(column + 1) / grid.shape[1], row / grid.shape[0]]) * 2 - 1
+        segments.append(ends[:, [across, 1 - across]].reshape(-1, 2, 2))
+    return np.concatenate(segments)[..., : labels.ndim]
+
+
+def _middles(labels: Array, seen: Array) -> dict[int, int]:
+    """Return, for each subdomain, the flat index of a pixel far from its edge."""
+    from scipy.ndimage import distance_transform_cdt, maximum_filter, minimum_filter
+
+    plain = maximum_filter(labels, 3, cval=-1, mode="constant") == minimum_filter(
+        labels, 3, cval=-1, mode="constant"
+    )
+    depths, flat = distance_transform_cdt(plain).ravel(), labels.ravel()
+    middles = {}
+    for number in seen.tolist():
+        own = np.flatnonzero(flat == number)
+        deepest = own[depths[own] >= depths[own].max() - 1]
+        places = np.column_stack(np.unravel_index(deepest, labels.shape))
+        middles[number] = int(deepest[np.abs(places - places.mean(axis=0)).sum(axis=1).argmin()])
+    return middles

@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.image import imsave
 
-from adaptive_dd.plots.panels import DECADES, as_png, cut_positions, draw_slices
+from adaptive_dd.plots.panels import DECADES, as_png, cut_line, draw_slices
+from adaptive_dd.plots.sheets import FONT
 from adaptive_dd.plots.slices import Slice
 
 _DRAWING = threading.Lock()
@@ -18,27 +19,34 @@ class _Stencil:
     """A figure for slices of one shape, with all that never changes already on its canvas."""
 
     def __init__(
-        self, names: tuple[str, ...], extent: tuple[float, ...], titles: tuple[str, ...]
+        self,
+        names: tuple[str, ...],
+        extent: tuple[float, ...],
+        titles: tuple[str, ...],
+        spatial: bool,
     ) -> None:
-        blank = Slice(names, extent, "", dict.fromkeys(titles, np.ones((2, 2))), np.zeros((0, 2)))
+        layers = dict.fromkeys(titles, np.ones((2, 2)))
+        blank = Slice(names, extent, "", layers, np.zeros((0, 2, 2)), spatial)
         self.figure = draw_slices([blank], " ")
         self.figure.set_dpi(90)
         for axes in self.figure.axes:
-            axes.set_title("")
+            axes.set_title("", loc="left")
             axes.images[0].set_data(np.full((2, 2), np.nan))
-            axes.child_axes[0].set_ylabel("log10 of value / largest", fontsize=8)
+            axes.child_axes[0].set_ylabel("log10 share", fontsize=8)
         self.canvas = FigureCanvasAgg(self.figure)
         self.canvas.draw()
         self.background = self.canvas.copy_from_bbox(self.figure.bbox)
 
     def png(self, view: Slice, heading: str) -> bytes:
         self.canvas.restore_region(self.background)
+        line, style = cut_line(view)
         for axes, (title, values) in zip(self.figure.axes, view.layers.items(), strict=True):
             largest = np.nanmax(values, initial=1e-30)
             axes.images[0].set_data(np.maximum(np.log10(values / largest), -DECADES))
-            axes.lines[0].set_data(*cut_positions(view))
-            axes.title.set(text=f"{title}, at most {largest:.1e}", fontsize=10)
-            for artist in (axes.images[0], axes.lines[0], axes.title):
+            axes.lines[0].set(data=line, **style)
+            text = f"{title}, at most {largest:.1e}"
+            label = axes.set_title(text, fontsize=FONT + 1, loc="left", y=1)
+            for artist in (axes.images[0], axes.lines[0], label):
                 axes.draw_artist(artist)
         self.figure.texts[0].set_text(f"{heading}, at {view.held}" if view.held else heading)
         self.figure.draw_artist(self.figure.texts[0])
@@ -60,4 +68,6 @@ def thumbnail(view: Slice, heading: str) -> bytes:
     with _DRAWING:
         if len(view.names) == 1:
             return as_png(draw_slices([view], heading))
-        return _stencil(view.names, view.extent, tuple(view.layers)).png(view, heading)
+        return _stencil(view.names, view.extent, tuple(view.layers), view.spatial).png(
+            view, heading
+        )

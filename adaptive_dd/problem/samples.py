@@ -94,8 +94,9 @@ def _columns(
         arrays = grids.with_parts((grids.read_npz if suffix == "npz" else grids.read_mat)(content))
         names = list(arrays)
         return names, lambda place: grids.real(names[place], arrays[names[place]])
-    options = {key: given.get(key) for key in ("delimiter", "decimal")}
-    table = read_table(content, axes, **options)
+    table = read_table(
+        content, axes, delimiter=given.get("delimiter"), decimal=given.get("decimal")
+    )
     notes += table.notes
     return (table.header, table.numbers) if time is None else _unfolded(table, axes[time])
 

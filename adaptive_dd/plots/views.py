@@ -1,0 +1,72 @@
+"""Choose the slices that show a function of position best."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from adaptive_dd.arrays import Array
+from adaptive_dd.errors import InputError
+from adaptive_dd.geometry.domain import Domain
+from adaptive_dd.partition.tree import Partition
+from adaptive_dd.plots.slices import Slice, planes_of, take_slice
+
+Sample = Callable[[Array], Mapping[str, Array]]
+"""Named values (n,) at points (n, d) in unit coordinates."""
+
+_SLABS = 9
+
+
+def _liveliest(domain: Domain, sample: Sample) -> Array:
+    """Return, along each axis, a position in the slab within which the values vary the most."""
+    points = domain.spread(12)
+    values = np.column_stack(list(sample(points).values()))
+    known = np.isfinite(values)
+    values = np.where(known, values, 0)
+    values = values - values.sum(axis=0) / np.maximum(known.sum(axis=0), 1)
+    values = known * values / np.maximum(np.abs(known * values).max(axis=0), 1e-300)
+    through = np.zeros(domain.dimension)
+    for axis, along in enumerate(points.T):
+        slab = ((along + 1) / 2 * _SLABS).astype(int)
+        filled = np.unique(slab)
+        scores = [(slab == k).sum() * (values[slab == k].var(axis=0).sum() + 1e-9) for k in filled]
+        # Among slabs that are much alike, the middle one is the least surprising.
+        best = filled[np.argmax(np.array(scores) * (1 - 0.05 * np.abs(filled - _SLABS // 2)))]
+        through[axis] = np.median(along[slab == best])
+        middle = (best + 0.5) / _SLABS * 2 - 1
+        if abs(through[axis] - middle) < 0.2 / _SLABS:
+            through[axis] = middle
+    return through
+
+
+def _unit_time(domain: Domain, time: float) -> float:
+    if domain.time is None:
+        raise InputError("a time was chosen, and the problem has none")
+    low, high = domain.lower[domain.time], domain.upper[domain.time]
+    position = (2 * time - low - high) / (high - low)
+    if not abs(position) <= 1 + 1e-6:
+        raise InputError(f"{domain.names[domain.time]} = {time:g} is outside [{low:g}, {high:g}]")
+    return float(np.clip(position, -1, 1))
+
+
+def views_of(
+    domain: Domain,
+    partition: Partition,
+    sample: Sample,
+    time: float | None = None,
+    size: int = 280,
+    most: int = 3,
+) -> list[Slice]:
+    """Return at `most` so many slices, at the given `time` or else where the values vary most."""
+    planes = planes_of(domain, at_one_time=time is not None)[:most]
+    chosen = len(planes[0]) + (time is not None) >= domain.dimension
+    through = np.zeros(domain.dimension) if chosen else _liveliest(domain, sample)
+    if time is not None:
+        through[domain.time] = _unit_time(domain, time)
+    return [take_slice(domain, partition, sample, axes, through, size) for axes in planes]
+
+
+def moments(domain: Domain, count: int = 5) -> list[float]:
+    """Return equally spaced times to choose among, or none if one picture shows them all."""
+    if domain.time is None or not domain.space:
+        return []
+    return np.linspace(domain.lower[domain.time], domain.upper[domain.time], count).tolist()
