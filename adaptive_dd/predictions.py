@@ -57,7 +57,7 @@ def predict_table(
             ]
             yield to_csv(zip(*columns, strict=True))
 
-    write_whole(out, b"".join(pieces()))
+    write_whole(out, pieces())
     predicted = Predicted((len(table), outside))
     predicted.notes = [f"{source}: {note}" for note in notes]
     return predicted
