@@ -5,7 +5,7 @@ position run once for a set of points, however often the jets change.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,16 @@ from scipy import special
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError
-from adaptive_dd.expressions.symbols import Magnitude, Positive, as_jet, expanded, jets_in
+from adaptive_dd.expressions.lookups import Lookup
+from adaptive_dd.expressions.symbols import (
+    Magnitude,
+    Positive,
+    Where,
+    as_jet,
+    expanded,
+    jets_in,
+    varies,
+)
 
 _CALLS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in "sin cos tan sinh cosh tanh exp log".split()},
@@ -22,6 +31,7 @@ _CALLS: dict[str, Callable[..., Any]] = {
     "cot": lambda x: 1 / np.tan(x),
     "erf": special.erf,
     "erfc": special.erfc,
+    "ExponentialIntegral": special.exp1,
     "Add": np.add,
     "Mul": np.multiply,
     "Pow": np.power,
@@ -30,6 +40,7 @@ _CALLS: dict[str, Callable[..., Any]] = {
     "Positive": lambda level: np.greater(level, 0).astype(float),
     "Where": lambda test, then, otherwise: np.where(test != 0, then, otherwise),
 }
+_NO_VALUE = "it must be real, and hold no unknown and no parameter that some region lacks"
 _Step = tuple[int, Callable[..., Any], tuple[int, ...]]
 
 
@@ -56,7 +67,7 @@ class Form:
         self._value = self._compile(expression)
         self._value_steps = len(self._steps)
         self._slopes = [self._compile(expression.diff(jet.symbol)) for jet in self.jets]
-        self.piecewise = expression.has(Positive)
+        self.piecewise = expression.has(Positive, Where)
         branches = any(jets_in(node) for node in expression.atoms(Positive, Magnitude))
         self.linear = not branches and not self._moving.intersection(self._slopes)
         self._positions = [
@@ -74,6 +85,8 @@ class Form:
         if node.is_Atom:
             if not (node.is_Symbol or node.is_real):
                 raise InputError("the expression, or its derivative, is not a finite real number")
+            if node.is_Symbol and not varies(node):
+                raise InputError(_NO_VALUE)
             self._registers.append(None if node.is_Symbol else np.float64(node))
             if as_jet(node):
                 self._moving.add(len(self._registers) - 1)
@@ -81,6 +94,10 @@ class Form:
         if node.is_Pow and node.exp.is_Integer and abs(node.exp) <= 6:
             return self._step(partial(_whole_power, int(node.exp)), self._compile(node.base))
         call = _CALLS.get(type(node).__name__)
+        if isinstance(node, Lookup):
+            if node.supplied.evaluate is None:
+                raise InputError(_NO_VALUE)
+            call = node.values
         if call is None:
             raise InputError(
                 f"the expression leads to `{type(node).__name__}`, which is unsupported"
@@ -149,7 +166,7 @@ def _run(steps: list[_Step], registers: list[Any]) -> None:
             registers[register] = call(*[registers[k] for k in arguments])
 
 
-@cache
+@lru_cache(maxsize=4096)
 def compiled(expression: sp.Expr) -> Form:
     return Form(expression)
 

@@ -8,7 +8,8 @@ from typing import TypeAlias
 import sympy as sp
 
 from adaptive_dd.errors import InputError
-from adaptive_dd.expressions.symbols import Magnitude, Positive, Where, differentiate, sign
+from adaptive_dd.expressions.complex_parts import argument, conjugate, modulus, parts
+from adaptive_dd.expressions.symbols import Delta, Jump, Positive, Where, differentiate, sign
 
 Value: TypeAlias = "sp.Expr | tuple[sp.Expr, ...]"
 """A scalar, or a vector over the spatial coordinates, as `grad` makes."""
@@ -16,7 +17,7 @@ Value: TypeAlias = "sp.Expr | tuple[sp.Expr, ...]"
 MAX_EXPONENT = 1000
 _EXACT_INTEGERS = 10**6
 _TOO_LARGE = "a number is past the limit of 1.8e308"
-COMPLEX = "complex values are unsupported; write the real and imaginary parts as two real fields"
+COMPLEX = 'a complex value is written with 1i, in a file that declares complex = ["u"]'
 
 SMOOTH = {
     name: getattr(sp, name)
@@ -68,7 +69,7 @@ def _checked(value: sp.Expr) -> sp.Expr:
 
 def add(values: Sequence[Value]) -> Value:
     if all(isinstance(value, tuple) for value in values):
-        return tuple(_checked(sp.Add(*parts)) for parts in zip(*values, strict=True))
+        return tuple(_checked(sp.Add(*terms)) for terms in zip(*values, strict=True))
     return _checked(sp.Add(*map(scalar, values)))
 
 
@@ -143,9 +144,15 @@ FUNCTIONS: dict[str, tuple[Callable[..., sp.Expr], range]] = {
     "ln": (sp.log, _ONE),
     "log10": (lambda x: sp.log(x) / math.log(10), _ONE),
     "sqrt": (lambda x: power(x, sp.S.Half), _ONE),
-    "abs": (Magnitude, _ONE),
+    **dict.fromkeys(("abs", "Abs"), (modulus, _ONE)),
+    **dict.fromkeys(("re", "real"), (lambda z: parts(z)[0], _ONE)),
+    **dict.fromkeys(("im", "imag"), (lambda z: parts(z)[1], _ONE)),
+    **dict.fromkeys(("conj", "conjugate"), (conjugate, _ONE)),
+    **dict.fromkeys(("arg", "angle"), (argument, _ONE)),
+    **dict.fromkeys(("delta", "δ", "DiracDelta"), (Delta, _ONE)),
+    "jump": (Jump, _ONE),
     "sign": (sign, _ONE),
-    "heaviside": (_heaviside, range(1, 3)),
+    **dict.fromkeys(("heaviside", "Heaviside"), (_heaviside, range(1, 3))),
     "where": (Where, range(3, 4)),
 }
 VECTOR_CALCULUS = ("grad", "div", "laplace", "laplacian", "dot")
@@ -159,7 +166,7 @@ def call(name: str, arguments: Sequence[Value], space: Sequence[int]) -> Value:
         raise InputError(f"`{name}` takes {counts[0]}{more} argument(s), not {len(arguments)}")
     first = arguments[0]
     if name == "abs" and isinstance(first, tuple):
-        return power(dot(first, first), sp.S.Half)
+        return power(sp.Add(*(a**2 + b**2 for a, b in map(parts, first))), sp.S.Half)
     if name in FUNCTIONS:
         return _checked(FUNCTIONS[name][0](*map(scalar, arguments)))
     if name == "dot":

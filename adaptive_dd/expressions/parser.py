@@ -1,16 +1,18 @@
 """A recursive-descent parser from text to SymPy trees. Nothing is ever executed."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import sympy as sp
 
 from adaptive_dd.errors import InputError, quoted
 from adaptive_dd.expressions import operations
+from adaptive_dd.expressions.complex_parts import IMAGINARY
+from adaptive_dd.expressions.lookups import Lookup
 from adaptive_dd.expressions.operations import Value, scalar
 from adaptive_dd.expressions.scope import Parsed, Scope, refuse_high_order
-from adaptive_dd.expressions.symbols import coordinate, expanded, jets_in
+from adaptive_dd.expressions.symbols import Where, axes_in, coordinate, expanded, jets_in
 from adaptive_dd.expressions.tokens import Token, tidy, tokenize
 
 MAX_DEPTH = 40
@@ -51,14 +53,30 @@ class Parser:
 
     def equation(self) -> sp.Expr:
         """Read `LEFT = RIGHT`, and return LEFT - RIGHT."""
-        left = scalar(self.sum())
+        left = self.member()
         self.expect("=")
-        difference = left - scalar(self.sum())
+        difference = left - self.member()
         refuse_high_order(max((jet.order for jet in jets_in(expanded(difference))), default=0))
         return difference
 
+    def member(self) -> sp.Expr:
+        """Read one side of an equation."""
+        return scalar(self._chosen(self.sum()))
+
     def expression(self) -> Value:
         """Read a value or a test; a test is 1 where it holds and 0 elsewhere."""
+        return self._chosen(self._disjunction())
+
+    def _chosen(self, value: Value) -> Value:
+        """Read the rest of `value if test else other`, if there is any."""
+        if not self.accept("if"):
+            return value
+        with self._nested():
+            test = scalar(self._disjunction())
+            self.expect("else")
+            return Where(test, scalar(value), self.member())
+
+    def _disjunction(self) -> Value:
         value = self._conjunction()
         while self.accept("or"):
             value = 1 - (1 - scalar(value)) * (1 - scalar(self._conjunction()))
@@ -127,9 +145,14 @@ class Parser:
         return value
 
     def _marked(self) -> Value:
-        """Read an atom with its primes, its place and its superscript."""
+        """Read an atom with its subscript, its primes, its place and its superscript."""
         before, first = self.size, self.next
         value = self._atom()
+        word = self.next.text
+        is_subscript = word[:1] == "_" and word not in self.scope.declared
+        if is_subscript and (axes := self.scope.subscripts(word[1:])):
+            self.position += 1
+            value = self._differentiated(value, axes, before)
         primes = 0
         while self.accept("'"):
             primes += 1
@@ -150,7 +173,12 @@ class Parser:
         before = self.size
         self._grow(1)
         if token := self.accept("number"):
-            return operations.number(float(token.text))
+            value, unit = operations.number(float(token.text)), self.next
+            attached = unit.start == token.stop and unit.text in ("i", "j")
+            if attached and self.scope.complex_fields and unit.text not in self.scope.declared:
+                self.position += 1
+                return value * IMAGINARY
+            return value
         if self.next.kind == "(":
             parts = self.arguments()
             if len(parts) > 1 and len(parts) != len(self.scope.space):
@@ -165,11 +193,16 @@ class Parser:
         if token is None:
             raise self._unexpected("a number, a name or a bracket")
         if self.next.kind == "(" and token.text not in self.scope.declared:
-            if token.text == "diff":
-                return self._diff(before)
-            if token.text in operations.FUNCTIONS or token.text in operations.VECTOR_CALCULUS:
-                return self._applied(token.text, self.arguments(), before)
+            return self._called(token.text, before)
         return self._named(token.text)
+
+    def _called(self, name: str, before: int) -> Value:
+        """Read a name that is not declared, and stands before a bracket."""
+        if name == "diff":
+            return self._diff(before)
+        if name in operations.FUNCTIONS or name in operations.VECTOR_CALCULUS:
+            return self._applied(name, self.arguments(), before)
+        return self._named(name)
 
     def _operand(self) -> Value:
         with self._nested():
@@ -194,7 +227,7 @@ class Parser:
     def _applied(self, name: str, arguments: list[Value], before: int) -> Value:
         order = {"grad": 1, "div": 1, "laplace": 2, "laplacian": 2}.get(name, 0)
         copies = 2 ** (len(arguments) - 1) if name[:3] in ("min", "max") else 1
-        copies *= 2 if name in ("sign", "heaviside") else DERIVATIVE_GROWTH**order
+        copies *= 2 if name.lower() in ("sign", "heaviside") else DERIVATIVE_GROWTH**order
         self._grow((self.size - before) * (copies - 1))
         return operations.call(name, arguments, self.scope.space)
 
@@ -215,18 +248,24 @@ class Parser:
             raise InputError("write diff(expression, x), diff(u, x, 2) or diff(u, x, y)")
         return self._differentiated(operand, axes, before)
 
-    def _differentiated(self, value: Value, axes: list[int], before: int) -> Value:
+    def _differentiated(self, value: Value, axes: Sequence[int | None], before: int) -> Value:
         refuse_high_order(len(axes))
         self._grow((self.size - before) * (DERIVATIVE_GROWTH ** len(axes) - 1))
         return self.scope.derivative(value, axes)
 
     def _placed(self, value: sp.Expr, name: Token) -> sp.Expr:
-        """Read the brackets of `u(0, t)` or `f(x)`."""
+        """Read the brackets of `u(0, t)`, of `f(x)`, or of a table at other arguments."""
         arguments = list(map(scalar, self.arguments()))
+        is_table = isinstance(value, Lookup) and value.supplied.name == name.text
+        if is_table and len(arguments) == len(value.args):
+            return value.func(*arguments)
+        return self._at(value, name, arguments)
+
+    def _at(self, value: sp.Expr, name: Token, arguments: list[sp.Expr]) -> sp.Expr:
         names = self.scope.coordinates
         symbols = [coordinate(axis) for axis in range(len(names))]
         if not jets_in(value):
-            own = value.free_symbols
+            own = set(map(coordinate, axes_in(value)))
             if name.text in names or not own or not own <= set(arguments) <= set(symbols):
                 raise InputError(f"`{name.text}` is not a function; write {name.text}*(...)")
             return value
@@ -271,6 +310,26 @@ class Parser:
     def _unexpected(self, wanted: str) -> InputError:
         rest = self.text[self.next.start :]
         return InputError(f"expected {wanted} " + (f"at {quoted(rest)}" if rest else "at the end"))
+
+
+def unchained(text: str, scope: Scope) -> list[str]:
+    """Return `a = b = 0 at x = 1` as `a = 0 at x = 1` and `b = 0 at x = 1`.
+
+    Each member is set equal to the last one that holds no field, or else to the last of all.
+    """
+    parser = Parser(text, scope)
+    members: list[tuple[str, bool]] = []
+    if sum(token.kind == "=" for token in parser.tokens) < 2:
+        return [text]
+    while not members or parser.accept("="):
+        start, parser.places = parser.next.start, []
+        holds_field = bool(jets_in(parser.member()))
+        members.append((parser.text[start : parser.next.start].strip(), holds_field))
+    if len(members) <= 2:
+        return [text]
+    anchor, _ = members.pop(min(reversed(range(len(members))), key=lambda k: members[k][1]))
+    rest = parser.text[parser.next.start :]
+    return [f"{member} = {anchor} {rest}".strip() for member, _ in members]
 
 
 def parse(text: str, scope: Scope, equation: bool = False) -> Parsed:

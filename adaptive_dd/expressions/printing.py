@@ -3,6 +3,7 @@
 import sympy as sp
 from sympy.printing.str import StrPrinter
 
+from adaptive_dd.expressions.lookups import Lookup
 from adaptive_dd.expressions.scope import Scope
 from adaptive_dd.expressions.symbols import as_jet
 
@@ -21,8 +22,16 @@ class _Printer(StrPrinter):
             clashes = steps and short in self.scope.declared
             text = f"diff({field}, {', '.join(steps)})" if clashes else short
             return f"other({text})" if jet.side else text
+        if symbol.name.startswith("k_"):
+            return self.scope.unknowns[int(symbol.name[2:])]
         name = names[int(symbol.name[-1])]
         return f"n_{name}" if symbol.name.startswith("n_") else name
+
+    def _print_Function(self, node: sp.Expr) -> str:
+        if not isinstance(node, Lookup):
+            return str(super()._print_Function(node))
+        orders = f"[derivative {', '.join(map(str, node.orders))}]" * any(node.orders)
+        return f"{node.supplied.name}{orders}({self.stringify(node.args, ', ')})"
 
     def _print_Float(self, value: sp.Float) -> str:
         return f"{float(value):.{self.digits}g}" if self.digits else repr(float(value))

@@ -9,6 +9,7 @@ import sympy as sp
 
 from adaptive_dd.errors import InputError, quoted, suggestion
 from adaptive_dd.expressions import operations
+from adaptive_dd.expressions.complex_parts import IMAGINARY
 from adaptive_dd.expressions.symbols import (
     Jet,
     coordinate,
@@ -16,6 +17,7 @@ from adaptive_dd.expressions.symbols import (
     expanded,
     jets_in,
     normal,
+    varies,
 )
 
 MAX_ORDER = 4
@@ -33,12 +35,18 @@ class Parsed:
 
 @dataclass(frozen=True)
 class Scope:
-    """The declared names. They win over every built-in constant, function and notation."""
+    """The declared names. They win over every built-in constant, function and notation.
+
+    `fields` are real. `parameters` holds all else that has a value: tables, regions, unknowns, and
+    each of the `complex_fields`, as a sum of two real fields. `unknowns` names the unknowns.
+    """
 
     coordinates: tuple[str, ...]
     fields: tuple[str, ...] = ()
     time: int | None = None
     parameters: Mapping[str, Parsed] = field(default_factory=dict)
+    complex_fields: tuple[str, ...] = ()
+    unknowns: tuple[str, ...] = ()
 
     @property
     def declared(self) -> set[str]:
@@ -58,11 +66,16 @@ class Scope:
             return Parsed(Jet(self.fields.index(name), (0,) * len(self.coordinates)).symbol)
         if name in CONSTANTS:
             return Parsed(sp.Float(CONSTANTS[name]))
+        if name in ("i", "j") and self.complex_fields:
+            return Parsed(IMAGINARY)
         for split in reversed([match.start() for match in re.finditer("_", name)]):
-            if name[:split] in self.declared and (axes := self._subscripts(name[split + 1 :])):
+            if name[:split] in self.declared and (axes := self.subscripts(name[split + 1 :])):
                 base = self.lookup(name[:split])
-                if not operations.scalar(base.value).is_Number:
+                if varies(operations.scalar(base.value)):
                     return Parsed(self.derivative(base.value, axes), base.size * 3 ** len(axes))
+        for axis in self.space:
+            if name == f"n_{self.coordinates[axis]}":
+                return Parsed(normal(axis))
         raise InputError(self._unknown(name))
 
     def derivative(self, value: operations.Value, axes: Sequence[int | None]) -> sp.Expr:
@@ -77,7 +90,8 @@ class Scope:
         refuse_high_order(max((jet.order for jet in jets_in(expanded(result))), default=0))
         return result
 
-    def _subscripts(self, text: str) -> list[int | None]:
+    def subscripts(self, text: str) -> list[int | None]:
+        """Return the axes that a subscript such as `xt` names, or none if it is no subscript."""
         letters: dict[str, int | None] = {"n": None} if self.space else {}
         letters |= {name: axis for axis, name in enumerate(self.coordinates)}
         pattern = "|".join(map(re.escape, sorted(letters, key=len, reverse=True)))
@@ -87,14 +101,19 @@ class Scope:
     def _unknown(self, name: str) -> str:
         if name in ("i", "j", "I", "J"):
             return f"{quoted(name)} is not declared. If it is imaginary: {operations.COMPLEX}"
-        if name in operations.FUNCTIONS or name in operations.VECTOR_CALCULUS:
+        if name.lower() in ("integral", "integrate", "int", "mean"):
+            return (
+                f"`{name}` is unsupported outside [outputs]; declare a field whose derivative is "
+                "the integrand, such as w_x = u, and use that"
+            )
+        is_function = name in operations.FUNCTIONS or name in operations.VECTOR_CALCULUS
+        if is_function and name not in ("delta", "δ", "angle", "re"):  # Likelier as parameters.
             return f"the function `{name}` needs brackets, as in {name}(x)"
         slopes = [f"{u}_{x * n}" for u in self.fields for x in self.coordinates for n in (1, 2)]
-        hint = suggestion(name, self.declared) or suggestion(
-            name, [*slopes, *CONSTANTS, *operations.FUNCTIONS, *operations.VECTOR_CALCULUS]
-        )
+        built_in = {*CONSTANTS, *operations.FUNCTIONS, *operations.VECTOR_CALCULUS} - {name}
+        hint = suggestion(name, self.declared) or suggestion(name, [*slopes, *sorted(built_in)])
         return f"{quoted(name)} is not declared" + (
-            hint or "; give it a value under [parameters] (inferring coefficients is unsupported)"
+            hint or "; give it a value under [parameters], or infer it under [unknowns]"
         )
 
 

@@ -28,6 +28,9 @@ _TOKEN = re.compile(
 _SYNONYMS = {"**": "^", "==": "=", "&": "and", "&&": "and", "|": "or", "||": "or", "on": "at"}
 _OPERATORS = {"∇": "grad", "∇*": "div"}
 KEYWORDS = ("and", "or", "not", "at", "on")
+_CONNECTIVES = ("in", "between", "if", "else")
+"""Keywords that a file may also declare as names, which then win."""
+
 _POWER = r"(?:(?:\^|\*\*)?([1-9])|([²³⁴⁵⁶]))?"
 
 
@@ -38,7 +41,7 @@ class Token(NamedTuple):
     text: str
     start: int
     stop: int
-    axes: tuple[int, ...] = ()
+    axes: tuple[int | None, ...] = ()
 
 
 def tidy(text: str) -> str:
@@ -74,7 +77,7 @@ def _plain(text: str, start: int, declared: Collection[str]) -> Token:
         return Token(kind, _OPERATORS.get(found, "laplace"), start, stop)
     if kind == "raised":
         return Token(kind, found.translate(_LOWERED), start, stop)
-    if kind == "mark" or found in KEYWORDS:
+    if kind == "mark" or found in KEYWORDS or found in _CONNECTIVES:
         if found == "√":
             return Token("operator", "sqrt", start, stop)
         return Token(_SYNONYMS.get(found, found), found, start, stop)
@@ -87,18 +90,20 @@ def _plain(text: str, start: int, declared: Collection[str]) -> Token:
 def _leibniz(
     text: str, start: int, coordinates: Sequence[str], declared: Collection[str]
 ) -> Token | None:
-    """Read `d2u/dx2`, `∂²u/∂x∂y` or the bare operator `d/dx`, unless a declared name is meant."""
+    """Read `d2u/dx2`, `∂²u/∂x∂y`, `du/dn` or the bare `d/dx`, unless a declared name is meant."""
     if text[start] not in "d∂" or not coordinates:
         return None
-    names = "|".join(map(re.escape, sorted(coordinates, key=len, reverse=True)))
+    letters: dict[str, int | None] = {"n": None}
+    letters |= {name: axis for axis, name in enumerate(coordinates)}
+    names = "|".join(map(re.escape, sorted(letters, key=len, reverse=True)))
     factor = re.compile(rf"\s*[d∂]\s?({names}){_POWER}")
     top = re.compile(rf"[d∂]{_POWER}\s*({NAME})?\s*/\s*(\(?)").match(text, start)
     if top is None or (top[3] and top[3] not in declared):
         return None
-    axes: list[int] = []
+    axes: list[int | None] = []
     stop = top.end()
     while below := factor.match(text, stop):
-        axes += [coordinates.index(below[1])] * _count(below[2], below[3])
+        axes += [letters[below[1]]] * _count(below[2], below[3])
         stop = below.end()
     if not axes or re.match(r"\w", text[stop : stop + 1]):
         return None

@@ -15,7 +15,7 @@ from adaptive_dd.expressions.operations import scalar
 from adaptive_dd.expressions.parser import Parser
 from adaptive_dd.expressions.scope import Scope
 from adaptive_dd.expressions.symbols import Magnitude, Partial, Positive, Where, jets_in, switches
-from adaptive_dd.geometry.domain import Domain
+from adaptive_dd.geometry.domain import Domain, lies_on
 from adaptive_dd.geometry.patches import NUDGE
 from adaptive_dd.geometry.regions import Box, Cut, Ellipsoid, LevelSet, Plane, numbers
 
@@ -26,13 +26,10 @@ _MAX_CELLS = 200_000
 
 def cuts_along(levels: Iterable[sp.Expr], domain: Domain) -> list[Cut]:
     """Return cuts, in unit coordinates, that cover the zeros of `levels` inside the domain."""
-    cuts: list[Cut] = []
-    for level in levels:
-        for branch in _branches(level):
-            for cut in _recognised(branch, domain):
-                if _crosses(cut, domain) and not any(_same(cut, old, domain) for old in cuts):
-                    cuts.append(cut)
-    return cuts
+    branches = (branch for level in levels for branch in _branches(level))
+    return distinct_cuts(
+        (cut for branch in branches for cut in _recognised(branch, domain)), domain
+    )
 
 
 def _branches(level: sp.Expr) -> list[sp.Expr]:
@@ -93,16 +90,6 @@ def _interior_points(cut: Cut, domain: Domain) -> tuple[Array, Array]:
     points, normals = (np.vstack([empty, *(part[k] for part in parts)]) for k in (0, 1))
     inside = domain.contains(points - NUDGE * normals) & domain.contains(points + NUDGE * normals)
     return points[inside], normals[inside]
-
-
-def _crosses(cut: Cut, domain: Domain) -> bool:
-    return len(_interior_points(cut, domain)[0]) > 0
-
-
-def _same(cut: Cut, other: Cut, domain: Domain) -> bool:
-    points, normals = _interior_points(cut, domain)
-    below, above = (other.contains(points + s * NUDGE * normals) for s in (-1, 1))
-    return bool((below != above).all())
 
 
 def cuts_at_jumps(expression: sp.Expr, domain: Domain) -> list[Cut]:
@@ -180,11 +167,29 @@ def material_cuts(equations: Iterable[sp.Expr], domain: Domain) -> list[Cut]:
         {node.args[0] for equation in equations for node in equation.atoms(Partial)},
         key=sp.default_sort_key,
     )
+    return distinct_cuts((cut for flux in fluxes for cut in cuts_at_jumps(flux, domain)), domain)
+
+
+def distinct_cuts(candidates: Iterable[Cut], domain: Domain) -> list[Cut]:
+    """Return those that cross the domain somewhere that no earlier one does."""
     cuts: list[Cut] = []
-    for flux in fluxes:
-        found = cuts_at_jumps(flux, domain)
-        cuts += [cut for cut in found if not any(_same(cut, old, domain) for old in cuts)]
+    for cut in candidates:
+        points, normals = _interior_points(cut, domain)
+        repeated = np.zeros(len(points), bool)
+        for old in cuts:
+            repeated |= lies_on(old, points, normals)
+        if not repeated.all():
+            cuts.append(cut)
     return cuts
+
+
+def points_beside(cuts: Iterable[Cut], domain: Domain) -> Array:
+    """Return points of the domain on both sides of each cut, which find a part however thin."""
+    parts = [np.zeros((0, domain.dimension))]
+    for points, normals in (_interior_points(cut, domain) for cut in cuts):
+        parts += [points - 10 * NUDGE * normals, points + 10 * NUDGE * normals]
+    points = np.vstack(parts)
+    return points[domain.contains(points)]
 
 
 def read_cuts(text: str, scope: Scope, domain: Domain) -> list[Cut]:

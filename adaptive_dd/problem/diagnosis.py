@@ -1,5 +1,6 @@
 """What was understood of a problem, what looks wrong in it, and whether the theorem covers it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,16 @@ from adaptive_dd.arrays import Array, rms
 from adaptive_dd.expressions.form import compiled
 from adaptive_dd.expressions.printing import show
 from adaptive_dd.expressions.symbols import coordinate, expanded, jets_in
+from adaptive_dd.geometry.domain import Surface
 from adaptive_dd.geometry.jumps import cuts_at_jumps, material_cuts
-from adaptive_dd.problem.conditions import Condition
+from adaptive_dd.geometry.patches import NUDGE
 from adaptive_dd.problem.corners import contradictions, given_field
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.places import sample_of
+from adaptive_dd.problem.source import parse_document
+from adaptive_dd.problem.sources import with_singular
+from adaptive_dd.problem.table_use import uncovered_tables
+from adaptive_dd.problem.wellposed import doubts, refuse_ill_posed
 
 REFERENCE_TOLERANCE = 1e-6
 """The largest scaled residual of a reference formula: room for constants typed to eight digits."""
@@ -43,6 +50,13 @@ def _jumping_coefficients(problem: Problem) -> list[int]:
     ]
 
 
+def _fluxes_are_stated(problem: Problem) -> bool:
+    """Tell whether the file says what is continuous where its coefficients jump."""
+    by_region = bool(problem.between) or any(len(laws) > 1 for laws in problem.laws.laws)
+    partial = not problem.laws.presence.all()
+    return by_region or partial or bool(material_cuts(problem.equations, problem.domain))
+
+
 def _has_singular_coefficient(problem: Problem) -> bool:
     points = problem.domain.spread(6)
     faces = np.eye(problem.dimension, dtype=bool)
@@ -56,17 +70,30 @@ def _has_singular_coefficient(problem: Problem) -> bool:
 
 def reference_residuals(problem: Problem) -> dict[str, float]:
     """Return the scaled residual of the reference formulas in all that they can be put into."""
-    formulas, domain = problem.reference.formulas if problem.reference else {}, problem.domain
+    reference, domain = problem.reference, problem.domain
+    truths = {**reference.values, **reference.functions} if reference else {}
+    if reference is None or not problem.values.keys() <= truths.keys():
+        return {}
+    problem = problem.with_unknowns({name: truths[name] for name in problem.values})
+    formulas = {k: each - problem.singular_part[k] for k, each in reference.formulas.items()}
     tests: list[tuple[str, sp.Expr, list[Array], Array | None]] = [
         (f"equation {k}", equation, [domain.spread(10)], None)
         for k, equation in enumerate(problem.equations, 1)
     ]
     for condition in problem.conditions:
         points, normals = condition.sample(256)
+        if problem.regions:  # A formula in pieces is read from the domain's side of the boundary.
+            points = points - NUDGE * normals
         name = f"condition `{condition.text}`"
         tests.append(
             (name, condition.residual, condition.sides(points), domain.normals_to_user(normals))
         )
+    for between in problem.between:
+        points, normals = sample_of(problem.regions.edges[between.regions], 256)
+        residual = with_singular(between.residual, problem.singular_part)
+        sides = [points - NUDGE * normals, points + NUDGE * normals]
+        name = f"condition `{between.text}`"
+        tests.append((name, residual, sides, domain.normals_to_user(normals)))
     found = {}
     for name, residual, sides, outward in tests:
         form = compiled(residual)
@@ -89,13 +116,16 @@ def reference_residuals(problem: Problem) -> dict[str, float]:
 def warnings_about(problem: Problem) -> list[str]:
     """Return what is probably not what the author meant."""
     warnings = list(problem.reference.warnings) if problem.reference else []
+    warnings += problem.observations.warnings if problem.observations else ()
+    warnings += dict.fromkeys(note for table in problem.tables.values() for note in table.notes)
+    warnings += [*problem.domain.notes, *uncovered_tables(problem)]
     warnings += [
         f"the reference does not satisfy {name} (scaled residual {size:.1e})"
         for name, size in reference_residuals(problem).items()
         if size > REFERENCE_TOLERANCE
     ]
     jumping = _jumping_coefficients(problem)
-    if max(jumping, default=0) >= 2 and not material_cuts(problem.equations, problem.domain):
+    if max(jumping, default=0) >= 2 and not _fluxes_are_stated(problem):
         warnings.append(
             "a piecewise coefficient multiplies a second derivative, so the slope is continuous "
             "and the flux is not; for two materials write div(k*grad(u)), not k*laplace(u)"
@@ -106,41 +136,83 @@ def warnings_about(problem: Problem) -> list[str]:
             f"the conditions `{clash.first.text}` and `{clash.second.text}` contradict each other "
             f"at the corner {', '.join(f'{name} = {x:.4g}' for name, x in point)}"
         )
-    if not problem.conditions and not problem.periodic:
-        warnings.append("there are no conditions, so the solution is probably not unique")
-    return warnings
+    if _periodic_time_is_assumed(problem):
+        warnings.append(
+            "`t` is periodic, and is still taken for time: `laplace`, `grad` and `boundary` leave "
+            'it out. Set time = "t" to confirm that; otherwise name the coordinate along which '
+            'the solution evolves, or set time = ""'
+        )
+    return [*warnings, *doubts(problem)]
+
+
+def _periodic_time_is_assumed(problem: Problem) -> bool:
+    is_periodic = problem.domain.time in problem.periodic and problem.dimension > 1
+    return is_periodic and "time" not in parse_document(problem.source.text)
 
 
 def warnings_for_study(problem: Problem) -> list[str]:
-    """Return those warnings, and one if the theorem is used outside its assumptions."""
-    broken = ", ".join(broken_assumptions(problem))
-    outside = (
-        f"Theorem 3.2 is used outside its assumptions ({broken}), so its figure is only a guide"
-    )
-    return [*warnings_about(problem), *([outside] if broken else [])]
+    """Return the warnings that go with every result of this problem."""
+    return warnings_about(problem)
 
 
-def _selection(condition: Condition, problem: Problem) -> dict[str, Any]:
-    points = problem.domain.to_user(condition.sample(1000)[0])
+def _equations(problem: Problem) -> list[str]:
+    lines, regions = [], problem.regions
+    for law in (law for laws in problem.symbolic.laws.laws for law in laws):
+        where = " in " + ", ".join(regions.names[region] for region in law.regions)
+        where *= len(law.regions) < len(regions)
+        lines.append(f"{show(law.residual, problem.scope, 6)} = 0{where}")
+    return lines
+
+
+def _notes(problem: Problem) -> list[str]:
+    """Return how the file was read, where it could have been read otherwise."""
+    notes, names = list(problem.notes), problem.regions.names
+    if problem.dimension > 1 and problem.evolution and problem.evolution[1] == 1:
+        time = problem.coordinates[problem.evolution[0]]
+        notes.append(f"the conditions are at the end of {time}, so the solution runs backward")
+    for field, name in enumerate(problem.fields):
+        if problem.singular_part[field] != 0:
+            notes.append(f"the singular part of `{name}` at a point source is taken out exactly")
+        home = [names[region] for law in problem.laws.laws[field] for region in law.regions]
+        if len(home) < len(names):
+            notes.append(f"`{name}` exists only in {', '.join(home)}")
+    return notes
+
+
+def _conditions(problem: Problem) -> list[dict[str, Any]]:
+    formulas, edges = problem.symbolic, problem.regions.edges
+    placed = (*formulas.conditions, *(each for each in problem.constraints if each.surfaces))
+    return [
+        *(_selection(each.text, each.residual, each.surfaces, problem) for each in placed),
+        *(_selection(b.text, b.residual, edges[b.regions], problem) for b in formulas.between),
+    ]
+
+
+def _selection(
+    text: str, residual: sp.Expr, surfaces: Sequence[Surface], problem: Problem
+) -> dict[str, Any]:
+    points = problem.domain.to_user(sample_of(surfaces, 1000)[0])
     spans = zip(problem.coordinates, points.min(axis=0), points.max(axis=0), strict=True)
     return {
-        "text": condition.text,
-        "residual": show(condition.residual, problem.scope, 6),
+        "text": text,
+        "residual": show(residual, problem.scope, 6),
         "points": len(points),
         "extent": {name: [float(low), float(high)] for name, low, high in spans},
     }
 
 
 def diagnose(problem: Problem) -> dict[str, Any]:
-    """Return the findings of `check`, as JSON."""
+    """Return the findings of `check`, as JSON, or refuse a problem that is not well posed."""
+    refuse_ill_posed(problem)
     domain, scales, reference = problem.domain, problem.scales, problem.reference
+    observations = problem.observations
     broken = broken_assumptions(problem)
     return {
         "problem": problem.name,
         "dimension": problem.dimension,
         "linear": problem.linear,
         "order": problem.order(),
-        "equations": [f"{show(equation, problem.scope, 6)} = 0" for equation in problem.equations],
+        "equations": _equations(problem),
         "coordinates": {
             name: [float(low), float(high)]
             for name, low, high in zip(domain.names, domain.lower, domain.upper, strict=True)
@@ -151,7 +223,13 @@ def diagnose(problem: Problem) -> dict[str, Any]:
             name: {"offset": float(offset) + 0.0, "size": float(size)}
             for name, offset, size in zip(problem.fields, scales.offsets, scales.sizes, strict=True)
         },
-        "conditions": [_selection(condition, problem) for condition in problem.conditions],
+        "conditions": _conditions(problem),
+        "regions": list(problem.regions.names),
+        "outputs": {output.name: output.text for output in problem.outputs},
+        "unknowns": {u.name: {"guess": u.guess, "of": list(u.of)} for u in problem.unknowns},
+        "observations": observations
+        and dict(zip(problem.fields, observations.counts.tolist(), strict=True)),
+        "notes": _notes(problem),
         "assumptions": {"hold": not broken, "broken": broken},
         "reference": reference
         and {

@@ -1,17 +1,27 @@
 """A problem, as the rest of the project sees it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import sympy as sp
 
-from adaptive_dd.expressions.form import compiled
+from adaptive_dd.arrays import Array
+from adaptive_dd.errors import InputError, quoted, suggestion
+from adaptive_dd.expressions.form import compiled, evaluate
 from adaptive_dd.expressions.scope import Scope
-from adaptive_dd.expressions.symbols import Jet
+from adaptive_dd.expressions.symbols import Jet, Orders
 from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.geometry.regions import Cut
+from adaptive_dd.problem.between import Between
 from adaptive_dd.problem.conditions import Condition
+from adaptive_dd.problem.equations import Equations
+from adaptive_dd.problem.formulas import Formulas
+from adaptive_dd.problem.observations import Observations
+from adaptive_dd.problem.outputs import Output
 from adaptive_dd.problem.reference import Reference
+from adaptive_dd.problem.regions import Regions
 from adaptive_dd.problem.scaling import Scales
 from adaptive_dd.problem.schema import (
     Kind,
@@ -20,7 +30,10 @@ from adaptive_dd.problem.schema import (
     TrainingSettings,
     subnet_kind,
 )
-from adaptive_dd.problem.source import Source, parse_document, to_toml
+from adaptive_dd.problem.source import Source, file_slots, parse_document, to_toml
+from adaptive_dd.problem.sources import at_sources, singular_jet
+from adaptive_dd.problem.tabulated import Tabulated
+from adaptive_dd.problem.unknowns import Substitution, Unknown, UnknownValue
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,7 +41,16 @@ class Problem:
     """A checked problem. Get one from `load_problem`.
 
     `equations` are residuals in the user's units, with fluxes still in conservation form.
-    `pinned` holds the cuts that every partition has: material interfaces, and the user's.
+    `pinned` holds the cuts that every partition has: the edges of regions and materials, and the
+    user's. `laws` holds the equations region by region, and `between` the conditions on the edges.
+
+    With a point source, a field is its `singular_part` plus a regular part. The jets in
+    `equations`, `conditions` and `outputs` are then those of the regular part, which is what is
+    solved for; those in `laws` and `between` are of the whole field.
+
+    All of these stand at the `values` of the `unknowns`, at first their guesses. `symbolic` holds
+    them with the unknowns as symbols, and so do `constraints`, the conditions on unknowns alone.
+    `notes` say how the file was read, where it could have been read otherwise.
     """
 
     source: Source
@@ -42,6 +64,17 @@ class Problem:
     network: NetworkSettings
     training: TrainingSettings
     search: SearchSettings
+    laws: Equations
+    between: tuple[Between, ...]
+    singular_part: tuple[sp.Expr, ...]
+    outputs: tuple[Output, ...]
+    tables: Mapping[str, Tabulated]
+    unknowns: tuple[Unknown, ...]
+    values: Mapping[str, UnknownValue]
+    symbolic: Formulas
+    constraints: tuple[Condition, ...]
+    observations: Observations | None
+    notes: tuple[str, ...]
     reference: Reference | None = None
 
     def __repr__(self) -> str:
@@ -80,21 +113,66 @@ class Problem:
 
     @cached_property
     def linear(self) -> bool:
-        residuals = [*self.equations, *(condition.residual for condition in self.conditions)]
-        return all(compiled(residual).linear for residual in residuals)
+        others = [c.residual for c in self.conditions] + [b.residual for b in self.between]
+        return all(compiled(residual).linear for residual in (*self.equations, *others))
 
     @cached_property
     def evolution(self) -> tuple[int, float] | None:
         """The axis along which the solution is marched, and the unit position where it starts.
 
-        That is time, or the coordinate of an ODE whose conditions all sit at one point.
+        That is time, from whichever end has the conditions, or the coordinate of an ODE whose
+        conditions all sit at one point. With conditions at both ends of time there is none.
         """
         if self.dimension == 1:
             places = {c.fixed.get(0) if c.shift is None else None for c in self.conditions}
             start = places.pop() if len(places) == 1 and not self.periodic else None
-            return None if start is None else (0, start)
+            return None if start is None or not self.laws.presence.all() else (0, start)
         time = self.domain.time
-        return None if time is None or time in self.periodic else (time, -1.0)
+        if time is None or time in self.periodic:
+            return None
+        sheets = (c for c in self.conditions if c.fixed.keys() == {time} and c.shift is None)
+        ends = {
+            condition.fixed[time]
+            for condition in sheets
+            if abs(condition.fixed[time]) == 1 and not all(p.on_walls for p in condition.places)
+        }
+        if len(ends) == 2 or (self.observations and not ends):
+            return None
+        return time, ends.pop() if ends else -1.0
+
+    @property
+    def regions(self) -> Regions:
+        return self.laws.regions
+
+    def exists(self, points: Array) -> Array:
+        """Tell which fields exist at points (n, d) in unit coordinates, shape (n, fields)."""
+        return self.laws.exists(points)
+
+    @property
+    def singular(self) -> bool:
+        """Whether some field has a singular part."""
+        return any(part != 0 for part in self.singular_part)
+
+    def singular_values(self, points: Array, orders: Orders | None = None) -> Array:
+        """Return the singular parts, or a derivative of them, in the user's units: (n, fields).
+
+        `points` (n, d) are in unit coordinates. At a source itself there is no value, only NaN.
+        """
+        values = np.zeros((len(points), len(self.fields)))
+        where, orders = self.domain.to_user(points), orders or (0,) * self.dimension
+        for k, part in enumerate(self.singular_part):
+            if part != 0:
+                values[:, k] = evaluate(singular_jet(self.singular_part, Jet(k, orders)), where)
+                values[at_sources(part, where), k] = np.nan
+        return values
+
+    def with_unknowns(self, values: Mapping[str, UnknownValue]) -> "Problem":
+        """Return this problem at other values of some unknowns, with its geometry and scales."""
+        for name in values.keys() - self.values.keys():
+            raise InputError(f"{quoted(name)} is no unknown{suggestion(name, self.values)}")
+        values = {**self.values, **values}
+        formulas = self.symbolic.mapped(Substitution(self.unknowns, values))
+        return replace(self, values=values, **vars(formulas))
 
     @cached_property
     def blind(self) -> "Problem":
@@ -102,6 +180,6 @@ class Problem:
         if self.reference is None:
             return self
         document = parse_document(self.source.text)
-        hidden = document.pop("reference").get("file")
-        files = {name: data for name, data in self.source.files.items() if name != hidden}
+        del document["reference"]
+        files = {table[key]: self.source.file(table[key]) for table, key in file_slots(document)}
         return replace(self, source=Source(self.name, to_toml(document), files), reference=None)

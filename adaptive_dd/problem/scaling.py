@@ -13,17 +13,20 @@ import sympy as sp
 
 from adaptive_dd.arrays import Array, rms
 from adaptive_dd.errors import InputError, located, quoted, suggestion
-from adaptive_dd.expressions.form import Form, PlacedForm, compiled
+from adaptive_dd.expressions.form import Form, PlacedForm, compiled, evaluate
 from adaptive_dd.expressions.parser import parse_number
 from adaptive_dd.expressions.scope import Scope
-from adaptive_dd.expressions.symbols import Jet
+from adaptive_dd.expressions.symbols import Jet, Partial, Positive, jets_in
 from adaptive_dd.geometry.domain import Domain
-from adaptive_dd.problem.conditions import Condition
+from adaptive_dd.problem.formulas import Formulas
+from adaptive_dd.problem.names import real_names
+from adaptive_dd.problem.observations import Observations
 
 WAVENUMBER = 2.0
 """What a derivative multiplies the smoothest errors by, in unit coordinates."""
 
 _STATES = np.array([[0.9, -0.7, 0.5, -0.3], [-0.6, 0.8, 0.4, -0.9], [0.3, 0.6, -0.9, -0.7]])
+_SMEAR = 0.05
 _MODES = {1: 48, 2: 12, 3: 6, 4: 4, 5: 3, 6: 2}
 
 
@@ -68,7 +71,7 @@ def read_scales(table: Mapping[str, Any], scope: Scope) -> Array:
     """Return the offsets and sizes that `[scales]` sets, shape (2, fields), with NaN elsewhere."""
     chosen = np.full((2, len(scope.fields)), np.nan)
     for name, given in table.items():
-        if name not in scope.fields:
+        if name not in (*scope.fields, *scope.complex_fields):
             raise InputError(f"{quoted(name)} is no field{suggestion(name, scope.fields)}")
         parts = given if isinstance(given, list) else [0, given]
         with located(f"`{name}`"):
@@ -78,29 +81,30 @@ def read_scales(table: Mapping[str, Any], scope: Scope) -> Array:
             if not 1e-100 < high - low < 1e100:
                 raise InputError("a size must be above zero, and a range must rise")
         is_range = isinstance(given, list)
-        chosen[:, scope.fields.index(name)] = (
-            ((high + low) / 2, (high - low) / 2) if is_range else (np.nan, high)
-        )
+        scale = ((high + low) / 2, (high - low) / 2) if is_range else (np.nan, high)
+        for part in real_names(name, scope):
+            chosen[:, scope.fields.index(part)] = scale
     return chosen
 
 
 def choose_scales(
-    chosen: Array, equations: Sequence[sp.Expr], conditions: Sequence[Condition], domain: Domain
+    chosen: Array, formulas: Formulas, observations: Observations | None, domain: Domain
 ) -> Scales:
     """Size each field by its given values, then by fluxes and sources, then by balance.
 
     `chosen` holds the user's own offsets and sizes, from `read_scales`, and those stay.
     """
     points = domain.spread(13)
-    interior = [(f, f.at([domain.to_user(points)])) for f in map(compiled, equations)]
+    forms = (compiled(_smeared(equation, domain)) for equation in formulas.equations)
+    interior = [(form, form.at([domain.to_user(points)])) for form in forms]
     boundary, places = [], []
-    for condition in conditions:
+    for condition in formulas.conditions:
         where, normals = condition.sample(256)
         form = compiled(condition.residual)
         sides = [domain.to_user(side) for side in condition.sides(where)]
         boundary.append((form, form.at(sides, domain.normals_to_user(normals))))
         places.append(sides[0])
-    found = np.array(_given_values(chosen.shape[1], boundary, domain.half))
+    found = np.array(_given_values(chosen.shape[1], boundary, observations, domain.half))
     offsets, given = np.where(np.isnan(chosen), found, chosen)
     fixed = ~np.isnan(chosen[1])
     sizes = given
@@ -110,13 +114,26 @@ def choose_scales(
         for (form, placed), where in zip(boundary, places, strict=True):
             contrast = max(_contrast(*equation, where, scales) for equation in interior)
             field, size = _forced_by_flux(form, placed, scales)
-            _raise_to(sizes, field, size * contrast)
+            if not (given[field] and len({jet.field for jet in form.jets}) > 1):
+                _raise_to(sizes, field, size * contrast)
         for form, placed in interior:
             field, size = _forced_by_source(form, placed, scales, points, domain)
             if form.linear or not given[field]:
                 _raise_to(sizes, field, size)
         sizes = _balanced(np.where(fixed, given, sizes), interior, scales)
     return Scales(offsets, np.where(fixed, given, _completed(sizes, offsets)), domain.half, fixed)
+
+
+def _smeared(equation: sp.Expr, domain: Domain) -> sp.Expr:
+    """Widen each source on a surface so that sample points see it, for the scales alone."""
+
+    def widened(step: sp.Expr) -> sp.Expr:
+        level = step.args[0].args[0]
+        width = _SMEAR * rms(np.nan_to_num(evaluate(level, domain.to_user(domain.spread(8)))))
+        return Partial(sp.tanh(level / width) / 2, step.args[1])
+
+    steps = (node for node in equation.atoms(Partial) if isinstance(node.args[0], Positive))
+    return equation.xreplace({step: widened(step) for step in steps if not jets_in(step)})
 
 
 def _raise_to(sizes: Array, field: int, size: float) -> None:
@@ -130,10 +147,15 @@ def _completed(sizes: Array, offsets: Array) -> Array:
 
 
 def _given_values(
-    count: int, boundary: list[tuple[Form, PlacedForm]], half: Array
+    count: int,
+    boundary: list[tuple[Form, PlacedForm]],
+    observations: Observations | None,
+    half: Array,
 ) -> tuple[Array, Array]:
-    """Return the middle and half the range of the values that conditions give each field."""
+    """Return the middle and half the range of the values given or measured for each field."""
     values: list[list[Array]] = [[] for _ in range(count)]
+    for field, measured in enumerate(observations.values.T if observations else ()):
+        values[field] += [measured[np.isfinite(measured)]] * int(np.isfinite(measured).any())
     for robin in (False, True):
         stated = [np.concatenate(found).mean() if found else None for found in values]
         for form, placed in boundary:
@@ -170,13 +192,18 @@ def _newton(placed: PlacedForm, jets: int) -> Array:
 
 def _forced_by_flux(form: Form, placed: PlacedForm, scales: Scales) -> tuple[int, float]:
     """Return the field that a condition on derivatives drives, and the size that it forces."""
-    leading = max(form.jets, key=lambda jet: jet.order)
-    if not leading.order or len({jet.field for jet in form.jets}) > 1:
-        return leading.field, 0.0
+    order = max(jet.order for jet in form.jets)
+    if not order:
+        return form.jets[0].field, 0.0
+    # A traction holds several fields. It drives the one that it holds most stiffly.
+    coefficients = scales.coefficients(form, placed)
+    fields = np.array([jet.field for jet in form.jets])
+    stiffness = np.nan_to_num(coefficients).mean(axis=1) / scales.sizes[fields]
+    field = int(fields[np.argmax(np.where([j.order == order for j in form.jets], stiffness, -1))])
     forcing = placed.values(scales.factors(form.jets)[0])
     with np.errstate(all="ignore"):
-        size = np.max(np.abs(forcing) / scales.coefficients(form, placed).sum(axis=0))
-    return leading.field, float(size * scales.sizes[leading.field])
+        size = np.max(np.abs(forcing) / coefficients[fields == field].sum(axis=0))
+    return field, float(size * scales.sizes[field])
 
 
 def _contrast(form: Form, placed: PlacedForm, where: Array, scales: Scales) -> float:

@@ -8,6 +8,8 @@ from adaptive_dd.errors import InputError, quoted, suggestion
 
 FORMAT = 2
 MAX_COORDINATES = 6
+MAX_FIELDS = 16
+MAX_REGIONS = 32
 MAX_SUBDOMAINS = 20_000
 DEEP_SUBDOMAINS = 16
 MAX_DEEP_WIDTH = 512
@@ -82,13 +84,19 @@ class SearchSettings(_Table):
 
 class ProblemFile(_Table):
     format: int = FORMAT
-    fields: Texts = Field(min_length=1, max_length=16)
-    equations: Texts = Field(min_length=1, max_length=16)
+    fields: Texts = Field(min_length=1, max_length=MAX_FIELDS)
+    complex: Texts = []
+    equations: Texts = Field(min_length=1, max_length=128)
     conditions: Texts = Field(default=[], max_length=200)
     time: str | None = None
     domain: dict[str, Any] = Field(min_length=1, max_length=MAX_COORDINATES)
     shapes: dict[str, dict[str, Any]] = Field(default={}, max_length=64)
     parameters: dict[str, Any] = Field(default={}, max_length=500)
+    regions: dict[str, str] = Field(default={}, max_length=MAX_REGIONS)
+    tables: dict[str, Any] = Field(default={}, max_length=64)
+    outputs: dict[str, str] = Field(default={}, max_length=64)
+    unknowns: dict[str, Any] = Field(default={}, max_length=32)
+    observations: dict[str, Any] = {}
     scales: dict[str, Any] = {}
     reference: dict[str, Any] = {}
     network: NetworkSettings = NetworkSettings()

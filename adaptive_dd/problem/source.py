@@ -63,7 +63,7 @@ def parse_document(text: str) -> dict[str, Any]:
         hint = f"; write {quoted(comma[0].strip())} with a decimal point" if comma else ""
         raise InputError(f"it is not valid TOML: {error}{hint}") from None
     document = _lower_keys(document)
-    for table in ("network", "training", "search"):
+    for table in ("network", "training", "search", "observations"):
         if isinstance(document.get(table), dict):
             document[table] = _lower_keys(document[table])
     return document
@@ -84,10 +84,20 @@ def _lower_keys(table: dict[str, Any]) -> dict[str, Any]:
 
 def file_slots(document: dict[str, Any]) -> list[tuple[dict[str, Any], str]]:
     """Return each table and key at which the document names a data file."""
-    shapes = document.get("shapes")
-    slots = [(shape, "vertices") for shape in shapes.values()] if isinstance(shapes, dict) else []
-    slots.append((document.get("reference"), "file"))
-    return [(t, key) for t, key in slots if isinstance(t, dict) and isinstance(t.get(key), str)]
+    tables = [
+        entry
+        for group in (document.get("shapes"), document.get("tables"))
+        if isinstance(group, dict)
+        for entry in group.values()
+    ]
+    tables += [document.get("observations"), document.get("reference")]
+    return [
+        (table, key)
+        for table in tables
+        if isinstance(table, dict)
+        for key, value in table.items()
+        if key.lower() in ("file", "vertices") and isinstance(value, str)
+    ]
 
 
 def to_toml(document: Mapping[str, Any]) -> str:

@@ -19,7 +19,10 @@ def test_every_built_in_problem_is_understood_and_its_reference_fits(name):
         ({"reference": {"u": "x + x*(1 - x)*y*(1 - y)"}}, "does not satisfy equation 1"),
         ({"reference": {"u": "y"}}, "does not satisfy condition"),
         ({"equations": "where(x < 0.5, 1, 9)*laplace(u) = 0"}, "div(k*grad(u))"),
-        ({"conditions": ["u = 1 at y = 1", "u = 0 at x = 0"]}, "corner x = 0, y = 1"),
+        (
+            {"conditions": ["u = x at y = 0 or x = 1", "u = 1 at y = 1", "u = 0 at x = 0"]},
+            "corner x = 0, y = 1",
+        ),
     ],
 )
 def test_a_likely_mistake_gets_one_warning(change, named):

@@ -29,8 +29,8 @@ DOUBLING = {"a0": "x"} | {f"a{k + 1}": f"sin(a{k}) + cos(a{k})" for k in range(6
         ({"equations": "u_t = u.__class__"}, "__class__"),
         ({"equations": "u_t = u_xxxxx"}, "order 5 is unsupported.*system"),
         ({"equations": "u_t = diff(u*u_xxx, x, x)"}, "order 5 is unsupported"),
-        ({"parameters": {"k": "?"}}, "inferring.*unsupported"),
-        ({"equations": "i*u_t = u_xx"}, "complex.*two real fields"),
+        ({"parameters": {"k": "?"}}, r"infer.*\[unknowns\]"),
+        ({"equations": "i*u_t = u_xx"}, "declares complex"),
         ({"equations": "1j*u_t = u_xx"}, "complex"),
         ({"equations": "u_t = sqrt(-1)*u_xx"}, "complex"),
         ({"equations": "u_t = u_xx + log(x - 0.5)"}, "not a finite real number at x ="),
@@ -63,7 +63,7 @@ DOUBLING = {"a0": "x"} | {f"a{k + 1}": f"sin(a{k}) + cos(a{k})" for k in range(6
 )
 def test_bad_input_is_refused_with_its_cause(change, named):
     with pytest.raises(InputError, match=named):
-        problem_of(**HEAT | change)
+        load_problem({"fields": "u"} | HEAT | change)
 
 
 def test_a_polygon_that_crosses_itself_is_refused():

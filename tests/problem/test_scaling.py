@@ -4,6 +4,7 @@ from adaptive_dd import load_problem
 from tests.examples import STRIP, problem_of
 
 LINE, LONG = {"x": [0, 1]}, {"t": [0, 15]}
+SEEDED = ["u = x/999 at t = 0", "u_n = 0 on boundary"]
 EPIDEMIC = ["S_t = -2*S*I/1e6", "I_t = 2*S*I/1e6 - I"], ["S(0) = 1e6", "I(0) = 10"]
 
 
@@ -16,7 +17,7 @@ EPIDEMIC = ["S_t = -2*S*I/1e6", "I_t = 2*S*I/1e6 - I"], ["S(0) = 1e6", "I(0) = 1
         (lambda: problem_of("u'' = 0", ["u(0) = 0", "u'(1) + 1e-6*u(1) = 2"], LINE), [1]),
         (lambda: problem_of("u_t = u*(1 - u)", "u(0) = 0.001", LONG), [0.5]),
         (lambda: problem_of(*EPIDEMIC, LONG, fields=["S", "I"]), [4e5, 7.7e4]),
-        (lambda: problem_of("u_t = u_xx/99 + 20*u*(1 - u)", "u = x/999 at t = 0", STRIP), [0.5]),
+        (lambda: problem_of("u_t = u_xx/99 + 20*u*(1 - u)", SEEDED, STRIP), [0.5]),
     ],
 )
 def test_a_fields_size_is_within_three_times_of_half_its_true_range(problem, half_ranges):

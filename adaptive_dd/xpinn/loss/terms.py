@@ -1,7 +1,7 @@
 """The terms of the loss. Each is a residual of the jets, with a scale that makes it comparable."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import sqrt
 from typing import Literal
@@ -13,9 +13,12 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.expressions.form import Form, PlacedForm, compiled
 from adaptive_dd.expressions.symbols import Jet
 from adaptive_dd.hyperbolic import jump_conditions
+from adaptive_dd.problem.between import Between
 from adaptive_dd.problem.conditions import Condition
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.places import sample_of
 from adaptive_dd.problem.scaling import WAVENUMBER
+from adaptive_dd.problem.sources import with_singular
 from adaptive_dd.xpinn.network.channels import Channels, channels_for
 
 STRONG_SOURCE = 4.0
@@ -121,28 +124,39 @@ def _like_equation(equation: Term) -> Scale:
 def _by_strongest_normal(problem: Problem, form: Form) -> Scale:
     """Scale by one number, so that the term fades on a cut along which it need not hold."""
     points = problem.domain.to_user(problem.domain.spread(8))
-    responses = [
-        np.nanmedian(problem.scales.response(form, form.at([points] * 2, normal + 0 * points)))
-        for normal in np.diag(1 / problem.domain.half)
-    ]
-    return _constant(1 / (max(responses) or 1.0))
+    placed = (form.at([points] * 2, n + 0 * points) for n in np.diag(1 / problem.domain.half))
+    return _constant(1 / (max(_typical(problem.scales.response(form, p)) for p in placed) or 1.0))
+
+
+def _typical(responses: Array) -> float:
+    """Return the median response among the points at which a term applies."""
+    return float(np.median(responses[responses > 0])) if (responses > 0).any() else 0.0
+
+
+def _on_edge(problem: Problem, between: Between) -> Scale:
+    """Scale a condition between regions by its response along their edge."""
+    form, domain = compiled(between.residual), problem.domain
+    points, normals = sample_of(problem.regions.edges[between.regions], 256)
+    placed = form.at([domain.to_user(points)] * 2, domain.normals_to_user(normals))
+    return _constant(1 / (_typical(problem.scales.response(form, placed)) or 1.0))
 
 
 def _derived_jumps(problem: Problem, equations: list[Term], prefix: str, kind: Kind) -> list[Term]:
     def term(name: str, expression: sp.Expr, scale: Scale) -> Term:
         title = f"{prefix} {name.replace('_', ' ')}"
-        return Term(f"{prefix}_{name}", title, kind, compiled(expression), scale)
+        regular = with_singular(expression, problem.singular_part, apart=prefix == "periodic")
+        return Term(f"{prefix}_{name}", title, kind, compiled(regular), scale)
 
     terms = [
         term(
             f"value_{field + 1}",
-            jump_conditions.jump(jump_conditions.value_of(field, problem)),
+            jump_conditions.value_jump(problem, field),
             _constant(1 / problem.scales.sizes[field]),
         )
         for field in jump_conditions.continuous_fields(problem)
     ]
-    for index, equation in enumerate(problem.equations):
-        for level, jump in enumerate(jump_conditions.flux_jumps(equation)):
+    for index in range(len(problem.equations)):
+        for level, jump in enumerate(jump_conditions.equation_jumps(problem, index)):
             if level == 0:
                 terms.append(term(f"flux_{index + 1}", jump, _like_equation(equations[index])))
             else:
@@ -150,6 +164,10 @@ def _derived_jumps(problem: Problem, equations: list[Term], prefix: str, kind: K
                 terms.append(term(f"slope_{index + 1}_{level}", jump, scale))
     if (expansion := jump_conditions.expansion(problem)) is not None:
         terms.append(term("entropy", expansion, _like_equation(equations[0])))
+    for index, between in enumerate(problem.between, 1):
+        jump = jump_conditions.between_jump(problem, between)
+        stated = term(f"between_{index}", jump, _on_edge(problem, between))
+        terms.append(replace(stated, title=f"condition `{between.text}`"))
     return [term for term in terms if term.form.jets]
 
 

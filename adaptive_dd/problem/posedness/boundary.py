@@ -1,0 +1,198 @@
+"""Count the conditions on each part of the spatial boundary, and on the edges of regions.
+
+An elliptic operator of order m on k fields needs k m / 2 conditions at every point of the boundary.
+Nothing is claimed where its leading coefficient vanishes or another is infinite, as on an axis.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from adaptive_dd.arrays import Array
+from adaptive_dd.expressions.form import compiled
+from adaptive_dd.expressions.symbols import Jet
+from adaptive_dd.geometry.patches import NUDGE
+from adaptive_dd.problem.conditions import Condition
+from adaptive_dd.problem.corners import given_field, given_values
+from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.places import NEAR
+from adaptive_dd.problem.posedness.findings import Coefficients, Finding, extent, listed
+from adaptive_dd.problem.posedness.stability import directions_in_space
+
+_POINTS = 256
+_SLIVER = 0.01
+"""A share of a surface this small may be the rounding of two places that are meant to meet."""
+_INWARD = 0.05
+_WEAK = 1e-3
+"""Below this ratio to its size further in, or to a lower term, a coefficient may be meant as 0."""
+
+
+def boundary_counts(problem: Problem) -> Iterator[Finding]:
+    time, domain = problem.domain.time, problem.domain
+    timed = [jet for jet in problem.jets if time is not None and jet.orders[time]]
+    spatial = [jet for jet in problem.jets if jet not in timed]
+    order = max((jet.order for jet in spatial), default=0)
+    mixed = any(jet.order != jet.orders[time or 0] for jet in timed)
+    # A wave that is periodic in time may be marched in space.
+    sideways = time in problem.periodic and problem.order(axis=time) >= order
+    if problem.dimension == 1 or not order or mixed or sideways:
+        return
+    if order % 2 and len(problem.fields) > 1:
+        return
+    leading = [jet for jet in spatial if jet.order == order]
+    if order % 2 == 0 and _changes_type(problem, leading):
+        return
+    rng = np.random.default_rng(0)
+    for stratum in (stratum for surface in domain.boundary for stratum in surface.strata()):
+        points, normals = stratum.sample(_POINTS, rng)
+        yield from _on_surface(problem, leading, points, normals)
+
+
+def _changes_type(problem: Problem, leading: Sequence[Jet]) -> bool:
+    """Tell whether the operator in space is hyperbolic somewhere, as in a supersonic flow."""
+    coefficients = Coefficients(problem, problem.domain.spread(6))
+    symbols = np.nan_to_num([coefficients.symbol(leading, v) for v in directions_in_space(problem)])
+    signs = np.sign(
+        np.linalg.det(symbols / (np.abs(symbols).max(axis=(0, 3), keepdims=True) + 1e-300)).round(
+            12
+        )
+    )
+    return bool(((signs > 0).any(axis=0) & (signs < 0).any(axis=0)).any())
+
+
+def _on_surface(
+    problem: Problem, leading: Sequence[Jet], points: Array, normals: Array
+) -> Iterator[Finding]:
+    fewest, most, certain = _needed(problem, leading, points, normals)
+    open_ = np.ones(len(points), bool)
+    for axis in problem.periodic:
+        open_ &= np.abs(normals[:, axis] * points[:, axis]) < 1 - NEAR
+    covering = {}
+    for condition in problem.conditions:
+        if condition.shift is not None:  # A tie counts for two places together.
+            open_ &= ~condition.covers(points, normals)
+            open_ &= ~condition.covers(points - condition.shift, -normals)
+        elif (covered := condition.covers(points, normals)).any():
+            covering[condition] = covered
+    counts = np.sum([np.zeros(len(points), int), *covering.values()], axis=0)
+    lacking = open_ & (counts < fewest)
+    if lacking.mean() > _SLIVER and not problem.observations:
+        k = int(np.argmax(lacking))
+        given = f"only {counts[k]} condition(s) are" if counts[k] else "no condition is"
+        yield Finding(
+            f"{given} given on {_named(problem, points[lacking], normals[lacking])}, where the "
+            f"equations need {fewest[k]}, so there are many solutions; add a value there, or a "
+            f"flux such as `{problem.fields[0]}_n = 0`",
+            proven=(lacking & certain).mean() > _SLIVER,
+        )
+    if len(problem.fields) == 1 and not problem.unknowns:
+        kinds = _distinct_kinds(problem, covering, points, normals)
+        surplus = open_ & certain & (kinds > most)
+        if surplus.mean() > _SLIVER:
+            k = int(np.argmax(surplus))
+            yield Finding(
+                f"{listed([c for c, covered in covering.items() if covered[k]])} all hold on "
+                f"{_named(problem, points[surplus], normals[surplus])}, where the equation takes "
+                f"only {most[k]} condition(s); remove one, or narrow its place",
+                proven=True,
+            )
+
+
+def _needed(
+    problem: Problem, leading: Sequence[Jet], points: Array, normals: Array
+) -> tuple[Array, Array, Array]:
+    """Return the fewest and the most conditions that each point takes, and where that is sure."""
+    order, inside = leading[0].order, points - 10 * NUDGE * normals
+    here, further = Coefficients(problem, inside), Coefficients(problem, points - _INWARD * normals)
+    across = np.nan_to_num(here.symbol(leading, normals), posinf=0, neginf=0)
+    strength = np.abs(across).max(axis=2)
+    time = problem.domain.time
+    lower = [
+        j for j in problem.jets if 0 < j.order < order and (time is None or not j.orders[time])
+    ]
+    with np.errstate(all="ignore"):
+        inward = strength / np.abs(further.symbol(leading, normals)).max(axis=2)
+        weakness = np.fmin(inward, strength / here.size(lower))
+        weakness = np.where(strength > 1e-9 * here.size(leading), np.nan_to_num(weakness, nan=1), 0)
+        across = np.where(weakness[..., None] > _WEAK**2, across / strength[..., None], 0)
+        across = np.nan_to_num(across / np.abs(across).max(axis=1, keepdims=True))
+    rank, exists = np.linalg.matrix_rank(across, tol=1e-9), problem.exists(inside).sum(axis=1)
+    certain = (rank == exists) & ((weakness > _WEAK).sum(axis=1) == exists)
+    certain &= not here.varying.intersection(leading) or order == 2 == problem.order()
+    if order > 1:
+        return rank * (order // 2), rank * ((order + 1) // 2), certain
+    rates = [jet for jet in problem.jets if time is not None and jet.orders[time]]
+    if problem.evolution is None or problem.order() > 1 or here.varying & {*leading, *rates}:
+        return 0 * rank, 2 + rank, certain
+    # Transport needs a value where it flows in. One where it flows out is often exact, and stays.
+    forward = np.full(problem.dimension, -problem.evolution[1])
+    inflow = (across * here.symbol(rates, forward))[:, 0, 0] < 0
+    return rank * inflow, 2 + rank, certain
+
+
+def _distinct_kinds(
+    problem: Problem, covering: dict[Condition, Array], points: Array, normals: Array
+) -> Array:
+    """Count the conditions at each point that differ in their normal order, or in a value."""
+    domain, orders = problem.domain, np.zeros((6, len(points)), bool)
+    where, outward = [domain.to_user(points)], domain.normals_to_user(normals)
+    values = np.full(len(points), np.nan)
+    for condition, covered in covering.items():
+        form = compiled(condition.residual)
+        offsets, factors = problem.scales.factors(form.jets)
+        slopes = np.nan_to_num(form.at(where, outward).slopes(offsets + 0.3 * factors) * factors)
+        across = np.zeros((5, len(points)))
+        for jet, slope in zip(form.jets, slopes, strict=True):
+            across[jet.order] += slope * np.prod(normals**jet.orders, axis=1)
+        present = np.abs(across) > 1e-9 * np.abs(slopes).max(axis=0)
+        highest = 4 - np.argmax(present[::-1], axis=0)
+        orders[highest, np.arange(len(points))] |= covered & present.any(axis=0)
+        if given_field(condition) is not None:
+            stated = np.where(covered, given_values(problem, condition, points), np.nan)
+            orders[5] |= np.abs(stated - values) > 1e-3
+            values = np.where(covered, stated, values)
+    return orders.sum(axis=0)
+
+
+def _named(problem: Problem, points: Array, normals: Array) -> str:
+    domain, place = problem.domain, extent(points, problem)
+    for name in reversed(domain.surface_names):
+        if domain.on_surface(name, points, normals).all():
+            return f"the boundary of `{name}`" + f" ({place})" * bool(place)
+    return "the boundary" + f" at {place}" * bool(place)
+
+
+def needed_on_edge(problem: Problem, edge: tuple[int, int]) -> tuple[float, list[int]]:
+    """Return how many conditions an edge needs, and the fields that have no default there."""
+    replaced = {f for b in problem.between if set(b.regions) == set(edge) for f in b.fields}
+    presence = problem.laws.presence[list(edge)]
+    fields = [
+        f for f, has in enumerate(presence.T) if has.any() and (f in replaced or not has.all())
+    ]
+    axes = problem.domain.space if problem.dimension > 1 else None
+    orders = [problem.laws.order(field, region, axes) for field in fields for region in edge]
+    return sum(n / 2 if problem.dimension == 1 else n // 2 for n in orders), fields
+
+
+def edge_counts(problem: Problem) -> Iterator[Finding]:
+    """Count the conditions between each two regions."""
+    names = problem.regions.names
+    for edge in (edge for edge in problem.regions.edges if edge[0] < edge[1]):
+        needed, fields = needed_on_edge(problem, edge)
+        given = sum(set(between.regions) == set(edge) for between in problem.between)
+        if given >= int(needed) or problem.observations:
+            continue
+        where = f"between {names[edge[0]]} and {names[edge[1]]}"
+        name = problem.fields[fields[0]]
+        shared = all(problem.laws.law(fields[0], region) for region in edge)
+        yield Finding(
+            f"there are too few conditions {where}: {given}, where "
+            f"{', '.join(f'`{problem.fields[field]}`' for field in fields)} need(s) {int(needed)}"
+            + (
+                f". One condition replaces all of a field's continuity there, so also state the "
+                f"rest, such as `jump({name}) = 0 {where}` or the jump of its flux"
+                if shared
+                else f"; add one such as `{name} = 0 {where}`"
+            ),
+            proven=problem.dimension > 1,  # In one coordinate, only the total is binding.
+        )
