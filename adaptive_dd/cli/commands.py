@@ -46,11 +46,10 @@ def check(
 ) -> None:
     """Say what was understood of a problem, and what looks wrong. Trains nothing."""
     from adaptive_dd.cli import printing
-    from adaptive_dd.partition.files import describe
-    from adaptive_dd.problem.diagnosis import diagnose
+    from adaptive_dd.study.checking import checked
 
     loaded = _problem(problem, None, None)
-    findings = diagnose(loaded) | {"pinned": [describe(cut, loaded) for cut in loaded.pinned]}
+    findings = checked(loaded)
     if plot:
         from adaptive_dd.errors import InputError
         from adaptive_dd.export.folder import write_whole
@@ -212,6 +211,15 @@ def predict(
     folder: Annotated[Path, Argument(help="A folder that export or train wrote.")],
     points: Annotated[Path, Option(help="A table with a column for each coordinate.")],
     out: Annotated[Path, Option(help="The CSV file to write.")],
+    no_correction: Annotated[
+        bool, Option("--no-correction", help="Give the networks alone, without their correction.")
+    ] = False,
+    delimiter: Annotated[
+        str | None, Option(metavar="C", help="What separates the table's columns, if ambiguous.")
+    ] = None,
+    decimal: Annotated[
+        str | None, Option(metavar="C", help="The table's decimal mark, if ambiguous: . or ,")
+    ] = None,
     workspace: o.Folder = o.WORKSPACE,
     as_json: o.AsJson = False,
 ) -> None:
@@ -220,9 +228,20 @@ def predict(
     from adaptive_dd.predictions import predict_table
     from adaptive_dd.solution import load_solution
 
-    rows, outside = predict_table(load_solution(folder), points, out)
-    warnings = [f"{outside} of {rows} rows are not points of the domain, and were left empty"]
-    done = {"out": str(out), "rows": rows, "outside": outside, "warnings": warnings[:outside]}
+    predicted = predict_table(
+        load_solution(folder),
+        points,
+        out,
+        delimiter=delimiter,
+        decimal=decimal,
+        correction=not no_correction,
+    )
+    (rows, outside), warnings = predicted, list(predicted.notes)
+    if outside:
+        warnings.append(
+            f"{outside} of {rows} rows are not points of the domain, and were left empty"
+        )
+    done = {"out": str(out), "rows": rows, "outside": outside, "warnings": warnings}
     printing.emit(done, as_json, printing.predicted)
 
 

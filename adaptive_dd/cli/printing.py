@@ -1,20 +1,26 @@
 """What the commands print for people. Users' text is printed as it is, never read as markup."""
 
 import json
+import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
+from rich.segment import Segments
 from rich.table import Table
 from rich.text import Text
 
-from adaptive_dd.export.tables import COLUMNS, cell, roles
+from adaptive_dd.export import blocks
+from adaptive_dd.export.account import account_of
+from adaptive_dd.export.findings import findings_of
 
 Json = Mapping[str, Any]
 results = Console(markup=False, highlight=False, emoji=False)
 notes = Console(markup=False, highlight=False, emoji=False, stderr=True)
+_STYLES = {"lead": "bold", "good": "bold green", "bad": "bold red", "note": "dim"}
 
 
 def emit(document: Json, as_json: bool, for_people: Callable[[Json], None]) -> None:
@@ -37,42 +43,52 @@ def _warnings(document: Json) -> None:
         say(f"warning: {warning}", "yellow")
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Print a table. In a narrow terminal, give up the padding before any word is broken."""
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]], marked: int | None = None) -> None:
+    """Print a table. One that is too wide for the terminal runs over, and breaks no word."""
     rows = list(rows)
     columns = list(zip(header, *rows, strict=True))
-    words = sum(max(map(len, " ".join(column).split(" "))) for column in columns)
-    gap = (results.width - words) // (len(columns) - 1)
-    padding = (0, 1 if gap > 1 else 0, 0, 0)
-    table = Table(box=box.SIMPLE_HEAD, padding=padding, pad_edge=False, show_edge=False)
+    words = sum(max(map(cell_len, " ".join(column).split(" "))) for column in columns)
+    padding = 1 if results.width >= words + 2 * (len(columns) - 1) else 0
+    table = Table(box=box.SIMPLE_HEAD, padding=(0, padding, 0, 0), pad_edge=False, show_edge=False)
     for title, *cells in columns:
-        whole = gap > 0 and " " not in "".join(cells)
-        table.add_column(title.replace(" ", "\n"), overflow="fold", no_wrap=whole)
-    for row in rows:
-        table.add_row(*map(Text, row))
-    results.print(table)
+        least = max(map(cell_len, " ".join([title, *cells]).split(" ")))
+        whole = " " not in "".join(cells)
+        table.add_column(title.replace(" ", "\n"), min_width=least, no_wrap=whole)
+    for index, row in enumerate(rows):
+        table.add_row(*map(Text, row), style="bold" if index == marked else None)
+    room = results.options.update_width(max(results.width, words + len(columns) - 1))
+    results.print(Segments(results.render(table, room)), crop=False)
+
+
+def _block(block: blocks.Block) -> None:
     say()
+    if isinstance(block, blocks.Paragraph):
+        say(block.text, _STYLES.get(block.tone))
+    elif isinstance(block, blocks.Table):
+        say(block.title, "bold")
+        _table(block.header, block.rows, block.marked)
+        for column, meaning in block.meanings:
+            say(f"  {column}: {meaning}", "dim")
+    elif block.kind == "warnings":
+        _warnings({"warnings": block.lines})
+    else:
+        say(block.title, "bold")
+        say(textwrap.indent("\n".join(block.lines), "  "))
 
 
-def _columns(summary: Json) -> dict[str, str]:
-    measured = any(trial["error"] is not None for trial in summary["trials"])
-    return {key: title for key, title in COLUMNS.items() if measured or key != "error"}
+def whole_study(summary: Json, long_tables: bool = True) -> None:
+    name = summary["study"] or summary["problem"]
+    say(f"{name} ({summary['status']})" if summary.get("status") else name, "bold")
+    for section in account_of(summary):
+        say(f"\n== {section.title} ==", "bold")
+        for block in section.blocks:
+            if long_tables or not (isinstance(block, blocks.Table) and block.long):
+                _block(block)
 
 
 def outcome(summary: Json) -> None:
-    """Print the leaders and the verdict."""
-    columns = _columns(summary)
-    rows = ([role, *(cell(trial, key) for key in columns)] for role, trial in roles(summary))
-    _table(["", *columns.values()], rows)
-    say(summary["verdict"], "bold")
-    _warnings(summary)
-
-
-def whole_study(summary: Json) -> None:
-    columns = _columns(summary)
-    say(f"{summary['study']} ({summary['status']}). Short runs; * is too undertrained to win:")
-    _table(list(columns.values()), ([cell(t, key) for key in columns] for t in summary["trials"]))
-    outcome(summary)
+    """Print the account of a result, without the table of all its trials."""
+    whole_study(summary, long_tables=False)
 
 
 def studies(listing: Json) -> None:
@@ -108,8 +124,8 @@ def written(document: Json) -> None:
 
 
 def trained(document: Json) -> None:
-    say(document["verdict"], "bold")
-    _warnings(document)
+    outcome(document)
+    say()
     written(document)
 
 
@@ -118,48 +134,6 @@ def predicted(document: Json) -> None:
     _warnings(document)
 
 
-def _extent(ranges: Mapping[str, Sequence[float]]) -> str:
-    return ", ".join(
-        f"{name} = {low:.4g}" if low == high else f"{name} in [{low:.4g}, {high:.4g}]"
-        for name, (low, high) in ranges.items()
-    )
-
-
 def findings(found: Json) -> None:
-    kind = "linear" if found["linear"] else "nonlinear"
-    time = f"; {found['time']} is time" if found["time"] else ""
-    extent = _extent(found["coordinates"])
-    say(f"{found['problem']}: {kind}, of order {found['order']}, on {extent}{time}", "bold")
-    sections = {
-        "Equations, as understood": found["equations"],
-        "Conditions, and the points that each selects": [
-            *(
-                f"{c['text']}\n      {c['points']} point(s): {_extent(c['extent'])}"
-                for c in found["conditions"]
-            ),
-            *(f"periodic in {name}" for name in found["periodic"]),
-        ],
-        "Scales": [
-            f"{name} = {s['offset']:.4g} + {s['size']:.4g} * scaled {name}"
-            for name, s in found["fields"].items()
-        ],
-        "Pinned cuts": found["pinned"],
-        "Theorem 3.2": [f"outside its assumptions: {', '.join(found['assumptions']['broken'])}"]
-        if found["assumptions"]["broken"]
-        else ["its assumptions on the problem hold"],
-    }
-    if reference := found["reference"]:
-        lines = [
-            f"{', '.join(reference['fields'])} at {reference['points']:,} points, only reported"
-        ]
-        lines += [
-            f"scaled residual {size:.1e} in {name}" for name, size in reference["residuals"].items()
-        ]
-        sections["Reference"] = lines
-    for title, lines in sections.items():
-        if lines:
-            say(f"\n{title}", "bold")
-            say("\n".join(f"  {line}" for line in lines))
-    if found["warnings"]:
-        say()
-    _warnings(found)
+    for block in findings_of(found):
+        _block(block)

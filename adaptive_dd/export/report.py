@@ -2,78 +2,63 @@
 
 from base64 import b64encode
 from html import escape
+from itertools import starmap
 
 from matplotlib.figure import Figure
 
 from adaptive_dd.bounds.theorem import theorem_bound
 from adaptive_dd.correction.sharp import SharpBound
-from adaptive_dd.export.tables import COLUMNS, Json, cell, html_table, summary_html
-from adaptive_dd.partition.files import describe
+from adaptive_dd.export.account import Json, account_of
+from adaptive_dd.export.markup import STYLE, section_html
 from adaptive_dd.plots.fields import quality_slices, solution_slices
 from adaptive_dd.plots.history import draw_bounds_against_error, draw_complexities, draw_history
 from adaptive_dd.plots.panels import as_png, draw_slices
 
-_STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430 }
-body { max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
-img { max-width: 100% }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .2rem .7rem; text-align: right; border-bottom: 1px solid #d9dee5 }
-pre { background: #f4f6f8; padding: 1rem; overflow-x: auto }
-.verdict { background: #eaf3ff; padding: 1rem; border-radius: 6px }
-.warnings { color: #8a4b00 }
-"""
+_Picture = tuple[Figure, str]
 
 
-def _image(figure: Figure, description: str) -> str:
-    encoded = b64encode(as_png(figure)).decode()
-    return f'<img alt="{description}" src="data:image/png;base64,{encoded}">'
+def _solution_pictures(sharp: SharpBound) -> dict[str, list[_Picture]]:
+    """Return the pictures of the exported solution and their captions, by section."""
+    fit = sharp.fit
+    fields = draw_slices(solution_slices(fit), magnitudes=())
+    errors = draw_slices(quality_slices(sharp))
+    complexities = draw_complexities(theorem_bound(fit)[1])
+    return {
+        "answer": [(fields, "The solution, with the cuts between its subdomains.")],
+        "trust": [(errors, "The scaled residual, and the estimated error in the fields' units.")],
+        "partition": [
+            (complexities, "By Theorem 3.2, a complex subnet with few points generalises worst.")
+        ],
+    }
 
 
-def _sections(sharp: SharpBound, summary: Json) -> list[tuple[str, str]]:
-    fit, exported = sharp.fit, summary["exported"]
-    cuts = "".join(
-        f"<li><code>{escape(describe(c, fit.problem))}</code></li>" for c in fit.partition.cuts
-    )
-    which = f"trial {exported['number']}, " if summary["study"] else ""
-    sections = [
-        (
-            "The partition and the solution",
-            f"<p>This export holds {which}{fit.partition.count} subdomain(s).</p><ul>{cuts}</ul>"
-            + _image(
-                draw_slices(solution_slices(fit), magnitudes=()), "The partition over the solution"
-            ),
-        ),
-        (
-            "The estimated error",
-            "<p>The residual is scaled, and the error is in the fields' units.</p>"
-            + _image(draw_slices(quality_slices(sharp)), "The residual and the estimated error"),
-        ),
-    ]
+def _search_pictures(summary: Json) -> list[_Picture]:
     complete = [trial for trial in summary["trials"] if trial["sharp_bound"] is not None]
+    measured, pictures = [trial for trial in complete if trial["error"]], []
     if len(complete) > 1:
-        rows = ([cell(trial, key) for key in COLUMNS] for trial in summary["trials"])
-        table = html_table(COLUMNS.values(), rows)
-        details = f"<details><summary>All short runs (* is undertrained)</summary>{table}</details>"
-        sections.append(
-            ("The search", _image(draw_history(complete), "Both bounds by trial") + details)
-        )
-    if measured := [trial for trial in complete if trial["error"]]:
-        picture = _image(draw_bounds_against_error(measured), "Both bounds against the true error")
-        sections.append(("Both bounds against the true error", picture))
-    complexities = _image(draw_complexities(theorem_bound(fit)[1]), "Complexity against points")
-    advice = "<p>By Theorem 3.2, a complex subnet with few points generalises worst.</p>"
-    sections.append(("Each subdomain's complexity", advice + complexities))
-    return [*sections, ("The problem", f"<pre>{escape(fit.problem.source.text)}</pre>")]
+        pictures.append((draw_history(complete), "Both bounds after each short run."))
+    if len(measured) > 1:
+        caption = "Both bounds against the true error, which the search never sees."
+        pictures.append((draw_bounds_against_error(measured), caption))
+    return pictures
+
+
+def _figure(figure: Figure, caption: str) -> str:
+    source = f"data:image/png;base64,{b64encode(as_png(figure)).decode()}"
+    text = escape(caption)
+    return f'<figure><img alt="{text}" src="{source}"><figcaption>{text}</figcaption></figure>'
 
 
 def report_html(sharp: SharpBound, summary: Json) -> str:
-    title = escape(summary["study"] or summary["problem"])
+    title, pictures = escape(summary["study"] or summary["problem"]), _solution_pictures(sharp)
+    pictures["partition"][:0] = _search_pictures(summary)
     body = "".join(
-        f"<h2>{heading}</h2>{content}\n" for heading, content in _sections(sharp, summary)
+        section_html(section, "".join(starmap(_figure, pictures[section.key])))
+        for section in account_of(summary)
     )
     return (
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}: adaptive-dd</title>'
-        f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>\n'
-        f"<h1>{title}</h1>{summary_html(summary)}\n{body}</html>\n"
+        f'<meta name="viewport" content="width=device-width"><style>{STYLE.read_text()}</style>\n'
+        f"<h1>{title}</h1>\n{body}"
+        f"<h2>The problem</h2><pre>{escape(sharp.fit.problem.source.text)}</pre></html>\n"
     )

@@ -1,0 +1,257 @@
+"""One account of a result, for `show`, the page and the report: the answer, its trust, the winner.
+
+It is built from the result's JSON alone. What release 1 wrote lacks `trusted`, `corrected`,
+`parent`, `outputs` and `unknowns`, so those are all optional.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from math import floor, log10
+from typing import Any, NamedTuple
+
+from adaptive_dd.bounds.scores import FIT_RATIO
+from adaptive_dd.export.blocks import Block, Items, Paragraph, Section, Table
+
+Json = Mapping[str, Any]
+
+CUTS_SHOWN = 8
+_THEOREM_NOTE = "Theorem 3.2 is used outside its assumptions"
+"""How release 1's warning begins. It is true of most problems, so here it is a note instead."""
+
+_TRUST = {
+    True: Paragraph(
+        "Trusted. The problem has one stable solution as far as we can tell, and the error "
+        "estimate passed an independent check.",
+        "good",
+    ),
+    False: Paragraph("Not trusted. The warnings name the cause, and what to try.", "bad"),
+    None: Paragraph(
+        "Not checked. The error estimate has not been through an independent check.", "lead"
+    ),
+}
+_MEANINGS = {
+    "standard error": "the uncertainty that the observations' noise leaves, in the same units",
+    "estimated ±": "the estimated absolute error, in the output's own units",
+    "off by": "the absolute difference from the reference",
+    "solution": "corrected is what you get; networks is the XPINN alone, which ranks trials",
+    "estimate": "the relative L2 error, estimated from the residual without any reference",
+    "bound": "the sharp bound: that estimate plus all that it may have missed",
+    "error": "the relative L2 error against the reference, which never steers the search",
+    "origin": "what proposed the partition; baseline is the undivided domain",
+    "parent": "the trial that it was derived from",
+    "parts": "the number of subdomains, each with a network of its own",
+    "short bound": "the sharp bound after the search's short run; smaller is better",
+    "gain": "how many times smaller the short bound is than its parent's",
+    "long bound": "the sharp bound after the long run that confirms a leader, which decides",
+    "long estimate": "the estimated relative error after that long run",
+    "long error": "the error against the reference after that long run",
+    "log10 theorem": "the bound of Theorem 3.2 after the short run; smaller is better",
+    "guard": f"passed if the fit loss is within {FIT_RATIO:g} times the best. The theorem favours "
+    "untrained networks, so only a trial that passed can be best by the theorem",
+    "fit loss": "the same loss for every partition, measured at fresh points",
+    "state": "pruned if it was stopped halfway, being far behind",
+}
+
+
+class Column(NamedTuple):
+    """`text` gives a row's cell, or None. A column without a single cell is left out."""
+
+    title: str
+    text: Callable[[Any], object]
+
+
+def figure(value: float | None) -> str | None:
+    return None if value is None else f"{value:.1e}"
+
+
+def to_its_accuracy(value: float | None, uncertainty: float | None) -> str | None:
+    """Return a value with the digits that its uncertainty leaves, and one more."""
+    if value is None or not value or not uncertainty:
+        return None if value is None else f"{value:.6g}"
+    digits = floor(log10(abs(value))) - floor(log10(uncertainty)) + 2
+    return f"{value:#.{min(max(digits, 3), 12)}g}".replace(".e", "e").removesuffix(".")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _of(key: str, show: Callable[[Any], object] = figure) -> Callable[[Json], object]:
+    return lambda row: None if row.get(key) is None else show(row[key])
+
+
+_NUMBER, _ORIGIN = Column("trial", _of("number", str)), Column("origin", _of("origin", str))
+_PARTS = Column("parts", _of("subdomains", "{:,}".format))
+_SHORT_BOUND = Column("short bound", _of("sharp_bound"))
+_THEOREM = Column("log10 theorem", _of("log10_theorem_bound", "{:.2f}".format))
+_GUARD = Column(
+    "guard", lambda t: None if t["sharp_bound"] is None else "passed" if t["fits"] else "failed"
+)
+
+
+class _Account:
+    def __init__(self, summary: Json) -> None:
+        self._summary, self._explained = summary, set[str]()
+        self._shown: Json | None = summary.get("exported") or summary["best"]
+        self._short = {trial["number"]: trial for trial in summary["trials"]}
+        self._is_best = not self._shown or self._shown["number"] == summary["best"]["number"]
+        self._trusted = summary.get("trusted") if self._is_best else None
+
+    def _table(
+        self, title: str, columns: Sequence[Column], rows: Iterable[Json], long: bool = False
+    ) -> Iterator[Table]:
+        """Yield the table if it has rows. A column is explained where it first appears."""
+        rows = list(rows)
+        cells = {column.title: [column.text(row) for row in rows] for column in columns}
+        cells = {name: texts for name, texts in cells.items() if any(t is not None for t in texts)}
+        new = [name for name in cells if name in _MEANINGS and name not in self._explained]
+        self._explained.update(new)
+        best = self._summary["best"] and self._summary["best"]["number"]
+        marked = next((k for k, row in enumerate(rows) if row.get("number", -1) == best), None)
+        lines = zip(
+            *(["-" if t is None else str(t) for t in texts] for texts in cells.values()),
+            strict=True,
+        )
+        if rows:
+            meanings = [(name, _MEANINGS[name]) for name in new]
+            yield Table(title, list(cells), list(lines), meanings, marked, long)
+
+    def answer(self) -> Iterator[Block]:
+        if not (shown := self._shown):
+            yield Paragraph("There is no answer yet: no trial has completed.", "lead")
+            return
+        for key, noun, doubt, title in (
+            ("unknowns", "unknown", "standard_error", "standard error"),
+            ("outputs", "output", "error_estimate", "estimated ±"),
+        ):
+            rows = [
+                row | {"name": name, "text": to_its_accuracy(row.get("value"), row.get(doubt))}
+                for name, row in (shown.get(key) or {}).items()
+            ]
+            columns = [Column(noun, _of("name", str)), Column("value", _of("text", str))]
+            columns += [Column(title, _of(doubt)), Column("off by", _of("error"))]
+            yield from self._table(key.capitalize(), columns, rows)
+        delivered = shown.get("corrected") or shown
+        text = f"The solution is on {_count(shown['subdomains'], 'subdomain')}"
+        text += f", from trial {shown['number']}" * bool(self._summary["study"])
+        if delivered["error_estimate"] is not None:
+            text += f". Its estimated relative error is {figure(delivered['error_estimate'])}"
+        if self._summary.get("status") in ("queued", "running", "stopped", "failed"):
+            text += ". It is the best so far: the search has not finished"
+        if not self._is_best:
+            text += f". The study's best is trial {self._summary['best']['number']}"
+        if self._trusted is False:
+            yield Paragraph(f"{text}. It is not trusted: read on before you use it.", "bad")
+        else:
+            yield Paragraph(f"{text}.", "lead")
+
+    def trust(self) -> Iterator[Block]:
+        if self._shown:
+            yield _TRUST[self._trusted]
+        warnings = [text for text in self._summary["warnings"] if _THEOREM_NOTE not in text]
+        if warnings:
+            yield Items("Warnings", warnings, "warnings")
+        columns = [Column("field", _of("field", str)), Column("solution", _of("solution", str))]
+        columns += [Column("estimate", _of("error_estimate")), Column("bound", _of("sharp_bound"))]
+        columns += [Column("error", _of("error"))]
+        yield from self._table("Each field's error", columns, self._errors())
+        yield from self._assumptions()
+
+    def _errors(self) -> Iterator[Json]:
+        shown = self._shown or {}
+        corrected = shown.get("corrected")
+        for solution, figures in (("corrected", corrected), (corrected and "networks", shown)):
+            fields = figures.get("by_field") or {} if figures else {}
+            together = [("all fields", figures)] if len(fields) > 1 else []
+            for field, row in [*together, *fields.items()]:
+                errors = {key: row.get(key) for key in ("error_estimate", "sharp_bound", "error")}
+                yield errors | {"field": field, "solution": solution}
+
+    def _assumptions(self) -> Iterator[Paragraph]:
+        if assumptions := self._summary.get("assumptions"):
+            yield Paragraph(assumptions_line(assumptions), "note")
+        else:
+            notes = (text for text in self._summary["warnings"] if _THEOREM_NOTE in text)
+            yield from (Paragraph(f"{note}.", "note") for note in notes)
+
+    def partition(self) -> Iterator[Block]:
+        yield Paragraph(self._summary["verdict"])
+        if cuts := self._shown and self._shown["cuts"]:
+            more = [f"and {len(cuts) - CUTS_SHOWN:,} more"] * (len(cuts) > CUTS_SHOWN)
+            title = "Its cuts" if self._is_best else "The cuts of the trial shown here"
+            yield Items(title, [*cuts[:CUTS_SHOWN], *more], "code")
+        if not self._summary["study"]:
+            return
+        columns = [
+            Column("role", _of("role", str)),
+            _NUMBER,
+            _PARTS,
+            _THEOREM,
+            _GUARD,
+            _SHORT_BOUND,
+        ]
+        columns += [
+            Column(f"long {name}", _of(f"long {name}")) for name in ("bound", "estimate", "error")
+        ]
+        yield from self._table("The leaders", columns, self._leaders())
+        columns = [
+            _NUMBER,
+            _ORIGIN,
+            _PARTS,
+            _SHORT_BOUND,
+            Column("gain", _of("gain", "{:.3g}".format)),
+        ]
+        yield from self._table("How the winner came about", columns, self._lineage())
+        columns = [_NUMBER, _ORIGIN, Column("parent", _of("parent", str)), _PARTS]
+        columns += [Column("state", lambda t: None if t["state"] == "complete" else t["state"])]
+        columns += [Column("fit loss", _of("fit_loss")), _THEOREM, _GUARD, _SHORT_BOUND]
+        columns += [Column("estimate", _of("error_estimate")), Column("error", _of("error"))]
+        yield from self._table("All short runs", columns, self._short.values(), long=True)
+
+    def _leaders(self) -> Iterator[Json]:
+        """Yield the trials that the verdict rests on: each one's short run beside its long one."""
+        summary = self._summary
+        titles = {"best": "best", "best_by_theorem": "best by theorem", "baseline": "baseline"}
+        named = [(title, summary[key]) for key, title in titles.items() if summary[key]]
+        rows: dict[int, tuple[list[str], Json]] = {}
+        for title, run in [*named, *(("", run) for run in summary["confirmations"])]:
+            if run["sharp_bound"] is None:
+                continue
+            rows.setdefault(run["number"], ([], run))[0].extend(filter(None, [title]))
+        for roles, run in rows.values():
+            keys = {"bound": "sharp_bound", "estimate": "error_estimate", "error": "error"}
+            long = {f"long {name}": run[key] for name, key in keys.items() if run["confirmed"]}
+            yield {
+                **self._short.get(run["number"], run),
+                **long,
+                "role": ", ".join(roles) or "runner-up",
+            }
+
+    def _lineage(self) -> list[Json]:
+        """Return the winner's ancestors and then the winner, or nothing if it has no parent."""
+        line: list[Json] = []
+        trial = self._summary["best"] and self._short.get(self._summary["best"]["number"])
+        while trial and len(line) < len(self._short):
+            parent = self._short.get(trial.get("parent"))
+            comparable = parent and parent["sharp_bound"] and trial["sharp_bound"]
+            gain = parent["sharp_bound"] / trial["sharp_bound"] if parent and comparable else None
+            line.insert(0, {**trial, "gain": gain})
+            trial = parent
+        return line if len(line) > 1 else []
+
+
+def assumptions_line(assumptions: Json) -> str:
+    if not assumptions["broken"]:
+        return "The problem meets the assumptions of Theorem 3.2."
+    return f"{_THEOREM_NOTE} ({', '.join(assumptions['broken'])}), so its figure is only a guide."
+
+
+def account_of(summary: Json) -> list[Section]:
+    """Return the sections that have something to say about a study, or about one training run."""
+    account = _Account(summary)
+    last = "Which partition won, and why" if summary["study"] else "The partition"
+    sections = [
+        Section("answer", "The answer", list(account.answer())),
+        Section("trust", "How far to trust it", list(account.trust())),
+        Section("partition", last, list(account.partition()) if summary["trials"] else []),
+    ]
+    return [section for section in sections if section.blocks]

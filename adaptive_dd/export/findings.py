@@ -1,0 +1,54 @@
+"""What was understood of a problem, for `check` and for the page."""
+
+from collections.abc import Mapping, Sequence
+
+from adaptive_dd.export.account import Json, assumptions_line
+from adaptive_dd.export.blocks import Block, Items, Paragraph
+
+
+def _extent(ranges: Mapping[str, Sequence[float]]) -> str:
+    return ", ".join(
+        f"{name} = {low:.4g}" if low == high else f"{name} in [{low:.4g}, {high:.4g}]"
+        for name, (low, high) in ranges.items()
+    )
+
+
+def _reference(reference: Json | None) -> list[str]:
+    if not reference:
+        return []
+    residuals = reference["residuals"].items()
+    return [
+        f"{', '.join(reference['fields'])} at {reference['points']:,} points, only reported",
+        *(f"scaled residual {size:.1e} in {name}" for name, size in residuals),
+    ]
+
+
+def findings_of(found: Json) -> list[Block]:
+    """Return the findings of `check --json` as blocks."""
+    kind = "linear" if found["linear"] else "nonlinear"
+    time = f"; {found['time']} is time" if found["time"] else ""
+    extent = _extent(found["coordinates"])
+    conditions = [
+        f"{condition['text']}\n    {condition['points']:,} point(s): {_extent(condition['extent'])}"
+        for condition in found["conditions"]
+    ]
+    scales = [
+        f"{name} = {scale['offset']:.4g} + {scale['size']:.4g} * scaled {name}"
+        for name, scale in found["fields"].items()
+    ]
+    periodic = [f"periodic in {name}" for name in found["periodic"]]
+    lists = [
+        Items("Equations, as understood", found["equations"], "code"),
+        Items("Conditions, and the points that each selects", [*conditions, *periodic], "code"),
+        Items("Scales", scales, "code"),
+        Items("Pinned cuts", found["pinned"], "code"),
+        Items("Reference", _reference(found["reference"])),
+        Items("Warnings", found["warnings"], "warnings"),
+    ]
+    return [
+        Paragraph(
+            f"{found['problem']}: {kind}, of order {found['order']}, on {extent}{time}", "lead"
+        ),
+        *(items for items in lists if items.lines),
+        Paragraph(assumptions_line(found["assumptions"]), "note"),
+    ]

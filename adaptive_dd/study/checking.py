@@ -1,0 +1,12 @@
+"""What is known of a problem before any training."""
+
+from typing import Any
+
+from adaptive_dd.partition.files import describe
+from adaptive_dd.problem.diagnosis import diagnose
+from adaptive_dd.problem.model import Problem
+
+
+def checked(problem: Problem) -> dict[str, Any]:
+    """Return what `check --json` prints."""
+    return diagnose(problem) | {"pinned": [describe(cut, problem) for cut in problem.pinned]}
