@@ -1,13 +1,9 @@
 """The routes."""
 
 import base64
-import io
-import tempfile
 import threading
 import time
-import zipfile
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote
 
@@ -16,74 +12,78 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 
 from adaptive_dd.errors import InputError, RunError
-from adaptive_dd.mirror.runs import trial_picture
-from adaptive_dd.problem.diagnosis import diagnose
+from adaptive_dd.export.account import account_of
+from adaptive_dd.export.markup import section_html
+from adaptive_dd.mirror.ui import TRAINING_VIEW
 from adaptive_dd.problem.source import built_in_names, read_source
-from adaptive_dd.service.submissions import Limits, Submission, accepted
-from adaptive_dd.store.record import NameInUse, NoSuchStudy, Record
-from adaptive_dd.store.workspace import redacted
+from adaptive_dd.service import jobs
+from adaptive_dd.service.apart import Apart
+from adaptive_dd.service.pages import add_pages
+from adaptive_dd.service.progress import progress_of
+from adaptive_dd.service.submissions import Limits, NewName, Submission
+from adaptive_dd.store.record import NameInUse, NoSuchStudy, Record, StudyIsBusy
+from adaptive_dd.store.workspace import BadName, checked_name, redacted
 from adaptive_dd.study.result import Result
 from adaptive_dd.study.running import Request as StudyRequest
-from adaptive_dd.study.studies import create
+from adaptive_dd.study.running import extended
 from adaptive_dd.study.summary import listing
 
 MAX_QUEUE = 16
-_STATIC = Path(__file__).parent / "static"
-_PAGES = {"/": "page.html", "/docs": "docs.html"} | {
-    f"/{n}": n for n in ("page.js", "page.css", "docs.js")
-}
-_MEDIA = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
-_STATUS: dict[type[Exception], int] = {NoSuchStudy: 404, NameInUse: 409, InputError: 422}
+CHECK_SECONDS, EXPORT_SECONDS = 60.0, 900.0
+"""The time limits for reading a problem, and for work on a stored study."""
+
+_STATUS = {NoSuchStudy: 404, NameInUse: 409, StudyIsBusy: 409, InputError: 422, RunError: 503}
 Json = dict[str, Any]
 
 
-def create_app(record: Record, mlflow_url: str, request: StudyRequest) -> FastAPI:
+def create_app(record: Record, mlflow_url: str, request: StudyRequest, apart: Apart) -> FastAPI:
     # FastAPI's own /docs loads its scripts from a CDN, so ours stands in for it.
     app = FastAPI(title="adaptive-dd", version="1", docs_url=None, redoc_url=None)
+    all_experiments = f"{mlflow_url}/#/experiments?{TRAINING_VIEW}"
     _add_errors(app)
-    _add_pages(app)
-    _add_problems(app, mlflow_url)
-    _add_queue(app, record, request)
-    _add_results(app, record)
+    add_pages(app)
+    _add_problems(app, all_experiments, apart)
+    _add_changes(app, record, request, apart)
+    _add_results(app, record, apart)
+
+    @app.get("/studies/{name}/mlflow")
+    def mlflow(name: str, client: Request) -> Json:
+        """Return the link to the study's runs in MLflow, or to all experiments if it has none."""
+        record.status_of(name)
+        job = (jobs.mlflow_link, record.workspace, name, mlflow_url)
+        return {"url": apart.call(client, CHECK_SECONDS, *job) or all_experiments}
+
     return app
 
 
 def _add_errors(app: FastAPI) -> None:
+    """Answer each refusal with its cause in `detail`, and the key at fault, if any, in `key`."""
+
     @app.exception_handler(InputError)
     @app.exception_handler(RunError)
     def refuse(_: Request, error: Exception) -> Response:
-        status = _STATUS.get(type(error), 503)
-        return JSONResponse({"detail": redacted(error)}, status)
+        status = next(code for kind, code in _STATUS.items() if isinstance(error, kind))
+        key = "name" if isinstance(error, NameInUse | BadName) else None
+        return JSONResponse({"detail": redacted(error), "key": key}, status)
 
     @app.exception_handler(RequestValidationError)
     def malformed(_: Request, error: RequestValidationError) -> Response:
-        faults = (
-            f"{'.'.join(map(str, f['loc'][1:])) or 'body'}: {f['msg']}" for f in error.errors()
-        )
-        return JSONResponse(
-            {"detail": "; ".join(faults)[:1000].encode(errors="replace").decode()}, 422
-        )
+        places = [".".join(map(str, fault["loc"][1:])) or "body" for fault in error.errors()]
+        faults = (f"{place}: {f['msg']}" for place, f in zip(places, error.errors(), strict=True))
+        body = {"detail": "; ".join(faults)[:1000], "key": places[0][:100]}
+        return JSONResponse({k: v.encode(errors="replace").decode() for k, v in body.items()}, 422)
 
 
-def _add_pages(app: FastAPI) -> None:
-    def page(request: Request) -> Response:
-        file = _STATIC / _PAGES[request.url.path]
-        return Response(file.read_bytes(), media_type=_MEDIA[file.suffix])
-
-    for route in _PAGES:
-        app.add_api_route(route, page, include_in_schema=False)
-
-
-def _add_problems(app: FastAPI, mlflow_url: str) -> None:
+def _add_problems(app: FastAPI, mlflow_link: str, apart: Apart) -> None:
     @app.get("/health")
-    def health() -> Json:
+    async def health() -> Json:
         """Say that the service is up."""
         return {"status": "ok"}
 
     @app.get("/problems")
     def problems() -> Json:
         """List the built-in problems, and say where MLflow is."""
-        return {"problems": built_in_names(), "mlflow": mlflow_url}
+        return {"problems": built_in_names(), "mlflow": mlflow_link}
 
     @app.get("/problems/{name}")
     def problem(name: str) -> Json:
@@ -95,16 +95,22 @@ def _add_problems(app: FastAPI, mlflow_url: str) -> None:
         return {"name": name, "problem": source.text, "files_base64": files}
 
     @app.post("/check")
-    def check(submission: Submission) -> Json:
+    def check(submission: Submission, client: Request) -> Json:
         """Say what was understood of a problem, as `adaptive-dd check --json` does."""
-        return diagnose(accepted(submission))
+        return apart.call(client, CHECK_SECONDS, jobs.check, submission)
+
+    @app.post("/preview")
+    def preview(submission: Submission, client: Request) -> Json:
+        """Say the same as `html`, with a `picture` of the domain: a PNG in base64."""
+        return apart.call(client, CHECK_SECONDS, jobs.preview, submission)
 
 
-def _add_queue(app: FastAPI, record: Record, request: StudyRequest) -> None:
-    one_at_a_time = threading.Lock()
+def _add_changes(app: FastAPI, record: Record, request: StudyRequest, apart: Apart) -> None:
+    one_at_a_time, being_added = threading.Lock(), list[str]()
 
     def require_room() -> None:
-        if len(record.statuses(only_queued=True)) >= MAX_QUEUE:
+        queued = {state.study.name for state in record.statuses(only_queued=True)}
+        if len(queued.union(being_added)) >= MAX_QUEUE:
             raise HTTPException(
                 429, f"the queue is limited to {MAX_QUEUE} studies; try again later"
             )
@@ -112,18 +118,25 @@ def _add_queue(app: FastAPI, record: Record, request: StudyRequest) -> None:
     def answer(name: str) -> Json:
         return {"study": name, "name": name, "status": record.status_of(name).status}
 
+    def asking(limits: Limits) -> StudyRequest:
+        return replace(request, **limits.model_dump(include=set(Limits.model_fields)))
+
     @app.post("/studies", status_code=202)
-    def submit(submission: Submission, response: Response) -> Json:
+    def submit(submission: Submission, response: Response, client: Request) -> Json:
         """Queue a search."""
         if submission.name is None:
-            raise InputError("name: a study needs one")
-        problem = accepted(submission)
-        asked = replace(request, trials=submission.trials, minutes=submission.minutes)
+            raise BadName("name: a study needs one")
+        name = checked_name(submission.name)
         with one_at_a_time:
             require_room()
-            create(record, problem, asked, submission.name, submission.seed, submission.score)
-        response.headers["Location"] = f"/studies/{quote(submission.name)}"
-        return answer(submission.name)
+            being_added.append(name)
+        try:
+            job = (jobs.submit, record.workspace, submission, asking(submission))
+            apart.call(client, CHECK_SECONDS, *job)
+        finally:
+            being_added.remove(name)
+        response.headers["Location"] = f"/studies/{quote(name)}"
+        return answer(name)
 
     @app.post("/studies/{name}/stop", status_code=202)
     def stop(name: str) -> Json:
@@ -139,19 +152,31 @@ def _add_queue(app: FastAPI, record: Record, request: StudyRequest) -> None:
         with one_at_a_time:
             state = record.status_of(name)
             if state.status in ("queued", "running"):
-                raise HTTPException(409, f"the study is already {state.status}")
+                raise StudyIsBusy(f"the study is already {state.status}")
             require_room()
-            study = state.study
-            if limits and (limits.trials or limits.minutes):
-                study = replace(study, trials=limits.trials, minutes=limits.minutes)
+            study = extended(state.study, asking(limits or Limits.model_validate({})))
             record.update(
                 name, study, status="queued", queued=time.time(), stop=False, message=None
             )
         return answer(name)
 
+    @app.patch("/studies/{name}")
+    def rename(name: str, new: NewName, client: Request) -> Json:
+        """Rename a study that is not queued or running, in Optuna and MLflow too."""
+        return apart.call(client, EXPORT_SECONDS, jobs.rename, record.workspace, name, new.name)
 
-def _add_results(app: FastAPI, record: Record) -> None:
-    drawing = threading.Lock()  # Matplotlib is not safe in several threads.
+    @app.delete("/studies/{name}")
+    def delete(name: str, client: Request) -> Json:
+        """Delete a study that is not queued or running, from Optuna and MLflow too."""
+        return apart.call(client, EXPORT_SECONDS, jobs.delete, record.workspace, name)
+
+
+def _add_results(app: FastAPI, record: Record, apart: Apart) -> None:
+    workspace = record.workspace
+
+    def require_a_solution(name: str) -> None:
+        if not record.has_complete_trial(record.status_of(name).study):
+            raise HTTPException(409, "no trial has completed yet")
 
     @app.get("/studies")
     def studies() -> Json:
@@ -163,13 +188,38 @@ def _add_results(app: FastAPI, record: Record) -> None:
         """Return `adaptive-dd show --json`, with the study's status."""
         return Result(record, name).to_json()
 
+    @app.get("/studies/{name}/progress")
+    def progress(name: str) -> Json:
+        """Say how far a study has come. It is cheap, and its `revision` changes with the result."""
+        return progress_of(record, name)
+
+    @app.get("/studies/{name}/account")
+    def account(name: str) -> Json:
+        """Return what `adaptive-dd show` prints, as `sections` of HTML, and the best trial."""
+        summary = Result(record, name).to_json()
+        sections = {section.key: section_html(section) for section in account_of(summary)}
+        best = summary["best"] and {key: summary["best"][key] for key in ("number", "seconds")}
+        return {"sections": sections, "best": best}
+
+    @app.get("/studies/{name}/problem")
+    def problem(name: str, client: Request) -> Json:
+        """Return the study's problem as text, with the fields and times that can be drawn."""
+        return apart.call(client, CHECK_SECONDS, jobs.problem_of, workspace, name)
+
+    @app.get("/studies/{name}/picture", response_class=Response)
+    def solution_picture(
+        name: str, client: Request, field: str | None = None, time: float | None = None
+    ) -> Response:
+        """Return a PNG of the best solution with its cuts: of one field, and at one time."""
+        require_a_solution(name)
+        job = (jobs.solution_picture, workspace, name, progress_of(record, name)["revision"])
+        content = apart.call(client, EXPORT_SECONDS, *job, field, time)
+        return Response(content, media_type="image/png")
+
     @app.get("/studies/{name}/trials/{number}/picture", response_class=Response)
-    def picture(name: str, number: int) -> Response:
+    def picture(name: str, number: int, client: Request) -> Response:
         """Return a PNG of a trial's partition over its residual and estimated error."""
-        found = record.status_of(name).study
-        runs = [t for t in record.trials(found) if t.number == number and t.state != "running"]
-        with drawing:
-            content = trial_picture(record, found, runs[-1]) if runs else None
+        content = apart.call(client, CHECK_SECONDS, jobs.trial_picture, workspace, name, number)
         if content is None:
             raise HTTPException(404, "that trial has no picture")
         return Response(content, media_type="image/png")
@@ -177,20 +227,14 @@ def _add_results(app: FastAPI, record: Record) -> None:
     @app.get("/studies/{name}/export", response_class=Response)
     def export(
         name: str,
+        client: Request,
         trial: int | None = None,
         by: str = "sharp",
         formats: Annotated[list[str] | None, Query(alias="format")] = None,
     ) -> Response:
         """Return the export as a zip. The parameters are those of `adaptive-dd export`."""
-        result, buffer = Result(record, name), io.BytesIO()
-        if result.best is None:
-            raise HTTPException(409, "no trial has completed yet")
-        with drawing, tempfile.TemporaryDirectory() as scratch:
-            folder = result.export(
-                Path(scratch, "export"), trial=trial, by=by, formats=formats or ()
-            )
-            with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-                for file in sorted(folder.rglob("*")):
-                    archive.write(file, file.relative_to(folder))
+        require_a_solution(name)
+        job = (jobs.export, workspace, name, trial, by, formats or ())
         disposition = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name)}.zip"}
-        return Response(buffer.getvalue(), media_type="application/zip", headers=disposition)
+        content = apart.call(client, EXPORT_SECONDS, *job)
+        return Response(content, media_type="application/zip", headers=disposition)

@@ -8,9 +8,10 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from adaptive_dd.service.pages import PAGES
 from adaptive_dd.service.submissions import MAX_BODY_BYTES
 
-PUBLIC = ("/", "/page.js", "/page.css", "/docs", "/docs.js", "/openapi.json", "/health")
+PUBLIC = (*PAGES, "/openapi.json", "/health")
 """Routes that hold nobody's data. A browser loads them before it can send a token."""
 
 _HEADERS = [

@@ -6,7 +6,8 @@ from contextlib import closing
 import uvicorn
 
 from adaptive_dd.errors import InputError
-from adaptive_dd.mirror.ui import TRAINING_VIEW, listening_socket
+from adaptive_dd.mirror.ui import listening_socket
+from adaptive_dd.service.apart import Apart
 from adaptive_dd.service.api import create_app
 from adaptive_dd.service.dispatcher import Dispatcher
 from adaptive_dd.service.guard import Guard, is_loopback
@@ -33,10 +34,14 @@ def run_service(
     mlflow_url = mlflow_url or (
         tracking if tracking.startswith("http") else "http://127.0.0.1:5000"
     )
-    link = f"{without_login(mlflow_url).rstrip('/')}/#/experiments?{TRAINING_VIEW}"
-    app = Guard(create_app(record, link, request), token, is_loopback(host))
     with listening_socket(host, port) as socket:
         record.database.create()
-        with closing(Dispatcher(record, request)):
+        with (
+            closing(Apart(is_stopping=lambda: server.should_exit)) as apart,
+            closing(Dispatcher(record, request)),
+        ):
+            app = create_app(record, without_login(mlflow_url).rstrip("/"), request, apart)
+            guarded = Guard(app, token, is_loopback(host))
+            server = uvicorn.Server(uvicorn.Config(guarded, log_level="warning"))
             announce(f"http://{f'[{host}]' if ':' in host else host}:{socket.getsockname()[1]}")
-            uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([socket])
+            server.run([socket])

@@ -1,75 +1,34 @@
-"""What a client may send, and the limits on it. A submitted problem never touches the disk."""
-
-import base64
-import binascii
-import re
+"""What a client may send, and the limits on it."""
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from adaptive_dd.errors import InputError, quoted
-from adaptive_dd.problem.build import build_problem
-from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.schema import Score
-from adaptive_dd.problem.source import Source, file_slots, parse_document
 from adaptive_dd.store.workspace import MAX_NAME
-from adaptive_dd.xpinn.budget import weight_count
 
-MAX_BODY_BYTES = 20_000_000
+MAX_BODY_BYTES, MAX_FILES = 20_000_000, 200
 MAX_TRIALS, MAX_MINUTES = 2000, 1440
-MAX_WEIGHTS, MAX_POINTS, MAX_ITERATIONS = 5000, 100_000, 50_000
-MAX_CONFIRMATION, MAX_TIMEOUT = 100, 3600
 
 
 class Limits(BaseModel):
-    """How far a study is to go: to a number of trials in all, or for some minutes."""
+    """How far a study is to go: to a number of trials in all, for minutes, or to a tolerance."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
     trials: int | None = Field(None, ge=1, le=MAX_TRIALS)
     minutes: float | None = Field(None, gt=0, le=MAX_MINUTES)
+    tolerance: float | None = Field(None, gt=0, allow_inf_nan=False)
 
 
 class Submission(Limits):
     """A problem as TOML text, with the data files that it names, as text or in base64."""
 
     problem: str
-    files: dict[str, str] = Field({}, max_length=65)
-    files_base64: dict[str, str] = Field({}, max_length=65)
+    files: dict[str, str] = Field({}, max_length=MAX_FILES)
+    files_base64: dict[str, str] = Field({}, max_length=MAX_FILES)
     name: str | None = Field(None, max_length=MAX_NAME)
     seed: int = Field(0, ge=0, lt=2**63)
     score: Score | None = None
 
 
-def accepted(submission: Submission) -> Problem:
-    """Build the problem from what was sent alone, and hold it to the service's limits."""
-    try:
-        files = {name: text.encode() for name, text in submission.files.items()}
-        files |= {n: base64.b64decode(t, validate=True) for n, t in submission.files_base64.items()}
-        text = submission.problem.encode().decode()
-    except (binascii.Error, ValueError):
-        raise InputError(
-            "`problem` and `files` hold valid text, and `files_base64` base64"
-        ) from None
-    named = [table[key] for table, key in file_slots(parse_document(text))]
-    for name in [*named, *files]:
-        if not re.fullmatch(r"\w[\w .+()-]{0,127}", name):
-            raise InputError(
-                f"{quoted(name)} is a path; name a file plainly, and send it in `files`"
-            )
-    source = Source(submission.name or "problem", text, {n: files[n] for n in named if n in files})
-    problem = build_problem(source)
-    network, training, search = problem.network, problem.training, problem.search
-    sizes = (problem.dimension, *[network.width or 20] * network.depth, len(problem.fields))
-    points = (training.residual_points, training.boundary_points, training.interface_points)
-    for what, value, most in (
-        ("a subnet's weights", weight_count(sizes), MAX_WEIGHTS),
-        ("points of one kind", max(count or 0 for count in points), MAX_POINTS),
-        ("training.iterations", training.iterations or 0, MAX_ITERATIONS),
-        ("search.trials", search.trials, MAX_TRIALS),
-        ("search.confirmation", search.confirmation, MAX_CONFIRMATION),
-        ("search.timeout", search.timeout, MAX_TIMEOUT),
-    ):
-        if value > most:
-            raise InputError(
-                f"the service limits {what} to {most:,}, and this problem has {value:,}"
-            )
-    return problem
+class NewName(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+    name: str = Field(max_length=MAX_NAME)

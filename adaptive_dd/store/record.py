@@ -156,7 +156,7 @@ class Record:
             if status in ("stopped", "queued"):
                 status = "queued" if row.queued else "stopped"
             count = self._count(study, trials.c.outcome.is_not(None))
-            if status == "finished" and not self._count(study, _IS_COMPLETE):
+            if status == "finished" and not self.has_complete_trial(study):
                 status = "failed"
             deadline = getattr(row, "deadline", None) if status == "running" else None
             found.append(
@@ -164,9 +164,19 @@ class Record:
             )
         return sorted(found, key=lambda state: state.study.created)
 
+    def has_complete_trial(self, study: Study) -> bool:
+        return self._count(study, _IS_COMPLETE) > 0
+
     def _count(self, study: Study, which: sa.ColumnElement[bool]) -> int:
         searched = (trials.c.study == study.id) & (trials.c.round == 0)
         return self._rows(sa.select(sa.func.count()).where(searched & which))[0][0]
+
+    def confirmation_runs(self, study: Study) -> tuple[int, int]:
+        """Return how many runs of the latest round of confirmation have ended, and of how many."""
+        runs = sa.select(trials.c.round, sa.func.count(trials.c.outcome), sa.func.count())
+        runs = runs.where((trials.c.study == study.id) & (trials.c.round > 0))
+        rounds = self._rows(runs.group_by(trials.c.round).order_by(trials.c.round))
+        return (rounds[-1][1], rounds[-1][2]) if rounds else (0, 0)
 
     def status_of(self, name: str) -> StudyStatus:
         found = self.statuses(name) if name.isprintable() else []

@@ -10,6 +10,10 @@ DEFAULT_FOLDER = "dd-workspace"
 MAX_NAME = 100
 
 
+class BadName(InputError):
+    """A text that cannot name a study."""
+
+
 @dataclass(frozen=True)
 class Workspace:
     """A folder, whose own two databases may be replaced by URLs."""
@@ -54,7 +58,7 @@ def checked_name(name: str) -> str:
     """Return a study's name, if it is one that a URL and a command line can carry."""
     plain = name.isprintable() and name == name.strip() and not re.search(r"[/\\]|^[.-]", name)
     if not plain or not 0 < len(name) <= MAX_NAME:
-        raise InputError(
+        raise BadName(
             f"{quoted(name)} cannot name a study: use 1 to {MAX_NAME} printable characters, "
             "with no slash, and no dot, dash or space at the start"
         )

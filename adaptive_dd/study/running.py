@@ -51,10 +51,17 @@ class Request:
                 raise InputError(f"{name} must be a number above zero")
 
 
-def _planned(state: StudyStatus, request: Request) -> Study:
-    study = replace(state.study, workers=request.workers or state.study.workers)
+def extended(study: Study, request: Request) -> Study:
+    """Return the study with the limits that the request gives, if it gives any."""
     if request.trials or request.minutes:
         return replace(study, trials=request.trials, minutes=request.minutes)
+    return study
+
+
+def _planned(state: StudyStatus, request: Request) -> Study:
+    study = replace(extended(state.study, request), workers=request.workers or state.study.workers)
+    if request.trials or request.minutes:
+        return study
     # By hand, a bare `resume` means the rest of the trials; the service keeps to both limits.
     return replace(study, minutes=None) if study.trials and not request.from_queue else study
 

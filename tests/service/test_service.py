@@ -1,27 +1,41 @@
-import io
-import zipfile
+import json
+import os
+import time
+from http.client import HTTPConnection
+from pathlib import Path
 
 import httpx
 import psutil
 import pytest
 from fastapi.testclient import TestClient
 
+from adaptive_dd.service import api, jobs
 from adaptive_dd.service.api import MAX_QUEUE, create_app
 from adaptive_dd.service.guard import Guard
 from adaptive_dd.study.running import Request
 from tests.examples import QUICK
-from tests.processes import assert_whole, record_at, run, started, wait_for, wait_for_trials, words
+from tests.processes import (
+    assert_ended,
+    assert_whole,
+    record_at,
+    run,
+    started,
+    wait_for,
+    wait_for_trials,
+    words,
+)
 
 WITH_FILE = QUICK[: QUICK.index("[reference]")] + '[reference]\nfile = "{}"\n'
 
 
-def client_of(workspace, token=None):
-    app = Guard(
-        create_app(record_at(workspace), "http://127.0.0.1:5000", Request(from_queue=True)),
-        token,
-        loopback=True,
-    )
-    return TestClient(app, base_url="http://127.0.0.1:8000")
+@pytest.fixture
+def client_of(apart):
+    def client(workspace, token=None):
+        request = Request(from_queue=True)
+        app = create_app(record_at(workspace), "http://127.0.0.1:5000", request, apart)
+        return TestClient(Guard(app, token, loopback=True), base_url="http://127.0.0.1:8000")
+
+    return client
 
 
 @pytest.mark.parametrize(
@@ -40,13 +54,13 @@ def client_of(workspace, token=None):
         ({"workers": 9}, "workers"),
     ],
 )
-def test_a_bad_submission_gets_a_422_with_the_cause(tmp_path, change, named):
+def test_a_bad_submission_gets_a_422_with_the_cause(client_of, tmp_path, change, named):
     answer = client_of(tmp_path).post("/studies", json={"name": "a", "problem": QUICK} | change)
     assert (answer.status_code, named in answer.json()["detail"]) == (422, True)
     assert record_at(tmp_path).statuses() == []
 
 
-def test_host_origin_token_and_size_are_checked(tmp_path):
+def test_host_origin_token_and_size_are_checked(client_of, tmp_path):
     client, right = client_of(tmp_path, "secret"), {"Authorization": "Bearer secret"}
     assert client.get("/studies", headers=right).status_code == 200
     assert client.get("/studies").status_code == 401
@@ -61,13 +75,14 @@ def test_an_address_off_loopback_needs_a_token(tmp_path):
     assert (done.returncode, "needs a token" in done.stderr) == (2, True)
 
 
-def test_the_queue_is_bounded_and_names_are_unique(tmp_path):
+def test_the_queue_is_bounded_and_names_are_unique(client_of, tmp_path):
     client = client_of(tmp_path)
     body = {"problem": WITH_FILE.format("r.csv"), "files": {"r.csv": "x,t,u\n0,0,0\n"}}
     assert client.post("/check", json=body).json()["reference"]["points"] == 1
     names = ["0", *map(str, range(MAX_QUEUE + 1))]
     codes = [client.post("/studies", json=body | {"name": name}).status_code for name in names]
     assert codes == [202, 409, *[202] * (MAX_QUEUE - 1), 429]
+    assert client.delete("/studies/0").status_code == 409
     assert client.post("/studies/0/stop").json()["status"] == "stopped"
     assert client.post("/studies/0/resume").json()["status"] == "queued"
     assert [client.get(path).status_code for path in ("/studies/none", "/studies/0/export")] == [
@@ -86,40 +101,39 @@ def test_a_search_goes_on_after_the_server_and_the_search_are_killed(tmp_path, s
         body = {"name": "s", "problem": QUICK, "trials": 8, "score": "sharp", "seed": 3}
         assert httpx.post(f"{url}/studies", json=body, trust_env=False).status_code == 202
         wait_for_trials(record, 1)
-        (search,) = psutil.Process(server.pid).children()
+        children = psutil.Process(server.pid).children()
+        (search,) = (child for child in children if "resume" in child.cmdline())
         server.kill()
         wait_for_trials(record, 3)
         search.kill()
+        assert_ended(children)
     with started(serve) as server:
         study = f"{server.stdout.readline().split()[-1]}/studies/s"
         wait_for(lambda: httpx.get(study, trust_env=False).json()["status"] == "finished")
     assert_whole(record, "s", 8)
 
 
-def test_a_user_submits_watches_stops_and_downloads_in_a_browser(tmp_path, page):
-    name = "<img src=x onerror=alert(1)> & co"
-    with started(words("serve", "--port", 0, "--workers", 1, "--workspace", tmp_path)) as server:
-        page.goto(server.stdout.readline().split()[-1])
-        page.select_option("#pick", "burgers")
-        page.wait_for_function("() => document.getElementById('name').value === 'burgers'")
-        page.click("#check")
-        page.get_by_text("u*u_x").wait_for()
-        page.fill("#problem", QUICK.replace("u_xx", "<b>"))
-        page.click("#submit")
-        page.locator("#error", has_text="<b>").wait_for()
-        page.fill("#problem", QUICK)
-        page.fill("#name", name)
-        page.fill("#trials", "500")
-        page.click("#submit")
-        page.wait_for_function("() => document.getElementById('picture').naturalWidth > 0")
-        assert page.inner_text("#title") == name
-        assert page.locator("#trials-table tr").count() >= 1
-        assert page.get_attribute("#mlflow", "href").startswith("http://127.0.0.1:5000/")
-        page.click("#stop")
-        page.locator("#status", has_text="stopped").wait_for()
-        with page.expect_download() as download:
-            page.click("#download")
-        archive = zipfile.ZipFile(io.BytesIO(download.value.path().read_bytes()))
-        assert b"&lt;img src=x" in archive.read("report.html")
-        page.click("text=API")
-        page.get_by_text("POST /studies/{name}/stop").wait_for()
+def endless_check(submission):
+    """Stands in for a problem that takes too long. It leaves its process's id in a file."""
+    Path(submission.problem).write_text(str(os.getpid()))
+    time.sleep(600)
+
+
+@pytest.mark.parametrize("end", ["time limit", "client leaves", "server stops"])
+def test_a_slow_check_blocks_nothing_and_is_killed(serving, tmp_path, monkeypatch, end):
+    monkeypatch.setattr(jobs, "check", endless_check)
+    monkeypatch.setattr(api, "CHECK_SECONDS", 1.5 if end == "time limit" else 600)
+    url, server = serving(tmp_path)
+    marker, body = tmp_path / "pid", json.dumps({"problem": str(tmp_path / "pid")})
+    connection = HTTPConnection(url.removeprefix("http://"), timeout=60)
+    connection.request("POST", "/check", body, {"Content-Type": "application/json"})
+    worker = psutil.Process(int(wait_for(lambda: marker.exists() and marker.read_text())))
+    assert httpx.get(f"{url}/health", trust_env=False).json() == {"status": "ok"}
+    if end == "time limit":
+        answer = connection.getresponse()
+        assert (answer.status, b"limit of 1.5 s" in answer.read()) == (422, True)
+    elif end == "client leaves":
+        connection.close()
+    else:
+        server.should_exit = True
+    assert_ended([worker])

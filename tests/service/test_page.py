@@ -1,0 +1,176 @@
+"""The page in a real browser: at a desktop's width by mouse, and at a phone's by keyboard alone."""
+
+import io
+import re
+import zipfile
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.examples import QUICK
+from tests.processes import record_at
+
+expect.set_options(timeout=120_000)
+MARKUP = "<img src=x onerror=alert(1)> & #1?"
+TWO_FILES = """
+fields = ["u"]
+equations = ["laplace(u) = 0"]
+conditions = ["u = x on boundary"]
+domain = { x = [0, 1], y = [0, 1] }
+shapes = { notch = { vertices = "notch.csv", hole = true } }
+reference = { file = "measured.csv" }
+"""
+FILES = {"notch.csv": "x,y\n0.4,0.4\n0.6,0.4\n0.5,0.6\n", "measured.csv": "x,y,u\n0.1,0.1,0.1\n"}
+
+
+class User:
+    def __init__(self, page, on_phone):
+        self.page, self._on_phone = page, on_phone
+        page.set_viewport_size({"width": 375 if on_phone else 1280, "height": 700})
+
+    def reach(self, selector):
+        control = self.page.locator(selector)
+        expect(control).to_be_visible()
+        if not self._on_phone:
+            control.focus()
+        for _ in range(60):
+            if control.evaluate("control => control === document.activeElement"):
+                return control
+            self.page.keyboard.press("Tab")
+        raise AssertionError(f"Tab does not reach {selector}")
+
+    def press(self, selector, twice=False):
+        control = self.reach(selector)
+        if self._on_phone:
+            for _ in range(1 + twice):
+                self.page.keyboard.press("Enter")
+        else:
+            control.click(click_count=1 + twice)
+
+    def type(self, selector, text):
+        self.reach(selector)
+        self.page.keyboard.press("ControlOrMeta+a")
+        self.page.keyboard.insert_text(text)
+
+    def attach(self, name, text):
+        with self.page.expect_file_chooser() as chooser:
+            self.press("#files")
+        chooser.value.set_files({"name": name, "mimeType": "text/csv", "buffer": text.encode()})
+
+    def sees_error(self, beside, text):
+        error = self.page.locator(f"{beside} + .error")
+        expect(error).to_contain_text(text)
+        expect(error).to_be_in_viewport()
+        assert not re.search(r"--\w|adaptive-dd ", error.inner_text())
+
+    def sees_nothing_cut_off(self):
+        assert self.page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+@pytest.fixture(params=["desktop", "phone"])
+def user(request, page):
+    return User(page, request.param == "phone")
+
+
+def test_a_problem_is_mended_given_two_files_checked_and_submitted_once(user, serving, release_1):
+    page, workspace = user.page, release_1 / "dd-workspace"
+    page.goto(serving(workspace)[0])
+    user.type("#problem", TWO_FILES.replace("laplace(u)", "<b>laplace(u)"))
+    user.attach("notch.csv", FILES["notch.csv"])
+    user.press("#check")
+    user.sees_error("#problem", "<b>")
+    user.type("#problem", TWO_FILES)
+    expect(page.locator("#editor .error")).to_have_count(0)
+    user.press("#check")
+    user.sees_error("#files", "measured.csv")
+    user.attach("measured.csv", FILES["measured.csv"])
+    expect(page.locator("#file-list code")).to_have_text(list(FILES))
+
+    user.reach("#pick").select_option("burgers")
+    user.press("#use")
+    user.press("#replace-dialog .cancel")
+    page.reload()
+    expect(page.locator("#problem")).to_have_value(TWO_FILES)
+    user.press("#check")
+    expect(page.locator("#findings")).to_contain_text("u = x on boundary")
+    assert page.evaluate("document.getElementById('domain').naturalWidth")
+    user.sees_nothing_cut_off()
+
+    user.type("#name", "heat")
+    user.press("#submit")
+    user.sees_error("#name", "already exists")
+    user.type("#name", MARKUP)
+    submitted = []
+    page.on("request", lambda request: request.method == "POST" and submitted.append(request.url))
+    user.press("#submit", twice=True)
+    expect(page.locator("#title")).to_have_text(MARKUP)
+    expect(page.locator("#state")).to_have_text("queued 0 of 24 trials")
+    record = record_at(workspace)
+    assert (len(submitted), set(record.source(record.status_of(MARKUP).study).files)) == (
+        1,
+        {*FILES},
+    )
+
+    page.go_back()
+    user.reach("#pick").select_option("burgers")
+    user.press("#use")
+    user.press("#replace-dialog button:text('Replace')")
+    expect(page.locator("#file-list code")).to_have_text(["burgers.npz"])
+
+
+def test_a_study_is_read_extended_renamed_and_deleted(user, serving, release_1):
+    page, record = user.page, record_at(release_1 / "dd-workspace")
+    page.goto(serving(record.workspace.folder, token="secret")[0])
+    user.type("#token", "secret")
+    user.press("#login button")
+    user.press("#studies a[href='#heat']")
+    expect(page.locator("#answer")).to_contain_text("3 subdomains")
+    expect(page.locator("#mlflow")).to_have_attribute("href", re.compile(r"/experiments/1/runs"))
+    expect(page.locator("#solution-picture")).to_be_visible()
+    user.press("#all-short-runs-title")
+    user.sees_nothing_cut_off()
+
+    user.press("#extend")
+    user.type("#extend-trials", "2")
+    page.keyboard.press("Enter")
+    user.sees_error("#extend-trials", "4")
+    user.type("#extend-trials", "5")
+    page.keyboard.press("Enter")
+    expect(page.locator("#state")).to_have_text("queued 3 of 5 trials")
+    user.reach("#all-short-runs")
+    record.update("heat", queued=None)
+    expect(page.locator("#status")).to_have_text("stopped")
+    expect(page.locator("#all-short-runs")).to_be_focused()
+
+    user.press("#rename")
+    user.type("#rename-name", "wall")
+    page.keyboard.press("Enter")
+    user.sees_error("#rename-name", "already exists")
+    user.type("#rename-name", MARKUP)
+    page.keyboard.press("Enter")
+    expect(page.locator("#title")).to_have_text(MARKUP)
+    page.reload()
+    user.press("#delete")
+    user.press("#delete-dialog .danger")
+    expect(page.locator("#notice")).to_have_text(f"Deleted {MARKUP}.")
+    assert [state.study.name for state in record.statuses()] == ["wall", "killed"]
+    expect(page.locator("#studies li")).to_have_count(2)
+
+
+def test_a_search_is_watched_stopped_and_downloaded(page, serving, tmp_path):
+    user = User(page, on_phone=False)
+    page.goto(serving(tmp_path, searches=True)[0])
+    for selector, text in {"#problem": QUICK, "#name": MARKUP, "#trials": "500"}.items():
+        user.type(selector, text)
+    user.press("#submit")
+    expect(page.locator("#answer")).to_contain_text("best so far")
+    expect(page.locator("#progress-text")).to_have_text(re.compile(r"\d+ of 500 trials"))
+    user.press("#stop")
+    expect(page.locator("#status")).to_have_text("stopped")
+    expect(page.locator("#picture")).to_be_visible()
+    with page.expect_download() as download:
+        user.press("#download")
+    archive = zipfile.ZipFile(io.BytesIO(download.value.path().read_bytes()))
+    assert b"&lt;img src=x" in archive.read("report.html")
+    user.press("text=API")
+    expect(page.get_by_text("PATCH /studies/{name}")).to_be_visible()
