@@ -13,15 +13,26 @@ from pathlib import Path
 from typing import Any
 
 from adaptive_dd.execution.executors import cores
+from benchmarks.references import COMPUTED, with_reference
 
 ROOT = Path(__file__).parents[1]
-CASES = Path(os.environ.get("ADAPTIVE_DD_CASES", ROOT.parent / "shared" / "cases"))
-"""Problem files with other people's reference data, which the repository does not hold."""
+RESULTS = ROOT / "benchmarks" / "results"
 
 
 def case_file(name: str) -> Path:
-    """Return a case from `CASES`, or else the built-in study of that name."""
-    return next(CASES.glob(f"*/{name}.toml"), ROOT / "studies" / f"{name}.toml")
+    """Return a case's problem file. A reference that is not in the repository is computed once.
+
+    The folder in `ADAPTIVE_DD_CASES`, if that is set, comes first. Its problem files may name other
+    people's reference data.
+    """
+    folder = os.environ.get("ADAPTIVE_DD_CASES")
+    if folder and (own := next(Path(folder).rglob(f"{name}.toml"), None)):
+        return own
+    if name in COMPUTED:
+        return with_reference(name, RESULTS / "cases")
+    if not (study := ROOT / "studies" / f"{name}.toml").exists():
+        raise SystemExit(f"there is no case {name}; set ADAPTIVE_DD_CASES to a folder that has it")
+    return study
 
 
 def one_thread() -> None:
@@ -78,5 +89,5 @@ def publish(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) 
 
     table = "\n".join([line(header), "|---" * len(header) + "|", *map(line, rows)])
     print(f"\n{name} ({platform.machine()}, {cores()} cores)\n\n{table}", flush=True)
-    (ROOT / "benchmarks" / "results").mkdir(exist_ok=True)
-    (ROOT / "benchmarks" / "results" / f"{name}.md").write_text(table + "\n")
+    RESULTS.mkdir(exist_ok=True)
+    (RESULTS / f"{name}.md").write_text(table + "\n")

@@ -6,14 +6,22 @@ points but for KdV. An "n-layer" network is read as n weight matrices.
 """
 
 import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from math import exp
 from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import numpy as np
 
 from adaptive_dd.bounds.theorem import theorem_bound
 from adaptive_dd.partition.files import from_document
+from adaptive_dd.partition.layout import Layout
 from adaptive_dd.problem.build import load_problem, with_settings
 from adaptive_dd.xpinn.budget import Budget
 from adaptive_dd.xpinn.fit import Fit
+from adaptive_dd.xpinn.loss import points
 from adaptive_dd.xpinn.training import advance, start
 from benchmarks.authors import AUTHORS
 from benchmarks.harness import case_file, in_parallel, publish
@@ -88,6 +96,33 @@ MODELS = (
 )
 
 
+KDV_INSIDE = {1: (18000,), 2: (4000, 14000)}
+"""Each subnet's residual points in section 5.1, from left to right."""
+
+KDV_INITIAL, KDV_TIED = 512, 201
+"""Points at t = 0, and pairs on the periodic ends. They give the paper's boundary counts: 914 for
+one network, and 67 + 201 = 268 and 445 + 201 = 646 for two. Our bound counts each pair once."""
+
+
+@contextmanager
+def _kdv_points() -> Iterator[None]:
+    """Place those points. The product shares points out by volume, and has no such setting."""
+    usual_counts, usual_sites = points.training_counts, points._on_pieces
+
+    def counts(layout: Layout, subnets: Any) -> points.Counts:
+        interior = np.array(KDV_INSIDE[layout.count])
+        return replace(usual_counts(layout, subnets), interior=interior)
+
+    def sites(layout: Layout, pieces: Any, counts: Any, density: Any, *rest: Any) -> Any:
+        if pieces[0] not in layout.interfaces:
+            total = KDV_TIED if pieces[0] in layout.seams else KDV_INITIAL
+            density = total / sum(piece.measure for piece in pieces)
+        return usual_sites(layout, pieces, counts, density, *rest)
+
+    with patch.multiple(points, training_counts=counts, _on_pieces=sites):
+        yield
+
+
 def reproduce(index: int, share: float) -> tuple[int, float, float, float]:
     """Return the epochs, the training loss, the error and the log of the bound."""
     model = MODELS[index]
@@ -98,11 +133,16 @@ def reproduce(index: int, share: float) -> tuple[int, float, float, float]:
     )
     blind, epochs = problem.blind, round(share * setup.epochs)
     partition = from_document(model.partition, blind)
-    trained = advance(blind, partition, start(blind, partition, 0), Budget(iterations=epochs))
+    with _kdv_points() if model.problem == "kdv" else nullcontext():
+        trained = advance(blind, partition, start(blind, partition, 0), Budget(iterations=epochs))
     fit = Fit(blind, partition, trained)
+    log_bound, subnets = theorem_bound(fit)
+    if model.problem == "kdv":
+        assert tuple(subnet.n_residual for subnet in subnets) == KDV_INSIDE[len(subnets)]
+        assert sum(subnet.n_boundary for subnet in subnets) == KDV_INITIAL + KDV_TIED
     assert problem.reference is not None
     loss = sum(trained.history[-1][1].values())
-    return epochs, loss, problem.reference.errors(fit.values)[0], theorem_bound(fit)[0]
+    return epochs, loss, problem.reference.errors(fit.values)[0], log_bound
 
 
 def main() -> None:
