@@ -181,17 +181,9 @@ class _Account:
             yield Items(title, [*cuts[:CUTS_SHOWN], *more], "code")
         if not self._summary["study"]:
             return
-        columns = [
-            Column("role", _of("role", str)),
-            _NUMBER,
-            _PARTS,
-            _THEOREM,
-            _GUARD,
-            _SHORT_BOUND,
-        ]
-        columns += [
-            Column(f"long {name}", _of(f"long {name}")) for name in ("bound", "estimate", "error")
-        ]
+        long = [f"long {name}" for name in ("bound", "estimate", "error")]
+        columns = [Column("role", _of("role", str)), _NUMBER, _PARTS, _SHORT_BOUND]
+        columns += [*(Column(name, _of(name)) for name in long), _THEOREM, _GUARD]
         yield from self._table("The leaders", columns, self._leaders())
         columns = [
             _NUMBER,

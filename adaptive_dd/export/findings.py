@@ -17,10 +17,16 @@ def _reference(reference: Json | None) -> list[str]:
     if not reference:
         return []
     residuals = reference["residuals"].items()
+    given = f"{', '.join(reference['fields'])} at {reference['points']:,} points"
     return [
-        f"{', '.join(reference['fields'])} at {reference['points']:,} points, only reported",
+        f"{given if reference['fields'] else 'values of outputs or unknowns'}, only reported",
         *(f"scaled residual {size:.1e} in {name}" for name, size in residuals),
     ]
+
+
+def _unknown(name: str, unknown: Json) -> str:
+    arguments = f"({', '.join(unknown['of'])})" if unknown["of"] else ""
+    return f"{name}{arguments}, guessed as {unknown['guess']}"
 
 
 def findings_of(found: Json) -> list[Block]:
@@ -37,9 +43,16 @@ def findings_of(found: Json) -> list[Block]:
         for name, scale in found["fields"].items()
     ]
     periodic = [f"periodic in {name}" for name in found["periodic"]]
+    unknowns = [_unknown(name, unknown) for name, unknown in found["unknowns"].items()]
+    counts = (found["observations"] or {}).items()
     lists = [
         Items("Equations, as understood", found["equations"], "code"),
         Items("Conditions, and the points that each selects", [*conditions, *periodic], "code"),
+        Items("How it was read", found["notes"]),
+        Items("Regions", found["regions"], "code"),
+        Items("Unknowns", unknowns, "code"),
+        Items("Observations", [f"{count:,} of {name}" for name, count in counts if count]),
+        Items("Outputs", [f"{name} = {text}" for name, text in found["outputs"].items()], "code"),
         Items("Scales", scales, "code"),
         Items("Pinned cuts", found["pinned"], "code"),
         Items("Reference", _reference(found["reference"])),

@@ -8,6 +8,8 @@ from pathlib import Path
 from adaptive_dd.export.blocks import Block, Items, Paragraph, Section, Table
 
 STYLE = Path(__file__).with_name("account.css")
+NARROW_COLUMNS = 5
+"""The most columns that fit a phone. A table with more is laid out there as a card for each row."""
 
 
 def _prose(text: str) -> str:
@@ -26,10 +28,15 @@ def _items(items: Items) -> str:
 
 def _table(table: Table) -> str:
     title, name = escape(table.title), re.sub(r"\W+", "-", table.title.lower())
+
+    def cell(column: str, text: str) -> str:
+        return f'<td data-column="{escape(column)}">{escape(text)}</td>'
+
+    wide = ' class="wide"' * (len(table.header) > NARROW_COLUMNS)
     header = "".join(f'<th scope="col">{escape(text)}</th>' for text in table.header)
     rows = "".join(
         ('<tr class="marked">' if k == table.marked else "<tr>")
-        + "".join(f"<td>{escape(text)}</td>" for text in row)
+        + "".join(map(cell, table.header, row))
         + "</tr>"
         for k, row in enumerate(table.rows)
     )
@@ -40,7 +47,7 @@ def _table(table: Table) -> str:
     # A wide table scrolls within its frame, which must take the focus for a keyboard to scroll it.
     body = (
         f'<div class="scrolls" id="{name}" tabindex="0" role="region" aria-label="{title}">'
-        f"<table><thead><tr>{header}</tr></thead><tbody>{rows}</tbody></table></div>"
+        f"<table{wide}><thead><tr>{header}</tr></thead><tbody>{rows}</tbody></table></div>"
     ) + f"<dl>{meanings}</dl>" * bool(meanings)
     if not table.long:
         return f"<h3>{title}</h3>{body}"

@@ -13,6 +13,7 @@ from adaptive_dd.export.markup import STYLE, section_html
 from adaptive_dd.plots.fields import quality_slices, solution_slices
 from adaptive_dd.plots.history import draw_bounds_against_error, draw_complexities, draw_history
 from adaptive_dd.plots.panels import as_png, draw_slices
+from adaptive_dd.problem.diagnosis import broken_assumptions
 
 _Picture = tuple[Figure, str]
 
@@ -52,6 +53,7 @@ def _figure(figure: Figure, caption: str) -> str:
 def report_html(sharp: SharpBound, summary: Json) -> str:
     title, pictures = escape(summary["study"] or summary["problem"]), _solution_pictures(sharp)
     pictures["partition"][:0] = _search_pictures(summary)
+    summary = {"assumptions": {"broken": broken_assumptions(sharp.fit.problem)}, **summary}
     body = "".join(
         section_html(section, "".join(starmap(_figure, pictures[section.key])))
         for section in account_of(summary)

@@ -8,6 +8,7 @@ from adaptive_dd.errors import InputError, quoted
 from adaptive_dd.problem.build import build_problem
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.source import Source, file_slots, parse_document
+from adaptive_dd.problem.wellposed import refuse_ill_posed
 from adaptive_dd.service.submissions import MAX_TRIALS, Submission
 from adaptive_dd.xpinn.budget import weight_count
 
@@ -33,6 +34,7 @@ def accepted(submission: Submission) -> Problem:
             )
     source = Source(submission.name or "problem", text, {n: files[n] for n in named if n in files})
     problem = build_problem(source)
+    refuse_ill_posed(problem)
     network, training, search = problem.network, problem.training, problem.search
     depth = 1 if network.kind == "shallow" else network.depth
     sizes = (problem.dimension, *[network.width or 20] * depth, len(problem.fields))

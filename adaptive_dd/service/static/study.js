@@ -63,7 +63,7 @@ async function showProblem(study) {
   $("time").value = "";
   if (!time) return;
   [$("time").min, $("time").max] = time.range;
-  setText("time-label", `${time.name}, ${time.range.map((end) => Number(end.toPrecision(4))).join(" to ")}`);
+  setText("time-label", `At ${time.name} (${time.range.map((end) => Number(end.toPrecision(4))).join(" to ")})`);
 }
 
 /** Fetch what takes seconds, one request at a time: each may need a process of its own. */
