@@ -22,3 +22,10 @@ def sobol(dimension: int, log2_count: int, seed: int = 0) -> Array:
 def rms(values: Array) -> float:
     """Return the root mean square, or 0 for no values."""
     return float(np.sqrt(np.mean(np.square(values)))) if values.size else 0.0
+
+
+def rows_by_label(labels: Array) -> list[tuple[int, Array]]:
+    """Return each distinct label with the rows that have it, in rising order."""
+    order = np.argsort(labels, kind="stable")
+    starts = np.flatnonzero(np.diff(labels[order])) + 1
+    return [(int(labels[rows[0]]), rows) for rows in np.split(order, starts) if len(rows)]

@@ -3,19 +3,21 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.errors import InputError, located
 from adaptive_dd.export.folder import MARKER, whole_folder
 from adaptive_dd.export.formats import ALL_FILES, checked_formats, writer_of
-from adaptive_dd.partition.files import from_document, parse_json, to_document, tree_from_json
+from adaptive_dd.partition.files import from_document, parse_json, to_document
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.build import load_problem, with_settings
 from adaptive_dd.problem.model import Problem
@@ -27,11 +29,12 @@ from adaptive_dd.xpinn.fit import Fit
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from adaptive_dd.correction.sharp import SharpBound
-
 PARTITION, WEIGHTS, PROBLEM, RESULT = MARKER, "weights.npz", "problem.toml", "result.json"
-DATA, REPORT = "problem-data", "report.html"
+CORRECTION, DATA, REPORT = "correction.npz", "problem-data", "report.html"
 OUTSIDE = -1
+MAX_WEIGHTS_BYTES = 500_000_000
+_DIGEST, _MOST_INDENTED = "problem_digest", 64
+_SETTINGS = ("reference", "search", "training", "network", "format")
 _TOLERANCE = 1e-5
 """Points this far outside, in unit coordinates, count as on the boundary."""
 
@@ -39,8 +42,9 @@ _TOLERANCE = 1e-5
 class Solution:
     """Points are arrays (n, d) in the user's units, with columns in the order of `coordinates`."""
 
-    def __init__(self, problem: Problem, fit: Fit, summary: Mapping[str, Any]) -> None:
-        self._problem, self._fit, self._summary = problem, fit, summary
+    def __init__(self, problem: Problem, corrected: Corrected, summary: Mapping[str, Any]) -> None:
+        self._problem, self._corrected, self._summary = problem, corrected, summary
+        self._fit = corrected.fit
 
     @property
     def coordinates(self) -> tuple[str, ...]:
@@ -53,7 +57,7 @@ class Solution:
     @property
     def partition(self) -> dict[str, Any]:
         """The content of `partition.json`."""
-        return to_document(self._fit.layout)
+        return to_document(self._fit.problem, self._fit.partition)
 
     def to_json(self) -> dict[str, Any]:
         """Return the content of `result.json`; `exported` holds this solution's figures."""
@@ -71,52 +75,63 @@ class Solution:
             raise InputError(f"points need one column for each of {', '.join(self.coordinates)}")
         return self._problem.domain.to_unit(given)
 
+    def _inside(self, unit: Array) -> Array:
+        inside = np.isfinite(unit.sum(axis=1))
+        inside[inside] = self._problem.domain.is_near(unit[inside], _TOLERANCE)
+        return inside
+
     def subdomain_of(self, points: ArrayLike) -> Array:
         """Return each point's subdomain, or -1 outside the domain: shape (n,)."""
         unit = self._unit(points)
-        inside = np.isfinite(unit.sum(axis=1))
-        inside[inside] = self._problem.domain.is_near(unit[inside], _TOLERANCE)
-        labels = np.full(len(unit), OUTSIDE)
+        inside, labels = self._inside(unit), np.full(len(unit), OUTSIDE)
         labels[inside] = self._fit.partition.label(unit[inside])
         return labels
 
-    def predict(self, points: ArrayLike) -> Array:
-        """Return the fields, with NaN outside the domain: shape (n, fields)."""
-        unit, labels, scales = self._unit(points), self.subdomain_of(points), self._problem.scales
-        scaled = np.full((len(unit), len(self.fields)), np.nan)
-        with torch.no_grad():
-            for k, subnet in enumerate(self._fit.checkpoint.subnets):
-                own = torch.from_numpy(subnet.frame.to_own(unit[labels == k]))
-                scaled[labels == k] = subnet.module()(own).numpy()
-        return scales.offsets + scales.sizes * scaled
+    def predict(self, points: ArrayLike, correction: bool = True) -> Array:
+        """Return the fields, with NaN where they do not exist: shape (n, fields).
 
-    def plot(self) -> "Figure":
-        """Return the partition over each field, as a Matplotlib figure."""
+        They are those of the corrected solution, if it is the better one and `correction` is true.
+        """
+        unit = self._unit(points)
+        inside, values = self._inside(unit), np.full((len(unit), len(self.fields)), np.nan)
+        if inside.any():
+            values[inside] = (self._corrected if correction else self._fit).values(unit[inside])
+        return values
+
+    def plot(self, field: str | None = None, time: float | None = None) -> "Figure":
+        """Return the partition over one field or each, as a Matplotlib figure."""
         from adaptive_dd.plots.fields import solution_slices
         from adaptive_dd.plots.panels import draw_slices
 
-        return draw_slices(solution_slices(self._fit), magnitudes=())
+        return draw_slices(solution_slices(self._corrected, field, time), magnitudes=())
 
     @cached_property
-    def _sharp(self) -> "SharpBound":
+    def _with_error(self) -> Corrected:
+        """The same solution, with an outline of its error even if none was stored."""
         from adaptive_dd.correction.sharp import sharp_bound
 
-        return sharp_bound(self._fit)
+        if self._corrected.tiles:
+            return self._corrected
+        return replace(sharp_bound(self._fit, rough=True).solution, delivered=False)
 
     def export(self, out: str | Path, *, formats: Iterable[str] = (), force: bool = False) -> Path:
         """Write the bundle and its report, and any further `formats`, to the folder `out`."""
         from adaptive_dd.export.report import report_html
 
         wanted = checked_formats(formats)
-        ours = {PARTITION, WEIGHTS, PROBLEM, RESULT, DATA, REPORT, *ALL_FILES}
+        ours = {PARTITION, WEIGHTS, CORRECTION, PROBLEM, RESULT, DATA, REPORT, *ALL_FILES}
         with whole_folder(Path(out), force, ours) as folder:
-            for name, document in ((PARTITION, self.partition), (RESULT, self._summary)):
-                (folder / name).write_text(json.dumps(document, indent=1, allow_nan=False))
+            result = {**self._summary, _DIGEST: _digest(self._problem)}
+            for name, document in ((PARTITION, self.partition), (RESULT, result)):
+                indent = 1 if self._fit.partition.count <= _MOST_INDENTED else None
+                (folder / name).write_text(json.dumps(document, indent=indent, allow_nan=False))
+            if self._corrected.tiles:
+                (folder / CORRECTION).write_bytes(self._corrected.to_bytes())
             (folder / WEIGHTS).write_bytes(self._fit.checkpoint.to_bytes())
             _write_problem(self._problem, folder)
-            (folder / REPORT).write_text(report_html(self._sharp, self._summary), "utf-8")
+            (folder / REPORT).write_text(report_html(self._with_error, self._summary), "utf-8")
             for name in wanted:
-                writer_of(name)(folder, self._sharp, self._summary)
+                writer_of(name)(folder, self._with_error, self._summary)
         return Path(out)
 
     def __repr__(self) -> str:
@@ -146,10 +161,29 @@ def _on_cpu(problem: Problem) -> Problem:
     return with_settings(problem, "training", device="cpu") if elsewhere else problem
 
 
-def restore_fit(problem: Problem, tree: Any, weights: bytes) -> Fit:
-    """Return a fit from the record's tree and weights."""
-    partition = Partition(tree_from_json(tree, problem.scope))
-    return Fit(_on_cpu(problem).blind, partition, Checkpoint.from_bytes(weights, problem.scales))
+def _digest(problem: Problem) -> str:
+    """Return a hash of what the problem means, whatever its comments, settings and files' names."""
+    document = parse_document(problem.source.text)
+    for table, key in file_slots(document):
+        table[key] = sha256(problem.source.file(table[key])).hexdigest()
+    meaning = {key: value for key, value in document.items() if key not in _SETTINGS}
+    text = json.dumps([list(document["domain"]), meaning], sort_keys=True, default=str)
+    return sha256(text.encode()).hexdigest()
+
+
+def restored(
+    problem: Problem, partition: Partition, weights: bytes, correction: bytes | None
+) -> Corrected:
+    """Return a stored solution, with the scales that it was trained with."""
+    with located(WEIGHTS):
+        checkpoint = Checkpoint.from_bytes(weights, problem.scales, keep_scales=True)
+        if len(checkpoint.subnets) != partition.count:
+            raise InputError(
+                f"it has {len(checkpoint.subnets)} subnets for {partition.count} subdomains"
+            )
+    fit = Fit(replace(_on_cpu(problem).blind, scales=checkpoint.scales), partition, checkpoint)
+    with located(CORRECTION):
+        return Corrected.from_bytes(correction, fit) if correction else Corrected(fit)
 
 
 def load_solution(folder: str | Path) -> Solution:
@@ -157,17 +191,31 @@ def load_solution(folder: str | Path) -> Solution:
     folder = Path(folder)
     if not (folder / PARTITION).is_file():
         raise InputError(f"{folder} is no export: it holds no {PARTITION}")
-    contents = {name: read_bytes(folder / name) for name in (PARTITION, WEIGHTS, RESULT)}
-    problem = _on_cpu(load_problem(folder / PROBLEM))
-    with located(str(folder / PARTITION)):
-        partition = from_document(parse_json(contents[PARTITION]), problem)
-    with located(str(folder / WEIGHTS)):
-        checkpoint = Checkpoint.from_bytes(contents[WEIGHTS], problem.scales)
-        if len(checkpoint.subnets) != partition.count:
-            raise InputError(
-                f"it has {len(checkpoint.subnets)} subnets for {partition.count} subdomains"
-            )
+    names = [PARTITION, WEIGHTS, RESULT, *[CORRECTION] * (folder / CORRECTION).is_file()]
+    contents = {name: read_bytes(folder / name, MAX_WEIGHTS_BYTES) for name in names}
+    problem = load_problem(folder / PROBLEM, stored=True)
     with located(str(folder / RESULT)):
-        return Solution(
-            problem, Fit(problem.blind, partition, checkpoint), parse_json(contents[RESULT])
+        summary = parse_json(contents[RESULT])
+        if not isinstance(summary, dict):
+            raise InputError("it does not hold a result from adaptive-dd")
+        if (summary.get("exported") or {}).get("corrected") and CORRECTION not in contents:
+            raise InputError(
+                f"its figures are those of a corrected solution, and {CORRECTION} is missing"
+            )
+    with located(str(folder / PARTITION)):
+        document = parse_json(contents[PARTITION])
+        partition = from_document(document, problem)
+    # Release 1 stored no digest, but only the domain could change what its exports predict.
+    ranges = np.column_stack([problem.domain.lower, problem.domain.upper])
+    stored = list(document["domain"].values()) if "domain" in document else ranges
+    if summary.pop(_DIGEST, _digest(problem)) != _digest(problem) or not np.allclose(
+        stored, ranges, 1e-12, 0
+    ):
+        raise InputError(
+            f"{folder / PROBLEM}, or a file that it names, has been changed since the export, so "
+            "the weights no longer solve it. Undo the change, or solve the new problem with "
+            f"`adaptive-dd train {folder / PROBLEM} --partition {folder} --out NEW`"
         )
+    with located(str(folder)):
+        solution = restored(problem, partition, contents[WEIGHTS], contents.get(CORRECTION))
+    return Solution(problem, solution, {"trusted": None} | summary)

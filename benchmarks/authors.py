@@ -62,7 +62,7 @@ def _best_at_random(name: str, trials: int, seed: int) -> dict[str, Any]:
         except InputError:
             continue
         proposal = Proposal(
-            "position", tree_to_json(layout.partition.root, problem.scope), layout.count, 0
+            "position", tree_to_json(layout.partition.root, problem), layout.count, 0
         )
         outcome = run(Task(problem.source, proposal, seed, trial_budget(problem), 600)).outcome
         tried.append((sharp_of(Trial(0, proposal, outcome)), to_document(layout)))

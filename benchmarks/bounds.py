@@ -56,7 +56,7 @@ def trials_of(name: str) -> list[Trial]:
     """Train and score each partition exactly as a search trial is, without pruning."""
     problem, trials = load_problem(case_file(name)), []
     for number, partition in enumerate(varied_partitions(problem.blind)):
-        tree = tree_to_json(partition.root, problem.scope)
+        tree = tree_to_json(partition.root, problem)
         proposal = Proposal("position", tree, partition.count, number)
         report = run(Task(problem.source, proposal, number, trial_budget(problem), 600))
         trials.append(Trial(number, proposal, report.outcome))

@@ -33,7 +33,7 @@ STRIP = {"x": [0, 1], "t": [0, 1]}
 
 def problem_of(equations="laplace(u) = 0", conditions="u = x on boundary", domain=SQUARE, **more):
     given = {"fields": ["u"], "equations": equations, "conditions": conditions, "domain": domain}
-    return load_problem(given | more)
+    return load_problem(given | more, stored=True)
 
 
 def fit_of(problem, cuts=(), iterations=0, seed=0):
@@ -41,7 +41,7 @@ def fit_of(problem, cuts=(), iterations=0, seed=0):
     from adaptive_dd.xpinn.fit import Fit
     from adaptive_dd.xpinn.training import advance, start
 
-    blind = load_problem(problem).blind
+    blind = load_problem(problem, stored=True).blind
     partition = with_pinned(blind, from_texts(list(cuts), blind))
     checkpoint = start(blind, partition, seed)
     for _ in range(2 if iterations else 0):
@@ -50,7 +50,7 @@ def fit_of(problem, cuts=(), iterations=0, seed=0):
 
 
 def error_of(fit, problem):
-    return load_problem(problem).reference.errors(fit.values)[0]
+    return load_problem(problem, stored=True).reference.errors(fit.values)[0]
 
 
 def without_times(summary):

@@ -1,6 +1,6 @@
 """The figures of one fit, as plain data that can be stored and shown without loading torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import log
 from typing import Any
 
@@ -33,11 +33,24 @@ class SubnetBound:
 
 @dataclass(frozen=True)
 class Accuracy:
-    """Relative L2 figures. `error` needs a reference, and is only ever reported."""
+    """Relative L2 figures. `error` needs a reference, and is only ever reported.
+
+    `of_variation` is the estimate against the fields' departure from their means, not their size.
+    """
 
     sharp_bound: float
     error_estimate: float
     error: float | None = None
+    of_variation: float | None = None
+
+
+@dataclass(frozen=True)
+class CorrectedScores:
+    """The figures of the corrected solution. `scaled_bound` is of the scaled fields, undivided."""
+
+    overall: Accuracy
+    by_field: dict[str, Accuracy]
+    scaled_bound: float
 
 
 @dataclass(frozen=True)
@@ -55,12 +68,28 @@ class SharpParts:
 
 @dataclass(frozen=True)
 class Scores:
+    """All but `corrected` describe the networks alone. `doubts` are the warnings about them.
+
+    `trusted` is None for what release 1 scored. `probes` holds the delivered, scaled fields at
+    points that all trials share, so that trials can be compared. `outputs` and `unknowns` hold
+    their JSON.
+    """
+
     log_theorem_bound: float
     subnets: tuple[SubnetBound, ...]
     sharp: SharpParts
     overall: Accuracy
     by_field: dict[str, Accuracy]
     doubts: tuple[str, ...]
+    trusted: bool | None = None
+    corrected: CorrectedScores | None = None
+    probes: tuple[float, ...] = ()
+    outputs: dict[str, dict[str, Any]] = field(default_factory=dict)
+    unknowns: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @property
+    def delivered(self) -> Accuracy:
+        return self.corrected.overall if self.corrected else self.overall
 
     @property
     def log10_theorem_bound(self) -> float:

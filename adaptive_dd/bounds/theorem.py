@@ -9,13 +9,14 @@ from math import ceil, log, sqrt
 import numpy as np
 import torch
 
+from adaptive_dd.arrays import Array, rows_by_label
 from adaptive_dd.bounds.scores import LayerNorms, SubnetBound
 from adaptive_dd.xpinn.fit import Fit
 from adaptive_dd.xpinn.loss.points import inside
 from adaptive_dd.xpinn.loss.residuals import Residuals
 from adaptive_dd.xpinn.loss.tally import Tally
 from adaptive_dd.xpinn.loss.terms import derived_loss
-from adaptive_dd.xpinn.network.channels import channels_for
+from adaptive_dd.xpinn.network.shallow import ShallowSubnets
 from adaptive_dd.xpinn.network.subnet import Subnet
 from adaptive_dd.xpinn.training import tallies_of
 
@@ -103,24 +104,58 @@ def log_bound(subnets: Sequence[SubnetBound], tallies: Sequence[Tally]) -> float
     return (log(2) + _log_sum(*terms)) / 2
 
 
-def coefficient_bound(fit: Fit, subdomain: int) -> float:
-    """Return K: the largest |d residual / d jet| of the scaled problem, in own coordinates."""
-    points = fit.layout.scatter(subdomain, _POINTS_FOR_K, np.random.default_rng(0))
-    placed = [(derived_loss(fit.problem).equations, inside(points, subdomain, 1.0))]
-    residuals = Residuals(fit.problem, placed)
-    partials = residuals.partials(residuals.jets(fit.checkpoint.subnets))[0]
-    orders = channels_for(jet.orders for jet in fit.problem.jets).orders
-    _, to_own = fit.checkpoint.subnets[subdomain].frame.chain_rule(orders)
-    return float(np.abs(to_own.T @ partials.reshape(-1, len(orders), residuals.size)).max())
+def _sample(fit: Fit) -> tuple[Array, Array]:
+    """Return points in every subdomain, and their subdomains."""
+    if fit.is_shallow:
+        points, tiles, _ = fit.tiling.sample(4 * _POINTS_FOR_K)
+        return points, fit.tiling.subdomains[tiles]
+    numbers = range(fit.partition.count)
+    parts = [fit.layout.scatter(k, _POINTS_FOR_K, np.random.default_rng(0)) for k in numbers]
+    return np.vstack(parts), np.repeat(numbers, [len(part) for part in parts])
+
+
+def coefficient_bounds(fit: Fit) -> Array:
+    """Return each K: the largest |d residual / d jet| of the scaled problem, in own coordinates."""
+    (points, owners), subnets = _sample(fit), fit.checkpoint.subnets
+    equations = derived_loss(fit.problem).equations
+    residuals = Residuals(fit.problem, [(equations, inside(points, owners, 1.0))])
+    orders = residuals.channels.orders
+    partials = residuals.partials(residuals.jets(subnets))[0]
+    partials = partials.reshape(-1, len(orders), len(equations), len(points))
+    bounds = np.zeros(len(subnets))
+    if isinstance(subnets, ShallowSubnets):
+        stretch = (subnets.half[:, None] ** -np.array(orders)).prod(axis=2)[owners].T
+        np.maximum.at(bounds, owners, (np.abs(partials).max(axis=(0, 2)) * stretch).max(axis=0))
+        return bounds
+    for k, rows in rows_by_label(owners):
+        _, to_own = subnets[k].frame.chain_rule(orders)
+        bounds[k] = np.abs(np.einsum("co,fcen->foen", to_own, partials[..., rows])).max()
+    return bounds
+
+
+def _all_norms(subnets: Sequence[Subnet]) -> list[tuple[LayerNorms, ...]]:
+    if not isinstance(subnets, ShallowSubnets):
+        return [layer_norms(subnet) for subnet in subnets]
+    hidden, last = layer_norms(subnets[0])[0], subnets.weights
+    spectral, norm21 = np.linalg.norm(last, 2, axis=(1, 2)), np.linalg.norm(last, axis=2).sum(1)
+    return [
+        (hidden, LayerNorms(*pair)) for pair in zip(spectral.tolist(), norm21.tolist(), strict=True)
+    ]
 
 
 def theorem_bound(fit: Fit) -> tuple[float, list[SubnetBound]]:
     """Return the log of the bound, and each subnet's part. Subnets share `delta` equally."""
     d, delta = fit.problem.dimension, fit.problem.search.delta / fit.partition.count
-    tallies = tallies_of(fit.layout, fit.checkpoint)
-    parts = []
-    for k, (subnet, (n_r, n_b, *_)) in enumerate(zip(fit.checkpoint.subnets, tallies, strict=True)):
-        layers, h, K = layer_norms(subnet), max(subnet.sizes), coefficient_bound(fit, k)
+    subnets, parts = fit.checkpoint.subnets, []
+    tallies = fit.checkpoint.tallies or tallies_of(fit.layout, fit.checkpoint)
+    widths = (
+        [max(subnets[0].sizes)] * len(subnets)
+        if fit.is_shallow
+        else [max(s.sizes) for s in subnets]
+    )
+    for layers, h, K, (n_r, n_b, *_) in zip(
+        _all_norms(subnets), widths, coefficient_bounds(fit).tolist(), tallies, strict=True
+    ):
         residual = log_residual_gap(layers, n_r, d, h, delta, K)
         boundary = log_boundary_gap(layers, n_b, d, h, delta) if n_b else None
         parts.append(

@@ -1,265 +1,261 @@
-"""Theorem 3.3 made sharp.
+"""Theorem 3.3 made sharp, with a check on itself.
 
-The error solves the linearised problem with the residuals as its data. Solve that by least squares
-in a spline space for a correction c, and apply the theorem to u - c:
+The networks u are corrected to v_1, v_2, ..., each level closer to the solution u* than the last:
 
-    ||u - u*||  <=  ||c||  +  (what is left of the residuals) / C1  +  (what jumps hide)
+    ||u - u*||  <=  ||u - v_k||  +  ||v_k - u*||  +  (what jumps hide)
 
-C1 is the least generalised singular value of the same system. Where what is left is concentrated,
-the worst that it can do from its place is far less, and stands in for the middle term.
-docs/bounds.md says which steps are proved and which are estimated. Norms are root mean squares of
-the scaled fields over the domain.
+The first term is computed. The second follows from how far the last two levels lie apart, and from
+how much the residuals shrank between them. If they did not shrink, or the levels do not close in on
+each other, the estimate is unverified. docs/bounds.md says which steps are proved and which are
+estimated. Norms are root mean squares of the scaled fields over the domain.
 """
 
-from dataclasses import dataclass
-from itertools import accumulate
-from math import ceil, sqrt
+from dataclasses import dataclass, replace
+from math import sqrt
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import SuperLU, splu
 
-from adaptive_dd.arrays import Array, sobol
-from adaptive_dd.correction.grading import graded_space
-from adaptive_dd.correction.shocks import HiddenError, hidden_error
-from adaptive_dd.correction.splines import SplineSpace
-from adaptive_dd.xpinn.fit import Fit
-from adaptive_dd.xpinn.loss.points import Counts, inside, on_surfaces
-from adaptive_dd.xpinn.loss.residuals import Residuals, Sites
-from adaptive_dd.xpinn.loss.terms import derived_loss
+from adaptive_dd.arrays import Array
+from adaptive_dd.correction.corrected import Corrected
+from adaptive_dd.correction.fit_loss import loss_and_hidden_error
+from adaptive_dd.correction.levels import Level, poorer_level, richer_levels
+from adaptive_dd.correction.shocks import HiddenError
+from adaptive_dd.xpinn.budget import Budget, Meter, standard_work
+from adaptive_dd.xpinn.fit import Fit, in_users_units
 
-LEAST_UNKNOWNS = 1200
-SPLINES_PER_WEIGHT = 10
-"""Full resolution: a residual has about as many wiggles as its networks have weights."""
+SETTLED = 0.4
+"""An estimate is verified if the last level left at most this share of the residuals before it."""
 
-POINTS_PER_SPLINE = 4
-LINE_FINENESS = 6.0
-CROWDED_SHARE = 0.4
-"""About this share of the points is taken from the middle of a subdomain and given to its faces.
+SAFETY = 3.0
+"""A bound allows this many times what extrapolation from the last two levels gives."""
 
-At a singular corner, spikes in the residuals of the equation and of the conditions nearly cancel
-in the error. A sample that resolves only one of them finds an error that is not there.
-"""
+ROUNDING = 2e-10
+"""Residuals below this need not shrink further: the levels then differ by rounding alone."""
 
-STANDARD_ERRORS = 3
-SMOOTHING = 1e-4
-"""The weight of roughness, against a typical spline's own term.
+NEARLY_SINGULAR = 3e-9
+"""A least singular value below this belongs to a mode that the problem leaves free."""
 
-It settles the splines that barely reach into a subdomain, which a few points leave free.
-"""
+ROUGH_SHARE = 0.22
+"""The share of a trial's budget that a rough estimate gets."""
 
-RESPONSE_MARGIN = 3.0
-"""The worst response is approached from below, and only as finely as the splines resolve it."""
+_SLOWEST = 0.9
+_POINTS, _ROUGH_POINTS, _SAMPLING_MARGIN = 20_000, 6000, 0.1
 
-_RIDGE = 1e-14
-_INVERSE_ITERATIONS, _SIGN_ITERATIONS = 12, 4
+
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """An estimate and a bound for each of the scaled fields of one solution: (fields,) each."""
+
+    estimate: Array
+    bound: Array
 
 
 @dataclass(frozen=True, eq=False)
 class SharpBound:
-    """The bound's parts. `corrections` (subdomains, fields) holds the squared norms of c.
+    """The networks' errors and, where a correction is delivered, its own.
 
-    `margin` is the share by which sampling may have underrated the norm of c. `response` is the
-    largest error from residuals with the sizes and places of the leftovers, and any signs.
+    `last` is the closest solution found, and `check` the one against which the delivered solution
+    was measured: their distance times `check_gain` is its estimated error. `contraction` is the
+    share of the residuals that `last` left. `corrections` (subdomains,) holds the norms of c.
+    `sizes` and `variations` (fields,) are the solution's, about zero and about its mean.
     """
 
     fit: Fit
-    spaces: list[SplineSpace]
-    coefficients: list[Array]
+    solution: Corrected
+    networks: Errors
+    corrected: Errors | None
+    last: Level | None
+    check: Corrected | None
+    check_gain: float
+    contraction: float
+    is_settled: bool
+    is_rough: bool
     corrections: Array
-    margin: float
-    leftovers: Array
-    stability: float
-    response: float
     hidden: HiddenError
-    solution_norms: Array
+    sizes: Array
+    variations: Array
 
     @property
-    def remainder(self) -> float:
-        return min(sqrt(self.leftovers.sum()) / self.stability, RESPONSE_MARGIN * self.response)
+    def stability(self) -> float:
+        return self.last.mosaic.stability if self.last else np.inf
 
-    def figures(self, weights: Array) -> tuple[float, float]:
+    def figures(self, weights: Array, errors: Errors | None = None) -> tuple[float, float]:
         """Return the bound and the estimate, for the norm that has these `weights` by field."""
-        correction = sqrt(self.corrections.sum(axis=0) @ weights**2)
-        hidden = sqrt(self.hidden.squared) * weights.max()
-        bound = correction * (1 + self.margin) + hidden + self.remainder * weights.max()
-        return float(bound), float(np.hypot(correction, hidden))
+        errors, hidden = errors or self.networks, sqrt(self.hidden.squared) * weights.max()
+        bound, estimate = (
+            np.linalg.norm(each * weights) for each in (errors.bound, errors.estimate)
+        )
+        return float(bound + hidden), float(np.hypot(estimate, hidden))
 
-    def relative(self, field: int | None = None) -> tuple[float, float]:
+    def relative(
+        self, field: int | None = None, errors: Errors | None = None, norms: Array | None = None
+    ) -> tuple[float, float]:
         """Return the bound and the estimate over the solution's norm, in the user's units."""
-        chosen = np.array([field in (None, k) for k in range(len(self.solution_norms))])
-        norm = np.linalg.norm(self.solution_norms[chosen]) or np.finfo(float).tiny
-        return self.figures(chosen * self.fit.problem.scales.sizes / norm)
-
-    def correction(self, points: Array) -> Array:
-        """Return the estimated error of the scaled fields at `points`, shape (n, fields)."""
-        labels = self.fit.partition.label(points)
-        errors = np.empty((len(points), len(self.solution_norms)))
-        for k, (space, coefficients) in enumerate(zip(self.spaces, self.coefficients, strict=True)):
-            if (labels == k).any():
-                errors[labels == k] = _values(space, points[labels == k]) @ coefficients.T
-        return errors
+        norms = self.sizes if norms is None else norms
+        chosen, sizes = (
+            np.array([field in (None, k) for k in range(len(norms))]),
+            self.fit.problem.scales.sizes,
+        )
+        norm = max(float(np.linalg.norm(norms[chosen])), 1e-100 * sizes[chosen].max())
+        return self.figures(chosen * sizes / norm, errors)
 
 
-def _unknowns(fit: Fit, rough: bool) -> int:
-    """Return how many splines to use. Factors fill in for systems and volumes, which get fewer."""
-    weights = sum(len(subnet.weights) for subnet in fit.checkpoint.subnets)
-    if len(fit.problem.fields) == 1 and fit.problem.dimension <= 2:
-        most = 2 * LEAST_UNKNOWNS if rough else 14_000
+class _Sample:
+    """Points that are dense where a level's tiles are small, and the solutions' values there."""
+
+    def __init__(self, fit: Fit, level: Level | None, count: int) -> None:
+        self.points, _, self.weights = (level.tiles if level else fit).tiling.sample(count)
+        self.networks = fit.scaled(self.points)
+
+    def values(self, level: Level | None) -> Array:
+        if level is None:
+            return self.networks
+        return level.tiles.scaled(self.points) + level.solution.adds * self.networks
+
+    def norms(self, values: Array) -> Array:
+        return np.sqrt(self.weights @ np.square(values))
+
+
+@dataclass(frozen=True, eq=False)
+class _Step:
+    """From one level, or from the networks, to the next."""
+
+    before: Level | None
+    level: Level
+    sample: _Sample
+    correction: Array
+    change: Array
+    contraction: float
+
+    @property
+    def is_settled(self) -> bool:
+        mosaic = self.level.mosaic
+        return mosaic.converged and (self.contraction <= SETTLED or mosaic.leftover < ROUNDING)
+
+    @property
+    def ratio(self) -> float:
+        """The last level's error over the change, if errors shrink as the residuals do."""
+        contraction = min(self.contraction, 0.5 if self.is_settled else _SLOWEST)
+        return contraction / (1 - contraction)
+
+
+def _steps(fit: Fit, meter: Meter, rough: bool, enough: float) -> _Step | None:
+    """Go from level to level, and return the step that says most."""
+    best: _Step | None = None
+    previous: _Step | None = None
+    for level in richer_levels(fit, meter):
+        before, sample = (
+            previous.level if previous else None,
+            _Sample(fit, level, _ROUGH_POINTS if rough else _POINTS),
+        )
+        values = sample.values(level)
+        change = sample.norms(values - sample.values(before))
+        left = before.mosaic.leftover if before else fit.checkpoint.leftover
+        contraction = level.mosaic.leftover / left if left else np.inf
+        size = float(np.linalg.norm(change))
+        if previous and previous.before and level.mosaic.leftover > ROUNDING:
+            contraction = max(contraction, size / (np.linalg.norm(previous.change) + 1e-300) / 2)
+        if not fit.is_shallow and before is None:
+            # Deep networks' residuals have not been measured on tiles, so nothing is known to shrink.
+            contraction = 0.5
+        previous = step = _Step(
+            before, level, sample, sample.networks - values, change, contraction
+        )
+        if (
+            best is None
+            or not best.is_settled
+            or best.before is None
+            or (step.is_settled and size < np.linalg.norm(best.change))
+        ):
+            best = step
+        is_enough = step.is_settled and size * step.ratio < 0.2 * np.linalg.norm(
+            sample.norms(step.correction)
+        )
+        is_enough = (rough and is_enough) or (step.is_settled and size < enough)
+        is_singular = level.mosaic.stability < NEARLY_SINGULAR
+        if is_enough or is_singular or (before and before.at_rounding and step.is_settled):
+            return step if is_singular and not best.is_settled else best
+    return best
+
+
+def sharp_bound(
+    fit: Fit, budget: Budget | None = None, rough: bool = False, enough: float = 0.0
+) -> SharpBound:
+    """Estimate the networks' error within `budget`, and correct them.
+
+    A `rough` estimate ranks a short trial. It stops as soon as it is near enough, and for shallow
+    subnets it only looks back, at a solution with fewer features. Any other stops once the
+    scaled fields are known to within `enough`.
+    """
+    budget = budget or standard_work(fit.problem) * (ROUGH_SHARE if rough else 1)
+    step = None if rough and fit.is_shallow else _steps(fit, Meter(budget), rough, enough)
+    if step is None:
+        return _outlined(fit, rough)
+    sample, level = step.sample, step.level
+    remainder, sizes = step.ratio * step.change, sample.norms(step.correction)
+    networks = Errors(
+        np.hypot(sizes, remainder), (1 + _SAMPLING_MARGIN) * sizes + SAFETY * remainder
+    )
+    if (
+        step.before and step.is_settled
+    ):  # The level before the last is the one that has been checked.
+        solution, check, gain = step.before.solution, level.solution, 1 + step.ratio
     else:
-        most = LEAST_UNKNOWNS if rough else 5000 if fit.problem.dimension < 4 else 2500
-    return min(max(SPLINES_PER_WEIGHT * weights, LEAST_UNKNOWNS), most)
-
-
-def sharp_bound(fit: Fit, rough: bool = False) -> SharpBound:
-    """Estimate the error on fresh points; `rough` is the lower resolution of the search."""
-    problem, layout, rng = fit.problem, fit.layout, np.random.default_rng(3)
-    count, loss = len(problem.fields), derived_loss(problem)
-    each = _unknowns(fit, rough) / layout.count / count**0.7
-    spaces = [graded_space(fit, k, each, rng) for k in range(layout.count)]
-    interiors = [_quadrature(fit, k, space, rng) for k, space in enumerate(spaces)]
-    inner = np.array([len(sites.measure) for sites in interiors])
-    counts = Counts(inner, fineness=LINE_FINENESS, crowd_ends=True, unbiased=True)
-    placed = [(loss.equations, Sites.joined(interiors)), *on_surfaces(layout, loss, counts, rng)]
-    residuals = Residuals(problem, placed)
-    jets = residuals.jets(fit.checkpoint.subnets)
-    values, partials = residuals.values(jets), residuals.partials(jets)
-    residuals.require_finite(values)
-    residuals.require_finite(partials)
-
-    starts = [0, *accumulate(count * space.size for space in spaces)]
-    operator, order = _operator(residuals, partials, spaces, starts)
-    readers = [
-        sparse.diags_array(np.sqrt(sites.measure)) @ _values(space, sites.points[0])
-        for space, sites in zip(spaces, interiors, strict=True)
-    ]
-    reader = sparse.block_diag([r for r in readers for _ in range(count)], "csr")
-    factors, active = _factorised(operator, spaces, count)
-    solution = factors.solve(operator.T @ values[order])
-    left = np.empty(residuals.size)
-    left[order] = values[order] - operator @ solution
-    # The fit has used up one row for each unknown, which flatters what is left.
-    freedom = max(1 - active / residuals.size, 0.1)
-    coefficients = [part.reshape(count, -1) for part in np.split(solution, starts[1:-1])]
-    everywhere = placed[0][1]
-    squares = [np.square(r @ c.T) for r, c in zip(readers, coefficients, strict=True)]
-    shares = np.vstack(squares).sum(axis=1)
-    stability, softest = _least_singular_value(factors, reader, rng)
-    sizes = np.abs(left[order]) / sqrt(freedom)
+        solution, gain = level.solution, min(SAFETY * step.ratio, max(step.ratio, 1))
+        check = step.before.solution if step.before else replace(solution, delivered=False)
+    corrected = Errors(gain * step.change, np.maximum(SAFETY * gain, 1) * step.change)
+    pays = step.is_settled and np.linalg.norm(corrected.estimate) < 0.7 * np.linalg.norm(sizes)
+    if not pays:
+        check, gain = level.solution, 1 + step.ratio
     return SharpBound(
         fit,
-        spaces,
-        coefficients,
-        np.array([part.sum(axis=0) for part in squares]),
-        STANDARD_ERRORS * float(shares.std() / (shares.mean() or 1)) / (2 * sqrt(len(shares))),
-        np.bincount(residuals.owners[residuals.columns[0]], left**2 / freedom),
-        stability,
-        max(
-            _worst_response(operator, factors, reader, sizes, error)
-            for error in (softest, reader @ solution)
-        ),
-        hidden_error(fit, residuals),
-        np.sqrt(everywhere.measure @ np.square(fit.values(everywhere.points[0]))),
+        replace(solution if pays else level.solution, delivered=bool(pays)),
+        networks,
+        corrected if pays else None,
+        level,
+        replace(check, delivered=not pays or step.before is not None),
+        gain,
+        step.contraction,
+        step.is_settled,
+        rough,
+        *_norms(fit, sample, step.correction, sample.networks - step.is_settled * step.correction),
     )
 
 
-def _quadrature(fit: Fit, subdomain: int, space: SplineSpace, rng: np.random.Generator) -> Sites:
-    """Return fresh points, graded as the cells are, weighted to stand for a uniform sample."""
-    wanted, layout = (
-        ceil(POINTS_PER_SPLINE * max(space.size, 256, 4 * max(space.shape))),
-        fit.layout,
+def _outlined(fit: Fit, rough: bool) -> SharpBound:
+    """Return an unverified estimate: by extrapolation from a poorer solution, or from the loss."""
+    level = poorer_level(fit) if fit.is_shallow else None
+    sample = _Sample(fit, level, _ROUGH_POINTS)
+    if level is None:
+        correction = np.full(sample.networks.shape, max(sqrt(loss_and_hidden_error(fit)[0]), 0.1))
+    else:
+        correction = sample.networks - sample.values(level)
+        # Two solutions that have nothing in common say nothing of how the error falls.
+        if np.linalg.norm(sample.norms(correction)) < 0.3:
+            correction *= level.solution.gain / (1 - min(level.solution.gain, 0.75))
+    sizes = np.maximum(sample.norms(correction), fit.checkpoint.leftover / 10)
+    solution = level.solution if level else Corrected(fit)
+    return SharpBound(
+        fit,
+        solution,
+        Errors(sizes, SAFETY * sizes),
+        None,
+        None,
+        replace(solution, delivered=True) if level else None,
+        solution.gain * SAFETY,
+        np.inf,
+        False,
+        rough,
+        *_norms(fit, sample, correction, sample.networks),
     )
-    while True:
-        cube = sobol(fit.problem.dimension, max(12, wanted.bit_length()))[:wanted]
-        cube, by_faces = _toward_faces((cube + 2 * rng.random(cube.shape[1])) % 2 - 1)
-        points, by_cells = space.spread(cube)
-        weights = by_faces * by_cells
-        kept = layout.owns(subdomain, points)
-        if kept.sum() >= 64:
-            measure = weights[kept] * (layout.shares[subdomain] / weights[kept].sum())
-            return inside(points[kept], subdomain, measure)
-        wanted *= 2
 
 
-def _toward_faces(cube: Array) -> tuple[Array, Array]:
-    """Crowd points of [-1, 1]^d quadratically near its faces; return them and their weights."""
-    share, depth = CROWDED_SHARE / cube.shape[1], 1 - np.abs(cube)
-    slope = np.minimum(depth / (2 * share), 1)
-    moved = np.where(slope < 1, depth * slope / 2, depth - share) / (1 - share)
-    return np.sign(cube) * (1 - moved), slope.prod(axis=1)
-
-
-def _sparse(columns: Array, values: Array, width: int) -> sparse.csr_array:
-    starts = np.arange(0, values.size + 1, values.shape[1])
-    matrix = sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(values), width))
-    matrix.eliminate_zeros()
-    return matrix
-
-
-def _values(space: SplineSpace, points: Array) -> sparse.csr_array:
-    partials = np.ones((1, 1, len(points)))
-    return _sparse(*space.rows(points, [(0,) * points.shape[1]], partials), space.size)
-
-
-def _operator(
-    residuals: Residuals, partials: Array, spaces: list[SplineSpace], starts: list[int]
-) -> tuple[sparse.csr_array, Array]:
-    """Return the linearised terms on the splines, and which residual each of its rows is."""
-    orders, blocks = residuals.channels.orders, []
-    for group in residuals.groups:
-        columns, values = [], []
-        for side, (owner, points) in enumerate(zip(group.owners, group.points, strict=True)):
-            own = partials[side].take(group.rows, axis=1).reshape(-1, len(orders), len(points))
-            found = spaces[owner].rows(points, orders, own)
-            columns.append(found[0] + starts[owner])
-            values.append(found[1])
-        blocks.append(_sparse(np.hstack(columns), np.hstack(values), starts[-1]))
-    return sparse.vstack(blocks, "csr"), np.concatenate([group.rows for group in residuals.groups])
-
-
-def _factorised(
-    operator: sparse.csr_array, spaces: list[SplineSpace], fields: int
-) -> tuple[SuperLU, int]:
-    """Return the factors of the normal equations, and the number of splines that they reach."""
-    normal = operator.T.tocsr() @ operator
-    diagonal, penalties, start = normal.diagonal(), [], 0
-    for space in spaces:
-        roughness = space.roughness()
-        for _ in range(fields):
-            own = diagonal[start : start + space.size]
-            start += space.size
-            rows = roughness[abs(roughness) @ (own == 0) == 0]
-            typical = np.median(own[own > 0]) if own.any() else 1.0
-            ridge = np.where(own > 0, _RIDGE * np.maximum(own, typical), typical)
-            penalties.append(SMOOTHING * typical * (rows.T @ rows) + sparse.diags_array(ridge))
-    matrix = sparse.csc_array(normal + sparse.block_diag(penalties))
-    options = {"SymmetricMode": True, "Equil": False}
-    return splu(matrix, "MMD_AT_PLUS_A", 0.0, options=options), int(np.count_nonzero(diagonal))
-
-
-def _least_singular_value(
-    factors: SuperLU, reader: sparse.csr_array, rng: np.random.Generator
-) -> tuple[float, Array]:
-    """Return min ||A c|| / ||c||, and c's weighted values, to which `reader` maps it."""
-    values, growth = reader @ (1 + rng.standard_normal(reader.shape[1])), 1.0
-    for _ in range(_INVERSE_ITERATIONS):
-        values = reader @ factors.solve(reader.T @ (values / np.linalg.norm(values)))
-        growth = float(np.linalg.norm(values))
-    return 1 / sqrt(growth), values
-
-
-def _worst_response(
-    operator: sparse.csr_array,
-    factors: SuperLU,
-    reader: sparse.csr_array,
-    sizes: Array,
-    error: Array,
-) -> float:
-    """Return the largest error that residuals of these `sizes` cause, climbing from `error`.
-
-    Each round gives every residual the sign with which it adds to the last round's error.
-    """
-    for _ in range(_SIGN_ITERATIONS):
-        influence = operator @ factors.solve(reader.T @ error)
-        error = reader @ factors.solve(operator.T @ np.copysign(sizes, influence))
-    return float(np.linalg.norm(error))
+def _norms(
+    fit: Fit, sample: _Sample, correction: Array, scaled: Array
+) -> tuple[Array, HiddenError, Array, Array]:
+    squares = sample.weights * np.square(correction).sum(axis=1)
+    by_subdomain = np.bincount(fit.partition.label(sample.points), squares, fit.partition.count)
+    values = in_users_units(fit.problem, sample.points, scaled)
+    values = np.where(np.isfinite(values), values, np.nanmean(values, axis=0))
+    spread = sample.norms(values - sample.weights @ values)
+    return np.sqrt(by_subdomain), loss_and_hidden_error(fit)[1], sample.norms(values), spread

@@ -3,41 +3,54 @@
 import json
 import time
 from dataclasses import replace
-from typing import Literal
+from math import inf
 
 import numpy as np
+from sklearn import cluster  # noqa: F401  (A worker loads it before its first trial is timed.)
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.correction.fit_loss import fit_loss
 from adaptive_dd.correction.scoring import score, with_errors
-from adaptive_dd.correction.sharp import SharpBound, sharp_bound
+from adaptive_dd.correction.sharp import ROUGH_SHARE, SharpBound, sharp_bound
 from adaptive_dd.errors import InputError
+from adaptive_dd.execution.as_given import inherited, trained_as_given, trained_on
 from adaptive_dd.execution.task import Report, Task
-from adaptive_dd.partition.files import describe, tree_from_json, tree_to_json
-from adaptive_dd.partition.layout import lay_out
+from adaptive_dd.partition.files import describe_all, tree_from_json, tree_to_json
+from adaptive_dd.partition.tiling import tiling_of
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.plots.fields import quality_slice
 from adaptive_dd.problem.build import build_problem
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.proposers.evidence import Evidence, evidence_points
+from adaptive_dd.proposers.recipes import Recipe
 from adaptive_dd.store.rows import Attachment, Outcome
-from adaptive_dd.xpinn.budget import Budget
+from adaptive_dd.tiles.scales import with_learned_scales
+from adaptive_dd.tiles.training import refined
+from adaptive_dd.xpinn.budget import Budget, Meter, standard_work
 from adaptive_dd.xpinn.checkpoint import Checkpoint
 from adaptive_dd.xpinn.fit import Fit
-from adaptive_dd.xpinn.loss.points import residual_magnitudes
 from adaptive_dd.xpinn.loss.residuals import Diverged
 from adaptive_dd.xpinn.shock_fitting import AnchoredCut, advance_with_cuts
 from adaptive_dd.xpinn.training import start
 
-LONG_RUN = (0.5, 0.2, 0.15, 0.15)
-"""A long run's stages. The one with the least product of sharp bound and estimate is kept."""
+NETWORKS_SHARE = {"deep": 0.75, "either": 0.5, "shallow": 0.3}
+"""The part of a confirmation run that trains. The rest corrects, which costs tiles more."""
+
+_WORK_PER_ITERATION = 3e8
 
 
 def run(task: Task) -> Report:
     """Carry out a task. A trial that diverges, or cannot be laid out, fails alone."""
     began, problem = time.perf_counter(), build_problem(task.source)
     try:
-        report = (_confirmation if task.confirms else _trial)(problem, task)
+        blind = with_learned_scales(problem.blind) if task.learns_scales else problem.blind
+        budget = replace(
+            task.budget, seconds=max(task.budget.seconds - (time.perf_counter() - began), 0.1)
+        )
+        report = (_confirmation if task.confirms else _trial)(
+            problem, blind, replace(task, budget=budget)
+        )
     except (Diverged, InputError, MemoryError, np.linalg.LinAlgError) as error:
         report = Report(
             Outcome("failed", task.proposal.tree, failure=str(error) or "out of memory")
@@ -46,99 +59,129 @@ def run(task: Task) -> Report:
     return replace(report, outcome=timed)
 
 
-def _started(problem: Problem, task: Task) -> Fit | None:
+def _started(blind: Problem, task: Task) -> Fit | None:
     if task.start is None:
         return None
     tree, weights = task.start
-    partition = Partition(tree_from_json(tree, problem.scope))
-    return Fit(problem.blind, partition, Checkpoint.from_bytes(weights, problem.scales))
+    partition = Partition(tree_from_json(tree, blind))
+    return Fit(blind, partition, Checkpoint.from_bytes(weights, blind.scales))
 
 
-def _trial(problem: Problem, task: Task) -> Report:
+def scoring_budget(problem: Problem, training: Budget) -> Budget:
+    """Return a budget like that of some training, even one that is counted in iterations."""
+    if training.iterations == inf:
+        return training
+    work = min(training.iterations * _WORK_PER_ITERATION, 8 * standard_work(problem).work)
+    return Budget(max(work, standard_work(problem).work / 4), training.seconds)
+
+
+def _trained(blind: Problem, task: Task, meter: Meter) -> Fit:
+    """Refine tiles, or train a partition as it is given."""
+    begun, proposal = _started(blind, task), task.proposal
+    partition = Partition(tree_from_json(proposal.tree, blind))
+    if proposal.kind == "either":
+        return trained_as_given(blind, partition, task.seed, meter.budget, begun)
+    recipe = Recipe.of(blind, proposal.params)
+    roots = tiling_of(blind, partition).tiles
+    return refined(blind, roots, recipe.features, recipe.goal(_aim(task)), meter, begun)
+
+
+def _aim(task: Task) -> float:
+    """Return a score for the tiles below which the user's tolerance is sure to be met."""
+    return (task.tolerance or 0) * 1e-4
+
+
+def _trial(problem: Problem, blind: Problem, task: Task) -> Report:
+    if task.proposal.kind == "deep":
+        return _deep_trial(problem, blind, task)
+    return _scored_roughly(_trained(blind, task, Meter(task.budget)), problem, task)
+
+
+def _deep_trial(problem: Problem, blind: Problem, task: Task) -> Report:
     """Train in two halves. A child takes its parent's first half as its own, so work is equal."""
-    blind, proposal, half = problem.blind, task.proposal, task.budget * 0.5
-    partition = Partition(tree_from_json(proposal.tree, problem.scope))
-    hinges = [AnchoredCut(*anchored_cut) for anchored_cut in proposal.hinges]
-    if parent := _started(problem, task):
+    proposal, half = task.proposal, task.budget * 0.5
+    partition = Partition(tree_from_json(proposal.tree, problem))
+    anchored = [AnchoredCut(*cut) for cut in proposal.hinges]
+    if (parent := _started(blind, task)) and not parent.is_shallow:
         halfway = inherited(parent, partition, task.seed)
-        fit, rest = advance_with_cuts(halfway, hinges, half * 0.4), half * 0.6
+        fit, rest = advance_with_cuts(halfway, anchored, half * 0.4), half * 0.6
     else:
         untrained = Fit(blind, partition, start(blind, partition, task.seed))
-        fit, rest = advance_with_cuts(untrained, hinges, half), half
+        fit, rest = advance_with_cuts(untrained, anchored, half), half
         halfway = fit
     loss = fit_loss(fit)
     if proposal.prune_above is not None and loss > proposal.prune_above:
-        report = report_on(fit, problem, "pruned")
+        report = _unscored(Corrected(fit), problem)
     else:
-        report = report_on(advance_with_cuts(fit, hinges, rest), problem, "rough")
+        report = _scored_roughly(advance_with_cuts(fit, anchored, rest), problem, task)
         report.attachments["halfway"] = halfway.checkpoint.to_bytes()
     return replace(report, outcome=replace(report.outcome, halfway_loss=loss))
 
 
-def inherited(parent: Fit, partition: Partition, seed: int) -> Fit:
-    """Start each subnet as the parent's subnet that owns most of its subdomain."""
-    layout, rng = lay_out(parent.problem, partition), np.random.default_rng(0)
-    subnets = []
-    for k, frame in enumerate(layout.frames):
-        donor = np.bincount(parent.partition.label(layout.scatter(k, 256, rng))).argmax()
-        subnets.append(parent.checkpoint.subnets[donor].reframed(frame))
-    checkpoint = replace(
-        parent.checkpoint, subnets=tuple(subnets), seed=seed, optimizer={}, tallies=()
+def _scored_roughly(fit: Fit, problem: Problem, task: Task) -> Report:
+    began, budget = time.perf_counter(), scoring_budget(problem, task.budget)
+    sharp = sharp_bound(fit, budget * ROUGH_SHARE, rough=True)
+    if task.tolerance and sharp.relative()[1] < 3 * task.tolerance:
+        sharp = sharp_bound(fit, budget * 3, enough=task.tolerance / 30)
+    report = report_on(sharp, problem)
+    if task.proposal.kind != "shallow":
+        report.attachments["evidence"] = _evidence(sharp.solution).to_bytes()
+    return replace(
+        report, outcome=replace(report.outcome, scoring_seconds=time.perf_counter() - began)
     )
-    return Fit(parent.problem, partition, checkpoint)
 
 
-def _confirmation(problem: Problem, task: Task) -> Report:
-    fit = _started(problem, task)
-    assert fit is not None
-    hinges = [AnchoredCut(*anchored_cut) for anchored_cut in task.proposal.hinges]
-    fit = trained_on(fit, hinges, task.budget)
-    return report_on(fit, problem, "full")
+def _confirmation(problem: Problem, blind: Problem, task: Task) -> Report:
+    kind, whole = task.proposal.kind, Meter(scoring_budget(problem, task.budget))
+    if kind == "deep":
+        begun = _started(blind, task)
+        assert begun is not None
+        budget = replace(task.budget, seconds=task.budget.seconds * NETWORKS_SHARE[kind])
+        fit = trained_on(begun, [AnchoredCut(*cut) for cut in task.proposal.hinges], budget)
+    else:
+        fit = _trained(blind, task, whole.part(NETWORKS_SHARE[kind]))
+    if kind != "shallow":
+        whole.add(whole.budget.work * NETWORKS_SHARE[kind] if whole.budget.work < inf else 0)
+    return report_on(sharp_bound(fit, whole.left, enough=(task.tolerance or 0) / 30), problem)
 
 
-def trained_on(fit: Fit, hinges: list[AnchoredCut], budget: Budget) -> Fit:
-    """Train for long, and return the best stage: near a singularity the error falls in fits."""
-    stages, ones = [], np.ones(len(fit.problem.fields))
-    for share in LONG_RUN:
-        fit = advance_with_cuts(fit, hinges, budget * share)
-        bound, estimate = sharp_bound(fit, rough=True).figures(ones)
-        stages.append((bound * estimate, fit))
-    return min(stages, key=lambda stage: stage[0])[1]
-
-
-def report_on(fit: Fit, problem: Problem, scoring: Literal["pruned", "rough", "full"]) -> Report:
-    """Report on a fit. A pruned one gets no bounds."""
-    began, checkpoint = time.perf_counter(), fit.checkpoint
-    sharp = None if scoring == "pruned" else sharp_bound(fit, rough=scoring == "rough")
-    scores = score(sharp) if sharp else None
-    if scores and not np.isfinite(scores.log_theorem_bound + scores.sharp.bound):
-        raise Diverged("training diverged: its bounds are not finite")
+def _unscored(solution: Corrected, problem: Problem) -> Report:
+    """Report on a fit without its bounds, as on one that was pruned."""
+    fit, checkpoint = solution.fit, solution.fit.checkpoint
     outcome = Outcome(
-        "complete" if sharp else "pruned",
-        tree_to_json(fit.partition.root, problem.scope),
-        tuple(describe(cut, problem) for cut in fit.partition.cuts),
+        "pruned",
+        tree_to_json(fit.partition.root, problem),
+        tuple(describe_all(fit.partition, problem)),
         iterations=checkpoint.iteration,
         train_loss=sum(checkpoint.history[-1][1].values()) if checkpoint.history else None,
         fit_loss=fit_loss(fit),
-        scores=with_errors(scores, fit, problem.reference) if scores else None,
     )
     attachments: dict[Attachment, bytes] = {
         "history": json.dumps(checkpoint.history).encode(),
-        "picture": quality_slice(fit, sharp).to_bytes(),
+        "picture": quality_slice(solution).to_bytes(),
         "weights": checkpoint.to_bytes(),
     }
-    if sharp:
-        attachments["evidence"] = _evidence(sharp).to_bytes()
-    return Report(replace(outcome, scoring_seconds=time.perf_counter() - began), attachments)
+    return Report(outcome, attachments)
 
 
-def _evidence(sharp: SharpBound) -> Evidence:
+def report_on(sharp: SharpBound, problem: Problem) -> Report:
+    """Report on a scored fit. Only here is the reference looked at."""
+    scores, report = score(sharp), _unscored(sharp.solution, problem)
+    if not np.isfinite(scores.log_theorem_bound + scores.sharp.bound):
+        raise Diverged("training diverged: its bounds are not finite")
+    if sharp.solution.tiles and (sharp.solution.delivered or not sharp.is_rough):
+        report.attachments["correction"] = sharp.solution.to_bytes()
+    scores = with_errors(scores, sharp, problem.reference)
+    return replace(report, outcome=replace(report.outcome, state="complete", scores=scores))
+
+
+def _evidence(solution: Corrected) -> Evidence:
     def logarithm(values: Array) -> Array:
         return np.log10(np.nan_to_num(values) + 1e-30)
 
-    fit, points = sharp.fit, evidence_points(sharp.fit.problem.domain)
+    fit, points = solution.fit, evidence_points(solution.problem.domain)
     return Evidence(
-        logarithm(residual_magnitudes(fit.layout, fit.checkpoint.subnets, points)),
-        logarithm(np.linalg.norm(sharp.correction(points), axis=1)),
+        logarithm(fit.residuals(points)),
+        logarithm(np.linalg.norm(solution.correction(points), axis=1)),
         logarithm(np.linalg.norm(fit.gradients(points), axis=(0, 1))),
     )

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from adaptive_dd.correction.sharp import SharpBound
+from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.export.code import expression_code
 from adaptive_dd.export.standalone import filled, tensors_of
 from adaptive_dd.readers.grids import write_npz
 from adaptive_dd.xpinn.training import points_of
 
 
-def write_deepxde(folder: Path, sharp: SharpBound, _: object) -> None:
+def write_deepxde(folder: Path, sharp: Corrected, _: object) -> None:
     fit = sharp.fit
     arrays, terms = tensors_of(fit), []
     for part in points_of(fit.layout, fit.checkpoint).parts:

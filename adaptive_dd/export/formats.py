@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from adaptive_dd.errors import InputError, quoted, suggestion
 
 if TYPE_CHECKING:
-    from adaptive_dd.correction.sharp import SharpBound
+    from adaptive_dd.correction.corrected import Corrected
 
-Writer = Callable[[Path, "SharpBound", Mapping[str, Any]], None]
+Writer = Callable[[Path, "Corrected", Mapping[str, Any]], None]
 """Writes into a folder, from a fit with its error estimate and from its study's JSON."""
 
 

@@ -8,11 +8,10 @@ import numpy as np
 from scipy.spatial import Delaunay, QhullError
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.correction.sharp import SharpBound
+from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.geometry.patches import NUDGE
 from adaptive_dd.partition.layout import Layout
 from adaptive_dd.plots.fields import error_magnitudes
-from adaptive_dd.xpinn.loss.points import residual_magnitudes
 
 _NODES = {1: 2001, 2: 161, 3: 25}
 _CELL = {1: "line", 2: "triangle", 3: "tetra"}
@@ -57,7 +56,7 @@ def _cells(layout: Layout, subdomain: int, nodes: Array, axes: list[int]) -> Arr
     return cells[kept]
 
 
-def write_vtu(folder: Path, sharp: SharpBound, _: object) -> None:
+def write_vtu(folder: Path, sharp: Corrected, _: object) -> None:
     """Write `solution.vtu`. With four coordinates it shows the end of time, or of the last axis."""
     fit, domain = sharp.fit, sharp.fit.problem.domain
     axes = list(domain.space[:3] if domain.dimension == 4 else range(domain.dimension))
@@ -71,10 +70,10 @@ def write_vtu(folder: Path, sharp: SharpBound, _: object) -> None:
     nodes, cells = nodes[used], cells.reshape(-1, len(axes) + 1)
     data = {
         "subdomain": labels[used].astype(np.int32),
-        "residual": residual_magnitudes(fit.layout, fit.checkpoint.subnets, nodes),
+        "residual": fit.residuals(nodes),
         "estimated_error": error_magnitudes(sharp, nodes),
     }
-    for name, values in zip(fit.problem.fields, fit.values(nodes).T, strict=True):
+    for name, values in zip(fit.problem.fields, sharp.values(nodes).T, strict=True):
         data[f"{name}_field" if name in data else name] = values
     points = np.pad(domain.to_user(nodes)[:, axes], ((0, 0), (0, 3 - len(axes))))
     meshio.write(folder / "solution.vtu", meshio.Mesh(points, [(_CELL[len(axes)], cells)], data))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.io import savemat
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.correction.sharp import SharpBound
+from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.export.tables import to_csv
 from adaptive_dd.partition.layout import Layout, Piece
 from adaptive_dd.readers.grids import write_npz
@@ -44,7 +44,7 @@ def _rows(layout: Layout) -> list[tuple[str, int, int, int, Array, Array]]:
     return blocks
 
 
-def write_points(folder: Path, sharp: SharpBound, _: object) -> None:
+def write_points(folder: Path, sharp: Corrected, _: object) -> None:
     domain, blocks = sharp.fit.problem.domain, _rows(sharp.fit.layout)
     counts = [len(block[4]) for block in blocks]
     kinds, owners, others, conditions = (

@@ -7,7 +7,7 @@ from itertools import starmap
 from matplotlib.figure import Figure
 
 from adaptive_dd.bounds.theorem import theorem_bound
-from adaptive_dd.correction.sharp import SharpBound
+from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.export.account import Json, account_of
 from adaptive_dd.export.markup import STYLE, section_html
 from adaptive_dd.plots.fields import quality_slices, solution_slices
@@ -18,10 +18,10 @@ from adaptive_dd.problem.diagnosis import broken_assumptions
 _Picture = tuple[Figure, str]
 
 
-def _solution_pictures(sharp: SharpBound) -> dict[str, list[_Picture]]:
+def _solution_pictures(sharp: Corrected) -> dict[str, list[_Picture]]:
     """Return the pictures of the exported solution and their captions, by section."""
     fit = sharp.fit
-    fields = draw_slices(solution_slices(fit), magnitudes=())
+    fields = draw_slices(solution_slices(sharp), magnitudes=())
     errors = draw_slices(quality_slices(sharp))
     complexities = draw_complexities(theorem_bound(fit)[1])
     return {
@@ -50,7 +50,7 @@ def _figure(figure: Figure, caption: str) -> str:
     return f'<figure><img alt="{text}" src="{source}"><figcaption>{text}</figcaption></figure>'
 
 
-def report_html(sharp: SharpBound, summary: Json) -> str:
+def report_html(sharp: Corrected, summary: Json) -> str:
     title, pictures = escape(summary["study"] or summary["problem"]), _solution_pictures(sharp)
     pictures["partition"][:0] = _search_pictures(summary)
     summary = {"assumptions": {"broken": broken_assumptions(sharp.fit.problem)}, **summary}

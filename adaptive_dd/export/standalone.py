@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.correction.sharp import SharpBound
+from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.export.code import partition_code
 from adaptive_dd.xpinn.fit import Fit
 
@@ -39,14 +39,14 @@ def tensors_of(fit: Fit) -> dict[str, Array]:
     return state
 
 
-def write_python(folder: Path, sharp: SharpBound, _: object) -> None:
+def write_python(folder: Path, sharp: Corrected, _: object) -> None:
     entries = "".join(
         f"    {name!r}: {array.tolist()},\n" for name, array in tensors_of(sharp.fit).items()
     )
     (folder / "solution.py").write_text(filled("numpy", sharp.fit, weights=entries))
 
 
-def write_torch(folder: Path, sharp: SharpBound, _: object) -> None:
+def write_torch(folder: Path, sharp: Corrected, _: object) -> None:
     (folder / "xpinn.py").write_text(filled("torch", sharp.fit))
     torch.save(
         {name: torch.tensor(a) for name, a in tensors_of(sharp.fit).items()}, folder / "xpinn.pt"

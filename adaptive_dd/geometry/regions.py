@@ -242,4 +242,4 @@ class LevelSet:
 
 
 Shape: TypeAlias = Box | Ellipsoid | Polygon | LevelSet | Meshed
-Cut: TypeAlias = Plane | Box | Ellipsoid | Curve | LevelSet
+Cut: TypeAlias = Plane | Curve | Shape

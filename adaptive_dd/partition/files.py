@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,23 +12,40 @@ from adaptive_dd.errors import InputError, located, quoted, suggestion
 from adaptive_dd.expressions.operations import scalar
 from adaptive_dd.expressions.parser import parse
 from adaptive_dd.expressions.printing import show
-from adaptive_dd.expressions.scope import Scope
 from adaptive_dd.expressions.symbols import coordinate, jets_in
 from adaptive_dd.geometry.jumps import read_cuts
-from adaptive_dd.geometry.regions import Box, Curve, Cut, Ellipsoid, LevelSet, Numbers, Plane
-from adaptive_dd.partition.layout import Layout, divided_by
-from adaptive_dd.partition.tree import Node, Partition, Tree
+from adaptive_dd.geometry.meshed import Meshed
+from adaptive_dd.geometry.regions import (
+    Box,
+    Curve,
+    Cut,
+    Ellipsoid,
+    LevelSet,
+    Numbers,
+    Plane,
+    Polygon,
+    numbers,
+)
+from adaptive_dd.partition.layout import divided_by, lay_out
+from adaptive_dd.partition.tiles import TOUCHING
+from adaptive_dd.partition.tiling import graded_edges, tiling_of, without_empty_tiles
+from adaptive_dd.partition.tree import Grid, Node, Partition, Tree
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.schema import MAX_SUBDOMAINS
 from adaptive_dd.readers.files import decode
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 adds grids, and cuts along a shape. A file that has neither is written as format 1."""
 MAX_CUTS = 64
-_MAX_DEPTH = 2 * MAX_CUTS
+_MAX_DEPTH = 200
+_EDGES_SHOWN = 6
+_GRID_KEYS = ("kind", "edges", "first", "tiles")
 _KEYS = ("format", "coordinates", "domain", "on_a_cut", "tree", "cuts", "subdomains")
 
 
-def cut_to_json(cut: Cut, scope: Scope) -> dict[str, Any]:
+def cut_to_json(cut: Cut, problem: Problem) -> dict[str, Any]:
+    scope = problem.scope
+
     def finite(values: Numbers) -> list[float | None]:
         return [value if np.isfinite(value) else None for value in values]
 
@@ -43,9 +61,16 @@ def cut_to_json(cut: Cut, scope: Scope) -> dict[str, Any]:
             return {"kind": "curve", **axes, "coefficients": list(cut.coefficients)}
         case LevelSet():
             return {"kind": "level", "level": show(cut.level, scope)}
+        case Polygon():
+            axes = {"axes": [scope.coordinates[axis] for axis in cut.axes]}  # type: ignore[dict-item]
+            return {"kind": "polygon", **axes, "vertices": cut.vertices.tolist()}
+        case Meshed():
+            return {"kind": "mesh", "name": cut.name}
 
 
-def cut_from_json(given: Any, scope: Scope) -> Cut:
+def cut_from_json(given: Any, problem: Problem, in_users_units: bool) -> Cut:
+    scope, domain = problem.scope, problem.domain
+
     def vector(key: str, open_end: float | None = None) -> Numbers:
         values = tuple(open_end if value is None else _number(value) for value in given[key])
         if None in values or len(values) != len(scope.coordinates):
@@ -62,14 +87,23 @@ def cut_from_json(given: Any, scope: Scope) -> Cut:
                 return Ellipsoid(vector("center"), vector("radii", np.inf))
             case "curve" if given["axis"] != given["along"] and given["coefficients"]:
                 axis, along = (scope.coordinates.index(given[key]) for key in ("axis", "along"))
-                return Curve(axis, along, tuple(map(_number, given["coefficients"][:16])))
+                return Curve(axis, along, tuple(map(_number, given["coefficients"])))
             case "level" if not jets_in(level := scalar(parse(given["level"], scope).value)):
                 return LevelSet(level)
+            case "polygon" if len(given["vertices"]) > 2:
+                first, second = map(scope.coordinates.index, given["axes"])
+                vertices = np.array([[_number(x), _number(y)] for x, y in given["vertices"]])
+                edges = np.roll(vertices, -1, axis=0) - vertices
+                return Polygon((first, second), vertices, np.linalg.norm(edges, axis=1))
+            case "mesh":
+                mesh = {**domain.shapes, **domain.parts}[given["name"]]
+                return domain.region_to_user(mesh) if in_users_units else mesh
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError):
         pass
-    raise InputError(f"{quoted(json.dumps(given))} is no plane, box, ellipsoid, curve or level")
+    kinds = "plane, box, ellipsoid, curve, level, polygon or mesh"
+    raise InputError(f"{quoted(json.dumps(given))} is no {kinds}")
 
 
 def _number(value: Any) -> float:
@@ -78,28 +112,104 @@ def _number(value: Any) -> float:
     return float(value)
 
 
-def tree_to_json(tree: Tree, scope: Scope) -> Any:
+def tree_to_json(tree: Tree, problem: Problem) -> Any:
     if isinstance(tree, int):
         return tree
-    sides = {
-        "inside": tree_to_json(tree.inside, scope),
-        "outside": tree_to_json(tree.outside, scope),
-    }
-    return {"cut": cut_to_json(tree.cut, scope), **sides}
+    branches = [tree_to_json(branch, problem) for branch in tree.branches]
+    if isinstance(tree, Node):
+        return {
+            "cut": cut_to_json(tree.cut, problem),
+            "inside": branches[0],
+            "outside": branches[1],
+        }
+    named = zip(problem.coordinates, tree.edges, strict=True)
+    grid = {"kind": "grid", "edges": {name: list(edges) for name, edges in named if edges}}
+    first = branches[0]
+    in_order = isinstance(first, int) and branches == list(range(first, first + len(branches)))
+    return grid | ({"first": first} if in_order else {"tiles": branches})
 
 
-def tree_from_json(given: Any, scope: Scope, depth: int = 0) -> Tree:
-    if type(given) is int and 0 <= given < MAX_SUBDOMAINS:
-        return given
-    if not isinstance(given, dict) or given.keys() != {"cut", "inside", "outside"}:
-        raise InputError(
-            f"a tree is a subdomain's number below {MAX_SUBDOMAINS}, "
-            "or has `cut`, `inside` and `outside`"
+class _TreeReader:
+    """Reads a tree. A grid that does not number its tiles gets numbers above any that may be typed."""
+
+    def __init__(self, problem: Problem, in_users_units: bool) -> None:
+        self._problem, self._in_users_units = problem, in_users_units
+        self._cuts: dict[str, Cut] = {}
+        self.next_number = MAX_SUBDOMAINS
+
+    def read(self, given: Any, depth: int = 0) -> Tree:
+        if type(given) is int and 0 <= given < 4 * MAX_SUBDOMAINS:
+            return given
+        if depth > _MAX_DEPTH:
+            raise InputError(f"the tree is deeper than the limit of {_MAX_DEPTH}")
+        if isinstance(given, dict) and given.keys() == {"cut"}:
+            given = given["cut"]
+        if isinstance(given, dict) and given.get("kind") == "grid":
+            return self._grid(given, depth)
+        if not isinstance(given, dict) or given.keys() != {"cut", "inside", "outside"}:
+            raise InputError(
+                f"a tree is a subdomain's number below {MAX_SUBDOMAINS:,}, or a grid, "
+                "or has `cut`, `inside` and `outside`"
+            )
+        if (text := json.dumps(given["cut"])) not in self._cuts:
+            self._cuts[text] = cut_from_json(given["cut"], self._problem, self._in_users_units)
+        return Node(
+            self._cuts[text], *(self.read(given[k], depth + 1) for k in ("inside", "outside"))
         )
-    if depth > _MAX_DEPTH:
-        raise InputError(f"the tree is deeper than the limit of {_MAX_DEPTH}")
-    sides = (tree_from_json(given[side], scope, depth + 1) for side in ("inside", "outside"))
-    return Node(cut_from_json(given["cut"], scope), *sides)
+
+    def _grid(self, given: dict[str, Any], depth: int) -> Grid:
+        names, edges = self._problem.coordinates, given.get("edges")
+        for key in given.keys() - set(_GRID_KEYS):
+            raise InputError(f"a grid has no key {quoted(key)}{suggestion(key, _GRID_KEYS)}")
+        if not isinstance(edges, dict):
+            raise InputError(f'a grid has `edges`, such as {{"{names[0]}": [0.25, 0.5, 0.75]}}')
+        for name in edges.keys() - set(names):
+            raise InputError(f"edges: {quoted(name)} is no coordinate{suggestion(name, names)}")
+        grid = Grid(tuple(self._edges(edges.get(x, []), k) for k, x in enumerate(names)), ())
+        count = prod(grid.shape)
+        if count > MAX_SUBDOMAINS:
+            raise InputError(f"a grid of {count:,} tiles is past the limit of {MAX_SUBDOMAINS:,}")
+        if "tiles" in given:
+            if not isinstance(given["tiles"], list) or len(given["tiles"]) != count:
+                raise InputError(f"`tiles` must list a tree for each of the grid's {count} tiles")
+            return Grid(grid.edges, tuple(self.read(tile, depth + 1) for tile in given["tiles"]))
+        if "first" in given:
+            first = self.read(given["first"])
+            if not isinstance(first, int):
+                raise InputError("`first` is the number of the grid's first tile")
+        else:
+            first, self.next_number = self.next_number, self.next_number + count
+        return Grid(grid.edges, tuple(range(first, first + count)))
+
+    def _edges(self, given: Any, axis: int) -> Numbers:
+        """Read a list of edges, with or without the domain's ends, or a count and a grading."""
+        domain = self._problem.domain
+        low, high = (domain.lower[axis], domain.upper[axis]) if self._in_users_units else (-1, 1)
+        with located(f"the edges of `{domain.names[axis]}`"):
+            if (
+                isinstance(given, dict)
+                and "count" in given
+                and given.keys() <= {"count", "grading"}
+            ):
+                count, grading = given["count"], _number(given.get("grading", 1))
+                if type(count) is not int or not 1 <= count <= MAX_SUBDOMAINS or grading <= 0:
+                    raise InputError(
+                        f"`count` is from 1 to {MAX_SUBDOMAINS:,}, and `grading` above 0"
+                    )
+                return numbers(low + (high - low) * (graded_edges(count, grading) + 1) / 2)
+            if not isinstance(given, list):
+                raise InputError('give a list of positions, or {"count": 10, "grading": 1}')
+            edges, near = np.array(list(map(_number, given))), TOUCHING * (high - low)
+            if (np.diff(edges) <= 0).any():
+                raise InputError("they must rise")
+            if ((edges < low - 1e6 * near) | (edges > high + 1e6 * near)).any():
+                raise InputError(f"they must lie between {low:g} and {high:g}")
+            return numbers(edges[(edges > low + 1e3 * near) & (edges < high - 1e3 * near)])
+
+
+def tree_from_json(given: Any, problem: Problem) -> Tree:
+    """Read a tree in unit coordinates, as the record holds it."""
+    return _TreeReader(problem, in_users_units=False).read(given)
 
 
 def describe(cut: Cut, problem: Problem, digits: int = 4) -> str:
@@ -142,25 +252,49 @@ def describe(cut: Cut, problem: Problem, digits: int = 4) -> str:
             return f"{names[cut.axis]} <= {text(height)}"
         case LevelSet():
             return f"{text(cut.level)} <= 0"
+        case Polygon():
+            return f"inside a polygon of {len(cut.vertices)} vertices"
+        case Meshed():
+            return f"inside {cut.name}"
 
 
-def to_document(layout: Layout) -> dict[str, Any]:
+def describe_all(partition: Partition, problem: Problem, digits: int = 4) -> list[str]:
+    """Return a line for each cut, and one for the grids: the first, and how they are refined."""
+    lines = [describe(cut, problem, digits) for cut in partition.cuts]
+    if not partition.grids:
+        return lines
+    grid, domain, parts = partition.grids[0], problem.domain, []
+    for axis, edges in enumerate(grid.edges):
+        name, places = domain.names[axis], domain.center[axis] + domain.half[axis] * np.array(edges)
+        shown = [f"{x if abs(x) > 1e-12 * domain.half[axis] else 0:.{digits}g}" for x in places]
+        if len(edges) > _EDGES_SHOWN:
+            parts.append(f"{len(edges)} values of {name} from {shown[0]} to {shown[-1]}")
+        elif edges:
+            parts.append(f"{name} = {', '.join(shown)}")
+    refined = f", refined into {partition.count:,} tiles" * (len(partition.grids) > 1)
+    return [*lines, f"a grid at {' and at '.join(parts)}{refined}"]
+
+
+def to_document(problem: Problem, partition: Partition) -> dict[str, Any]:
     """Return the content of `partition.json`, in the user's units."""
-    problem, domain = layout.problem, layout.domain
-    in_user_units = layout.partition.with_cuts(domain.region_to_user)
+    domain = problem.domain
+    laid_out = tiling_of(problem, partition) if partition.grids else lay_out(problem, partition)
+    is_plain = not partition.grids and not any(
+        isinstance(c, Polygon | Meshed) for c in partition.cuts
+    )
     return {
-        "format": FORMAT,
+        "format": 1 if is_plain else FORMAT,
         "coordinates": list(problem.coordinates),
         "domain": {
             name: [float(low), float(high)]
             for name, low, high in zip(domain.names, domain.lower, domain.upper, strict=True)
         },
         "on_a_cut": "inside",
-        "cuts": [describe(cut, problem, digits=12) for cut in layout.partition.cuts],
-        "tree": tree_to_json(in_user_units.root, problem.scope),
+        "cuts": describe_all(partition, problem, digits=12),
+        "tree": tree_to_json(partition.mapped(domain.center, domain.half).root, problem),
         "subdomains": [
-            {"id": k, "share": float(layout.shares[k]), "neighbours": neighbours}
-            for k, neighbours in enumerate(layout.neighbours)
+            {"id": k, "share": float(laid_out.shares[k]), "neighbours": neighbours}
+            for k, neighbours in enumerate(laid_out.neighbours)
         ],
     }
 
@@ -180,6 +314,8 @@ def from_document(document: Any, problem: Problem) -> Partition:
     """Read a partition with a `tree`, or with only `cuts` as text, or a bare list of those."""
     if isinstance(document, list | tuple):
         document = {"cuts": list(document)}
+    if isinstance(document, Mapping) and document.get("kind") == "grid":
+        document = {"tree": dict(document)}
     if not isinstance(document, Mapping) or not document.keys() & {"tree", "cuts"}:
         raise InputError('a partition has a `tree`, or `cuts` such as ["x = 0.5"]')
     if _number(document.get("format", FORMAT)) > FORMAT:
@@ -191,8 +327,14 @@ def from_document(document: Any, problem: Problem) -> Partition:
             f"its coordinates are not the problem's ({', '.join(problem.coordinates)})"
         )
     if "tree" in document:
-        tree = tree_from_json(document["tree"], problem.scope)
-        return Partition(tree).with_cuts(problem.domain.region_to_unit)
+        reader, domain = _TreeReader(problem, in_users_units=True), problem.domain
+        tree = reader.read(document["tree"])
+        partition = Partition(tree).mapped(-domain.center / domain.half, 1 / domain.half)
+        if reader.next_number > MAX_SUBDOMAINS:
+            partition = without_empty_tiles(problem, partition)
+        if partition.count > MAX_SUBDOMAINS:
+            raise InputError(f"a partition is limited to {MAX_SUBDOMAINS:,} subdomains")
+        return partition
     cuts = document["cuts"]
     if not isinstance(cuts, list) or not all(isinstance(cut, str) for cut in cuts):
         raise InputError('`cuts` is a list of texts, such as ["x = 0.5"]')

@@ -15,6 +15,7 @@ from adaptive_dd.geometry.domain import Domain, Surface, lies_on
 from adaptive_dd.geometry.patches import DROPPED, NUDGE, Stratum, trace
 from adaptive_dd.geometry.regions import Cut, Plane
 from adaptive_dd.partition.frame import Frame
+from adaptive_dd.partition.tiling import neighbours_by, tiling_of
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.conditions import Condition, periodic_face
 from adaptive_dd.problem.model import Problem
@@ -77,7 +78,14 @@ class Layout:
             raise InputError(f"a partition is limited to {MAX_SUBDOMAINS} subdomains")
         self.problem, self.partition, self.count = problem, partition, partition.count
         self.domain = problem.domain
-        self.interfaces = [p for k in range(len(partition.cuts)) for p in self._interface(k)]
+        planes = (
+            Plane.across(axis, edge, problem.dimension)
+            for grid in partition.grids
+            for axis, edges in enumerate(grid.edges)
+            for edge in edges
+        )
+        self._cuts = list(dict.fromkeys([*partition.cuts, *planes]))
+        self.interfaces = [p for k in range(len(self._cuts)) for p in self._interface(k)]
         self.seams = [piece for axis in problem.periodic for piece in self._seam(axis)]
         self.conditions = [self._split(condition) for condition in problem.conditions]
         self.frames = self._frames()
@@ -90,13 +98,9 @@ class Layout:
         volumes = self.fills * [frame.volume for frame in self.frames]
         self.shares: Array = volumes / volumes.sum()
 
-    @property
+    @cached_property
     def neighbours(self) -> list[list[int]]:
-        pairs = {piece.owners for piece in self.interfaces + self.seams}
-        return [
-            sorted({owner for pair in pairs if k in pair for owner in pair} - {k})
-            for k in range(self.count)
-        ]
+        return neighbours_by(self.count, (piece.owners for piece in self.interfaces + self.seams))
 
     def own_measure(self, piece: Piece, subdomain: int) -> float:
         """Return a piece's measure in a subdomain's own coordinates, by Nanson's formula."""
@@ -133,7 +137,7 @@ class Layout:
         ]
 
     def _interface(self, index: int) -> list[Piece]:
-        cuts, domain = self.partition.cuts, self.domain
+        cuts, domain = self._cuts, self.domain
         # Faces of two cuts can coincide; only a box's, or a plane typed twice, ever do so exactly.
         earlier = [cut for cut in cuts[:index] if not _never_coincide(cut, cuts[index])]
 
@@ -160,12 +164,18 @@ class Layout:
 
     def _split(self, condition: Condition) -> list[Piece]:
         """Split a condition's surfaces at the cuts and at the breakpoints of its data."""
-        levels = breakpoints(condition.residual)[:40]
+        levels = breakpoints(condition.residual)
+        kinds: dict[bytes, int] = {}
 
         def label(points: Array, normals: Array) -> Array:
-            code = np.zeros(len(points), np.int64)
-            for level in levels:
-                code = 2 * code + (evaluate(level, self.domain.to_user(points)) > 0)
+            user = self.domain.to_user(points)
+            signs = np.array(
+                [evaluate(level, user) > 0 for level in levels] or [user[:, 0] > np.inf]
+            )
+            patterns, index = np.unique(np.packbits(signs.T, axis=1), axis=0, return_inverse=True)
+            code = np.array([kinds.setdefault(row.tobytes(), len(kinds)) for row in patterns])[
+                index
+            ]
             code = code * self.count + self.partition.label(points - NUDGE * normals)
             if condition.shift is None:
                 return code
@@ -242,6 +252,8 @@ def divided_by(domain: Domain, cuts: Sequence[Cut]) -> Partition:
 
 def with_pinned(problem: Problem, partition: Partition) -> Partition:
     """Return `partition` with the problem's pinned cuts, and without empty branches."""
+    if partition.grids:
+        return tiling_of(problem, partition).divided_by(problem.pinned).partition
     points = probe_points(problem.domain, [*problem.pinned, *partition.cuts])
     pinned = divided_by(problem.domain, problem.pinned)
     return partition.within(pinned).pruned(points)

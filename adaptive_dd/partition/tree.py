@@ -1,16 +1,16 @@
-"""A partition as a binary tree of cuts, in unit coordinates."""
+"""A partition as a tree of cuts and grids, in unit coordinates."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
-from adaptive_dd.arrays import Array
-from adaptive_dd.geometry.regions import Cut
+from adaptive_dd.arrays import Array, rows_by_label
+from adaptive_dd.geometry.regions import ROUNDING, Cut, Numbers
 
-Tree: TypeAlias = "Node | int"
+Tree: TypeAlias = "Node | Grid | int"
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,35 @@ class Node:
     inside: Tree
     outside: Tree
 
+    @property
+    def branches(self) -> tuple[Tree, ...]:
+        return self.inside, self.outside
+
+    def branch_of(self, points: Array) -> Array:
+        return np.where(self.cut.contains(points), 0, 1)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Planes at the rising `edges` of each axis, and a branch for each tile between them.
+
+    The last axis runs fastest through `branches`. A point on an edge belongs to the lower tile.
+    """
+
+    edges: tuple[Numbers, ...]
+    branches: tuple[Tree, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(edges) + 1 for edges in self.edges)
+
+    def branch_of(self, points: Array) -> Array:
+        index = np.zeros(len(points), np.intp)
+        for edges, values in zip(self.edges, points.T, strict=True):
+            if edges:
+                index = index * (len(edges) + 1) + np.searchsorted(edges, values - ROUNDING)
+        return index
+
 
 @dataclass(frozen=True)
 class Partition:
@@ -30,12 +59,16 @@ class Partition:
 
     @cached_property
     def count(self) -> int:
-        return 1 + max(tree for tree in _walk(self.root) if isinstance(tree, int))
+        return 1 + max(tree for tree in walk(self.root) if isinstance(tree, int))
 
     @cached_property
     def cuts(self) -> tuple[Cut, ...]:
-        """Each distinct cut, parents first."""
-        return tuple(dict.fromkeys(t.cut for t in _walk(self.root) if isinstance(t, Node)))
+        """Each distinct cut, parents first. The planes of grids are not among them."""
+        return tuple(dict.fromkeys(t.cut for t in walk(self.root) if isinstance(t, Node)))
+
+    @cached_property
+    def grids(self) -> tuple[Grid, ...]:
+        return tuple(tree for tree in walk(self.root) if isinstance(tree, Grid))
 
     def label(self, points: Array) -> Array:
         """Return the subdomain that owns each of `points` (n, d)."""
@@ -45,9 +78,9 @@ class Partition:
             tree, rows = pending.pop()
             if isinstance(tree, int):
                 labels[rows] = tree
-            elif len(rows):
-                inside = tree.cut.contains(points.take(rows, axis=0))
-                pending += [(tree.inside, rows[inside]), (tree.outside, rows[~inside])]
+            else:
+                groups = rows_by_label(tree.branch_of(points.take(rows, axis=0)))
+                pending += [(tree.branches[branch], rows[own]) for branch, own in groups]
         return labels
 
     def split(self, cut: Cut, subdomain: int | None = None) -> "Partition":
@@ -74,20 +107,37 @@ class Partition:
         )
 
     def with_cuts(self, change: Callable[[Cut], Cut]) -> "Partition":
-        """Replace every cut, keeping the tree and the numbers."""
+        """Replace every cut, keeping the tree, its grids and the numbers."""
 
         def rebuilt(tree: Tree) -> Tree:
             if isinstance(tree, int):
                 return tree
+            if isinstance(tree, Grid):
+                return replace(tree, branches=tuple(map(rebuilt, tree.branches)))
             return Node(change(tree.cut), rebuilt(tree.inside), rebuilt(tree.outside))
 
         return Partition(rebuilt(self.root))
 
+    def mapped(self, shift: Array, scale: Array) -> "Partition":
+        """Rewrite the partition for the coordinates `shift + scale * x`."""
+        moved = {cut: cut.mapped(shift, scale) for cut in self.cuts}
+
+        def rebuilt(tree: Tree) -> Tree:
+            if isinstance(tree, int):
+                return tree
+            branches = tuple(map(rebuilt, tree.branches))
+            if isinstance(tree, Node):
+                return Node(moved[tree.cut], *branches)
+            axes = zip(tree.edges, shift.tolist(), scale.tolist(), strict=True)
+            return Grid(tuple(tuple(a + b * x for x in edges) for edges, a, b in axes), branches)
+
+        return Partition(rebuilt(self.root))
+
     def pruned(self, points: Array) -> "Partition":
-        """Drop the branches that hold none of `points`."""
+        """Drop the sides of cuts that hold none of `points`. Grids are kept whole."""
 
         def kept(tree: Tree, held: Array) -> Tree:
-            if isinstance(tree, int):
+            if not isinstance(tree, Node):
                 return tree
             inside = tree.cut.contains(held)
             if inside.all() or not inside.any():
@@ -98,6 +148,9 @@ class Partition:
 
         return Partition(kept(self.root, points))._with_leaves(lambda leaf: leaf)
 
+    def renumbered(self, numbers: Mapping[int, int]) -> "Partition":
+        return Partition(_map_leaves(self.root, numbers.__getitem__))
+
     def _with_leaves(self, change: Callable[[int], Tree]) -> "Partition":
         """Replace leaves, then number them again in the order of the tree."""
         root, numbers = _map_leaves(self.root, change), dict[int, int]()
@@ -107,14 +160,18 @@ class Partition:
 def _map_leaves(tree: Tree, change: Callable[[int], Tree]) -> Tree:
     if isinstance(tree, int):
         return change(tree)
+    if isinstance(tree, Grid):
+        return replace(tree, branches=tuple(_map_leaves(each, change) for each in tree.branches))
     inside, outside = _map_leaves(tree.inside, change), _map_leaves(tree.outside, change)
     return (
         inside if isinstance(inside, int) and inside == outside else Node(tree.cut, inside, outside)
     )
 
 
-def _walk(tree: Tree) -> Iterator[Tree]:
-    yield tree
-    if isinstance(tree, Node):
-        yield from _walk(tree.inside)
-        yield from _walk(tree.outside)
+def walk(tree: Tree) -> Iterator[Tree]:
+    """Yield the tree and all that lies under it, parents first."""
+    pending = [tree]
+    while pending:
+        yield (tree := pending.pop())
+        if not isinstance(tree, int):
+            pending += tree.branches[::-1]

@@ -9,9 +9,21 @@ from optuna.distributions import BaseDistribution, FloatDistribution, IntDistrib
 from optuna.trial import FrozenTrial, TrialState
 
 from adaptive_dd.bounds.scores import fits
+from adaptive_dd.partition.files import tree_from_json
+from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.proposers.ranking import bound_of, objectives
-from adaptive_dd.proposers.structures import Candidate, Space, structure_from_json
+from adaptive_dd.proposers.recipes import recipe_space
+from adaptive_dd.proposers.structures import (
+    Anchors,
+    Candidate,
+    Params,
+    Space,
+    Structure,
+    Template,
+    structure_from_json,
+)
+from adaptive_dd.store.optuna_study import quiet_optuna
 from adaptive_dd.store.rows import Trial
 
 HISTORY = 60
@@ -55,33 +67,60 @@ def candidates_from_optuna(
             family
         ]
 
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
     for family in sorted(families, key=priority):
         best = families[family][0]
-        structure = structure_from_json(best.proposal.structure, problem)
-        space = distributions(structure.space(problem))
-        sampler = optuna.samplers.TPESampler(n_startup_trials=1, multivariate=True, seed=seed)
-        study = optuna.create_study(sampler=sampler)
-        study.add_trials(
-            optuna.trial.create_trial(
-                params=t.proposal.params, distributions=space, value=values[t.number]
+        structure, anchored = _as_trained(best, problem)
+        history = [t for t in families[family][:HISTORY] if not anchored]
+        observed = [(t.proposal.params, values[t.number]) for t in history]
+        space = structure.space(problem)
+        observed = observed or [(dict.fromkeys(space, 0.0), values[best.number])]
+        for params in draws_from_tpe(space, observed, seed):
+            candidate = Candidate(
+                "optuna",
+                structure,
+                tuple(params.items()),
+                anchored,
+                family=None if anchored else family,
+                derived_from=best.number,
             )
-            for t in families[family][:HISTORY]
-        )
-        for _ in range(_DRAWS):
-            params = study.ask(space).params
-            candidate = Candidate("optuna", structure, tuple(params.items()), family=family)
             same_shape = params.get("slabs") == best.proposal.params.get("slabs")
             yield (
                 replace(candidate, parent=best.number) if same_shape and best.scores else candidate
             )
 
 
+def _as_trained(trial: Trial, problem: Problem) -> tuple[Structure, Anchors]:
+    """Return a trial's structure. One with shocks starts where they were fitted, with its anchors."""
+    if not (trial.proposal.hinges and trial.outcome):
+        return structure_from_json(trial.proposal.structure, problem), ()
+    partition = Partition(tree_from_json(trial.outcome.tree, problem))
+    anchored = tuple((partition.cuts[index], anchor) for index, anchor in trial.proposal.hinges)
+    return Template(partition, held=tuple(index for index, _ in trial.proposal.hinges)), anchored
+
+
+def draws_from_tpe(
+    space: Space, observed: Sequence[tuple[Params, float]], seed: int
+) -> list[dict[str, float | int]]:
+    """Return TPE's next few points, given points of `space` with their objectives."""
+    kinds = distributions(space)
+    with quiet_optuna():
+        sampler = optuna.samplers.TPESampler(n_startup_trials=1, multivariate=True, seed=seed)
+        study = optuna.create_study(sampler=sampler)
+        study.add_trials(
+            optuna.trial.create_trial(params=dict(params), distributions=kinds, value=value)
+            for params, value in observed
+        )
+        return [study.ask(kinds).params for _ in range(_DRAWS if space else 0)]
+
+
 def as_optuna_trial(problem: Problem, trial: Trial, score: str, best_fit: float) -> FrozenTrial:
-    """Return a finished trial for the stored study. Its numbers are named after its family."""
+    """Return a finished trial for the stored study. A family's numbers are named after it."""
     proposal, value = trial.proposal, bound_of(trial, score)
-    space = structure_from_json(proposal.structure, problem).space(problem)
-    prefix = f"family_{proposal.family}."
+    if proposal.kind == "shallow":
+        space, prefix = recipe_space(problem), ""
+    else:
+        space = structure_from_json(proposal.structure, problem).space(problem)
+        prefix = f"family_{proposal.family}."
     state = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED}.get(trial.state)
     fitting = score == "sharp" or fits(trial.fit_loss, best_fit)
     frozen = optuna.trial.create_trial(

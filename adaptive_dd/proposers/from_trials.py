@@ -57,7 +57,12 @@ def candidates_from_clusters(
             region = owners == np.bincount(owners[spot]).argmax()
             for cut in cuts:
                 partition = _split_where(partition, cut, points, region)
-        yield Candidate("cluster", Template(partition.pruned(points)), anchored=tuple(anchored))
+        yield Candidate(
+            "cluster",
+            Template(partition.pruned(points)),
+            anchored=tuple(anchored),
+            derived_from=scored.number,
+        )
 
 
 def _split_where(partition: Partition, cut: Cut, points: Array, region: Array) -> Partition:

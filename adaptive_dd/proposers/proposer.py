@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from statistics import median
+from typing import Literal
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from adaptive_dd.proposers.from_trials import (
     candidates_from_clusters,
     candidates_from_theorem,
 )
+from adaptive_dd.proposers.halving import proposal_of_tiles
 from adaptive_dd.proposers.ranking import leader
 from adaptive_dd.proposers.structures import Candidate, Template, cut_axes
 from adaptive_dd.store.rows import Proposal, Study, Trial
@@ -34,6 +36,10 @@ HOPELESS = 100.0
 
 _ROTATION = ("cluster", "problem", "cluster", "theorem", "cluster", "position")
 _RANDOM_TRIES = 30
+
+
+def uses_tiles(problem: Problem, study: Study) -> bool:
+    return study.release > 1 and problem.kind != "deep"
 
 
 def horizon(number: int, workers: int) -> int:
@@ -61,16 +67,38 @@ class Proposer:
         number = len(proposed)
         self._tried |= {json.dumps(trial.proposal.tree) for trial in proposed[self._counted :]}
         self._counted = number
-        rng = np.random.default_rng([self._study.seed, number])
+        rng, problem = np.random.default_rng([self._study.seed, number]), self._problem
+        if self._is_for_tiles(number) and (
+            proposal := proposal_of_tiles(
+                problem, proposed, seen, self._study.score, int(rng.integers(2**31))
+            )
+        ):
+            return proposal
+        proposed, seen = (
+            [t for t in each if t.proposal.kind != "shallow"] for each in (proposed, seen)
+        )
         for candidate in self._candidates(proposed, seen, rng) if number else ():
             if proposal := self._realised(candidate, number, seen):
                 return proposal
         # Trial 0, or a search whose limits leave no new partition: the baseline, seeded anew.
-        problem = self._problem
         baseline = with_pinned(problem, Partition())
-        tree = tree_to_json(baseline.root, problem.scope)
+        tree = tree_to_json(baseline.root, problem)
         structure = Template(Partition()).to_json(problem)
-        return Proposal("repeat" if number else "baseline", tree, baseline.count, 0, structure)
+        origin = "repeat" if number else "baseline"
+        return Proposal(origin, tree, baseline.count, 0, structure, kind=self._kind_as_given)
+
+    @property
+    def _kind_as_given(self) -> Literal["deep", "either"]:
+        """The subnets for a partition that is trained as it is: the baseline, and the user's."""
+        return "either" if uses_tiles(self._problem, self._study) else "deep"
+
+    def _is_for_tiles(self, number: int) -> bool:
+        """Tiles get every turn after the partitions as given, or a third where there are shocks."""
+        problem = self._problem
+        if not uses_tiles(problem, self._study) or number <= len(problem.search.start):
+            return False
+        has_shocks = problem.order() == 1 and problem.dimension > 1 and not problem.linear
+        return problem.kind == "shallow" or not has_shocks or number % 3 == 2
 
     def _candidates(
         self, proposed: Sequence[Trial], seen: Sequence[Trial], rng: np.random.Generator
@@ -103,8 +131,14 @@ class Proposer:
 
     def _scored(self, candidates: Sequence[Trial | None]) -> ScoredTrial | None:
         for trial in candidates:
-            if trial and trial.outcome and trial.scores and (content := self._evidence(trial)):
-                partition = Partition(tree_from_json(trial.outcome.tree, self._problem.scope))
+            if (
+                trial
+                and trial.outcome
+                and trial.scores
+                and trial.proposal.kind != "shallow"
+                and (content := self._evidence(trial))
+            ):
+                partition = Partition(tree_from_json(trial.outcome.tree, self._problem))
                 return ScoredTrial(
                     trial.number, partition, trial.scores, Evidence.from_bytes(content)
                 )
@@ -119,7 +153,7 @@ class Proposer:
         if any(not low <= params[name] <= high for name, (low, high) in space.items()):
             return None
         partition = with_pinned(problem, candidate.structure.build(problem, params))
-        tree = tree_to_json(partition.root, problem.scope)
+        tree = tree_to_json(partition.root, problem)
         if json.dumps(tree) in self._tried or not self._is_sound(candidate, partition):
             return None
         cuts = partition.cuts
@@ -138,6 +172,10 @@ class Proposer:
             hinges,
             candidate.parent,
             None if spared else _pruning_threshold(seen),
+            self._kind_as_given if candidate.origin == "user" else "deep",
+            derived_from=candidate.parent
+            if candidate.derived_from is None
+            else candidate.derived_from,
         )
 
     def _is_sound(self, candidate: Candidate, partition: Partition) -> bool:

@@ -9,6 +9,14 @@ from adaptive_dd.store.rows import Trial
 LEADERS = 4
 """Trials to confirm: the single network, the theorem's leader, and the sharp bound's."""
 
+TIE = 1.3
+"""Bounds within this factor are a tie: two seeds of one partition differ by at least as much."""
+
+EXACT = 1e-11
+"""Bounds below this differ by rounding alone."""
+
+UNVERIFIED = 30.0
+
 
 def best_fit_loss(trials: Sequence[Trial]) -> float:
     return min((t.fit_loss for t in trials if t.scores and t.fit_loss is not None), default=inf)
@@ -16,6 +24,42 @@ def best_fit_loss(trials: Sequence[Trial]) -> float:
 
 def sharp_of(trial: Trial) -> float:
     return trial.scores.sharp.bound if trial.scores else inf
+
+
+def rank_of(trial: Trial) -> float:
+    """Return the networks' sharp bound, or a multiple of it if that has not been verified."""
+    return sharp_of(trial) * (UNVERIFIED if trial.scores and trial.scores.trusted is False else 1)
+
+
+def simplest_best(trials: Sequence[Trial]) -> Trial | None:
+    """Return the trial with the fewest subdomains among those that tie for the lowest bound."""
+    first = min(trials, key=rank_of, default=None)
+    if first is None or first.scores is None:
+        return None
+    tied = [
+        trial
+        for trial in trials
+        if trial.scores
+        and trial.scores.trusted == first.scores.trusted
+        and sharp_of(trial) <= max(TIE * sharp_of(first), EXACT)
+    ]
+    return min(tied, key=lambda trial: (trial.proposal.subdomains, sharp_of(trial)))
+
+
+def is_within(trial: Trial, tolerance: float | None) -> bool:
+    """Tell whether what a trial delivers, its outputs too, is trusted to this relative error."""
+    scores = trial.scores
+    return (
+        tolerance is not None
+        and scores is not None
+        and bool(scores.trusted)
+        and scores.delivered.error_estimate < tolerance
+        and all(
+            output["error_estimate"] is not None
+            and output["error_estimate"] < max(tolerance * abs(output["value"] or 0), 1e-300)
+            for output in scores.outputs.values()
+        )
+    )
 
 
 def bound_of(trial: Trial, score: str) -> float:
@@ -52,15 +96,21 @@ def leader(trials: Sequence[Trial], score: str) -> Trial | None:
     return min((t for t in trials if t.scores), key=lambda t: values[t.number], default=None)
 
 
-def to_confirm(trials: Sequence[Trial]) -> list[Trial]:
+def to_confirm(trials: Sequence[Trial], workers: int = 1) -> list[Trial]:
     """Return the trials to train on. Siblings would tell little, so each family sends one."""
     ranked = sorted((trial for trial in trials if trial.scores), key=sharp_of)
     if not ranked:
         return []
+    if all(trial.proposal.kind != "deep" for trial in trials):
+        # Tiles refine themselves, so time is worth more than variety: one long run on each core.
+        families: dict[int, Trial] = {}
+        for trial in ranked:
+            families.setdefault(trial.proposal.family, trial)
+        return sorted(list(families.values())[: min(workers, LEADERS)], key=lambda t: t.number)
     musts = (trials[0], ranked[0], leader(trials, "theorem"))
     chosen = {trial.number: trial for trial in musts if trial and trial.scores}
     for trial in ranked:
-        families = {other.proposal.family for other in chosen.values()}
-        if len(chosen) < LEADERS and trial.proposal.family not in families:
+        taken = {other.proposal.family for other in chosen.values()}
+        if len(chosen) < LEADERS and trial.proposal.family not in taken:
             chosen[trial.number] = trial
     return [chosen[number] for number in sorted(chosen)]

@@ -21,6 +21,7 @@ from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
 
 Params: TypeAlias = Mapping[str, float | int]
+Anchors: TypeAlias = tuple[tuple[Cut, Numbers | None], ...]
 Space: TypeAlias = dict[str, tuple[float, float]]
 """Each number's range. A range of two ints is a count."""
 
@@ -41,7 +42,7 @@ class Slabs:
     axis: int
 
     def space(self, problem: Problem) -> Space:
-        most = max(2, min(problem.search.max_deep_subdomains, 64 if problem.dimension == 1 else 10))
+        most = max(2, problem.search.max_deep_subdomains)
         tilts = {f"tilt_{k}": (-0.8, 0.8) for k in cut_axes(problem) if k != self.axis}
         if problem.evolution and problem.evolution[0] == self.axis:
             tilts = {}  # Tilted slabs overlap in time, and cannot be trained in causal order.
@@ -70,16 +71,19 @@ class Template:
     """A tree whose cuts may each move a little; at all zeros it is `partition` itself.
 
     An `exact` one follows the problem's own data, so it is refined only for want of any other.
+    The cuts with the numbers in `held` follow shocks, and only shock fitting moves them.
     """
 
     partition: Partition
     exact: bool = False
+    held: tuple[int, ...] = ()
 
     def space(self, problem: Problem) -> Space:
         return {
             f"cut_{index}_{name}": (-reach, reach)
             for index, cut in enumerate(self.partition.cuts)
             for name, reach in self._reaches(cut, problem).items()
+            if index not in self.held
         }
 
     def _reaches(self, cut: Cut, problem: Problem) -> dict[str, float]:
@@ -121,7 +125,11 @@ class Template:
         return self.partition.with_cuts(moved)
 
     def to_json(self, problem: Problem) -> dict[str, Any]:
-        return {"tree": tree_to_json(self.partition.root, problem.scope), "exact": self.exact}
+        return {
+            "tree": tree_to_json(self.partition.root, problem),
+            "exact": self.exact,
+            "held": list(self.held),
+        }
 
 
 def _moved(cut: Cut, params: Params) -> Cut:
@@ -148,7 +156,11 @@ Structure: TypeAlias = Slabs | Template
 def structure_from_json(given: Mapping[str, Any], problem: Problem) -> Structure:
     if "axis" in given:
         return Slabs(given["axis"])
-    return Template(Partition(tree_from_json(given["tree"], problem.scope)), given["exact"])
+    return Template(
+        Partition(tree_from_json(given["tree"], problem)),
+        given["exact"],
+        tuple(given.get("held", ())),
+    )
 
 
 @dataclass(frozen=True)
@@ -162,6 +174,7 @@ class Candidate:
     origin: str
     structure: Structure
     params: tuple[tuple[str, float | int], ...] = ()
-    anchored: tuple[tuple[Cut, Numbers | None], ...] = ()
+    anchored: Anchors = ()
     parent: int | None = None
     family: int | None = None
+    derived_from: int | None = None

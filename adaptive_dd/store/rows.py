@@ -14,7 +14,9 @@ class Study:
     """A study's settings and progress.
 
     `trials` and `minutes` are what remains asked for: a total, and time not yet spent.
-    `effort` multiplies each trial's standard budget.
+    `effort` multiplies each trial's standard budget. The study ends early once a trusted solution
+    is within `tolerance`. One that `release` 1 began goes on with deep subnets, and with the scales
+    that its data suggest.
     """
 
     name: str
@@ -32,6 +34,9 @@ class Study:
     minutes: float | None
     warnings: tuple[str, ...]
     created: float
+    tolerance: float | None = None
+    release: int = 1
+    broken_assumptions: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,10 @@ class Proposal:
     `structure` and `params` say how to build its relatives; `family` is the number of the trial
     that first had this structure. It starts from the halfway weights of trial `parent`, if any.
     `hinges` lists the cuts to fit to their shocks, each with its anchor.
+
+    Shallow subnets refine the tree as they train, and `subdomains` then becomes their final count.
+    Each `rung` of successive halving has a larger budget. `derived_from` is the trial whose results
+    suggested this one, whether or not it gave its weights.
     """
 
     origin: str
@@ -52,6 +61,9 @@ class Proposal:
     hinges: tuple[tuple[int, tuple[float, ...] | None], ...] = ()
     parent: int | None = None
     prune_above: float | None = None
+    kind: Literal["deep", "shallow", "either"] = "deep"
+    rung: int = 0
+    derived_from: int | None = None
 
 
 @dataclass(frozen=True)
@@ -94,5 +106,5 @@ class Trial:
         return self.outcome.fit_loss if self.outcome else None
 
 
-Attachment = Literal["weights", "halfway", "evidence", "picture", "history"]
+Attachment = Literal["weights", "halfway", "evidence", "picture", "history", "correction"]
 """A trial's bulky parts, which are read one at a time."""

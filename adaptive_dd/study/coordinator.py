@@ -5,7 +5,6 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 from math import ceil, inf
-from statistics import median
 
 import numpy as np
 from optuna.trial import FrozenTrial
@@ -15,16 +14,14 @@ from adaptive_dd.execution.task import Progress, Report, Task
 from adaptive_dd.mirror.runs import BackgroundMirror
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.proposers.from_optuna import as_optuna_trial
-from adaptive_dd.proposers.proposer import Proposer, horizon
-from adaptive_dd.proposers.ranking import best_fit_loss, to_confirm
+from adaptive_dd.proposers.halving import FIRST_RUNG, PROMOTION
+from adaptive_dd.proposers.proposer import Proposer, horizon, uses_tiles
+from adaptive_dd.proposers.ranking import EXACT, best_fit_loss, is_within, sharp_of, to_confirm
 from adaptive_dd.store.lock import StudyLock
 from adaptive_dd.store.optuna_study import OptunaStudy
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Study, Trial
-from adaptive_dd.xpinn.budget import SEARCH_SHARE, Budget, trial_budget
-
-_RUN_SCORING = 9.0
-"""All the scoring in a confirmation run, in units of a trial's scoring."""
+from adaptive_dd.xpinn.budget import SEARCH_SHARE, TILES_SEARCH_SHARE, Budget, trial_budget
 
 _CLOSING_SECONDS = 1.5
 _POLL_SECONDS = 0.5
@@ -54,6 +51,8 @@ class Coordinator:
         stored = record.trials(study)
         self._trials = [trial for trial in stored if not trial.round]
         self._runs = [trial for trial in stored if trial.round]
+        self._resumed_at, self._uses_tiles = len(self._trials), uses_tiles(problem, study)
+        self._share = TILES_SEARCH_SHARE if self._uses_tiles else SEARCH_SHARE
         self._running: dict[Future[Report], Trial] = {}
         self._budget = trial_budget(problem) * study.effort
         self._proposer = Proposer(problem, study, lambda t: record.attachment(study, t, "evidence"))
@@ -64,12 +63,22 @@ class Coordinator:
         try:
             self._search()
             self._tell_optuna()
-            self._confirm()
+            if not self._is_done([*self._trials, *self._runs]):
+                self._confirm()
         finally:
             self._optuna.close()
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._began
+
+    def _is_done(self, trials: list[Trial]) -> bool:
+        return any(is_within(trial, self._study.tolerance) for trial in trials)
+
+    def _is_exact(self) -> bool:
+        """Tell whether a search by the clock has reached rounding, so that more is wasted."""
+        new = self._trials[self._resumed_at :]
+        by_clock = self._study.trials is None and self._study.release > 1
+        return by_clock and sum(sharp_of(trial) < EXACT for trial in new) >= 2
 
     def _search(self) -> None:
         workers, wanted = self._study.workers, self._study.trials or inf
@@ -83,11 +92,13 @@ class Coordinator:
         self._report()
         while True:
             number = len(self._trials)
-            in_time = not number or self._elapsed() < SEARCH_SHARE * self._seconds
+            in_time = not number or (
+                self._elapsed() < self._share * self._seconds and not self._is_exact()
+            )
             seen = self._trials[: horizon(number, workers)]
             # One trial waits in the queue, so that no worker idles while the next is proposed.
             ready = len(self._running) <= workers and all(t.outcome for t in seen)
-            if number < wanted and in_time and not confirming and ready:
+            if number < wanted and in_time and not confirming and ready and not self._is_done(seen):
                 trial = Trial(number, self._proposer.propose(self._trials, seen))
                 self._save([trial])
                 self._trials.append(trial)
@@ -101,12 +112,22 @@ class Coordinator:
     def _submit(self, trial: Trial) -> None:
         proposal, start = trial.proposal, None
         if proposal.parent is not None:
-            start = self._weights(self._trials[proposal.parent], halfway=True)
+            start = self._weights(self._trials[proposal.parent], halfway=proposal.kind == "deep")
         seed = int(np.random.SeedSequence([self._study.seed, trial.number]).generate_state(1)[0])
-        budget = replace(self._budget, seconds=SEARCH_SHARE * self._seconds / 2)
-        task = Task(
-            self._problem.source, proposal, seed, budget, self._problem.search.timeout, start
+        budget = self._budget * (
+            1 if proposal.kind == "deep" else FIRST_RUNG * PROMOTION**proposal.rung
         )
+        left = max(self._share * self._seconds - self._elapsed(), 0)
+        budget = replace(
+            budget, seconds=min(self._share / 2 * self._seconds, left + self._seconds / 25)
+        )
+        self._hand_out(
+            trial,
+            Task(self._problem.source, proposal, seed, budget, self._problem.search.timeout, start),
+        )
+
+    def _hand_out(self, trial: Trial, task: Task) -> None:
+        task = replace(task, learns_scales=self._study.release > 1, tolerance=self._study.tolerance)
         self._running[self._executor.submit(task)] = trial
 
     def _weights(self, trial: Trial, halfway: bool = False) -> tuple[object, bytes]:
@@ -118,7 +139,10 @@ class Coordinator:
         """Train the leaders on with equal budgets. A round is named by the trials before it."""
         size, settings = len(self._trials), self._problem.search
         if not any(run.round == size for run in self._runs):
-            runs = [Trial(t.number, t.proposal, round=size) for t in to_confirm(self._trials)]
+            runs = [
+                Trial(t.number, t.proposal, round=size)
+                for t in to_confirm(self._trials, self._study.workers)
+            ]
             self._save(runs)
             self._runs += runs
         waiting = [run for run in self._runs if run.round == size and run.outcome is None]
@@ -132,7 +156,7 @@ class Coordinator:
             task = Task(
                 self._problem.source, run.proposal, 0, budget, timeout, start, confirms=True
             )
-            self._running[self._executor.submit(task)] = run
+            self._hand_out(run, task)
         self._report()
         while self._running:
             self._collect()
@@ -140,11 +164,14 @@ class Coordinator:
     def _confirmation_budget(self, runs: int) -> Budget:
         """Return each run's budget: counted work, within an equal share of the time left."""
         counted = self._budget * max(self._problem.search.confirmation, 1e-9)
+        counted *= 2 if self._uses_tiles else 1  # It must outlast the last rung, and is fewer runs.
         if self._seconds == inf or not runs:
             return counted
-        scoring = median(t.outcome.scoring_seconds for t in self._trials if t.outcome and t.scores)
-        left = self._seconds - self._elapsed() - _CLOSING_SECONDS
-        seconds = max(left / ceil(runs / self._study.workers) - _RUN_SCORING * scoring, 0.1)
+        scoring = max(t.outcome.scoring_seconds for t in self._trials if t.outcome and t.scores)
+        left = (self._seconds - self._elapsed() - _CLOSING_SECONDS) / ceil(
+            runs / self._study.workers
+        )
+        seconds = max(0.97 * left - min(scoring, left / 5), 0.1)
         ended_by_count = len(self._trials) == self._study.trials
         return replace(counted if ended_by_count else Budget(), seconds=seconds)
 
@@ -154,6 +181,9 @@ class Coordinator:
         for future in done:
             report, begun = future.result(), self._running.pop(future)
             trial = replace(begun, outcome=report.outcome)
+            if trial.scores and trial.proposal.kind == "shallow":
+                count = len(trial.scores.subnets)
+                trial = replace(trial, proposal=replace(trial.proposal, subdomains=count))
             self._save([trial], report)
             held = self._runs if trial.round else self._trials
             held[held.index(begun) if trial.round else trial.number] = trial

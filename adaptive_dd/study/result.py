@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from adaptive_dd.bounds.scores import fits
 from adaptive_dd.errors import InputError
-from adaptive_dd.proposers.ranking import best_fit_loss, leader, sharp_of
+from adaptive_dd.proposers.ranking import best_fit_loss, is_within, leader, sharp_of, simplest_best
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Trial
-from adaptive_dd.study.summary import trial_json
+from adaptive_dd.study.agreement import disagreements
+from adaptive_dd.study.summary import assumptions_json, trial_json
 from adaptive_dd.study.verdict import verdict
 
 if TYPE_CHECKING:
@@ -38,12 +39,34 @@ class Result:
             run for run in stored if run.round and run.scores and run.round not in unfinished
         ]
         # An extended study confirms again, perhaps for less long: the best of all rounds stands.
-        self._best = min(self._runs, key=sharp_of, default=None) or leader(self._trials, "sharp")
+        self._best = self._choose([trial for trial in self._trials if trial.scores])
         last = self._best.round if self._best else 0
         self._rivals = [trial for trial in stored if trial.round == last and trial.scores]
         self._baseline = self._longest(self._trials[0]) if self._trials else None
         by_theorem = leader(self._trials, "theorem")
         self._by_theorem = by_theorem and self._longest(by_theorem)
+
+    def _choose(self, short_runs: list[Trial]) -> Trial | None:
+        if self._study.release == 1 and all(
+            t.scores and t.scores.trusted is None for t in self._runs
+        ):
+            return min(self._runs or short_runs, key=sharp_of, default=None)
+        checked = [*self._runs, *(t for t in short_runs if t.scores and t.scores.trusted)]
+        within = [trial for trial in checked if is_within(trial, self._study.tolerance)]
+        return simplest_best(within or checked or short_runs)
+
+    @cached_property
+    def _distrust(self) -> list[str]:
+        """The reasons not to trust what the best trial delivers."""
+        if self._best is None or self._best.scores is None:
+            return []
+        return [*self._best.scores.doubts, *disagreements(self._best, self._rivals)]
+
+    @property
+    def trusted(self) -> bool | None:
+        """Whether the estimate has passed its checks; None for a result that release 1 scored."""
+        scores = self._best.scores if self._best else None
+        return None if scores and scores.trusted is None else bool(scores and not self._distrust)
 
     def _longest(self, trial: Trial) -> Trial:
         """Return the trial after confirmation, beside the best if it was confirmed with it."""
@@ -57,11 +80,21 @@ class Result:
 
     @property
     def verdict(self) -> str:
-        return verdict(self._best, self._baseline, self._rivals, self._study.pinned)
+        return verdict(
+            self._best,
+            self._baseline,
+            self._rivals,
+            self._study.pinned,
+            self._distrust,
+            self._trials,
+        )
 
     @property
     def warnings(self) -> list[str]:
-        found = [*(self._best.scores.doubts if self._best and self._best.scores else ())]
+        found = list(self._distrust)
+        tolerance, is_over = self._study.tolerance, self._status.status == "finished"
+        if is_over and tolerance and self._best and not is_within(self._best, tolerance):
+            found.append(f"the tolerance {tolerance:g} was not reached; resume with more --minutes")
         for kind, failed in self._failures.items():
             found += [f"{len(failed)} {kind}(s) failed; the first: {failed[0]}"] if failed else []
         found += [f"the search failed: {self._status.message}"] if self._status.message else []
@@ -97,7 +130,7 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         """Return what `show --json` prints."""
-        study = self._study
+        study, broken = self._study, self._study.broken_assumptions
         return {
             "study": study.name,
             "problem": study.problem,
@@ -107,6 +140,9 @@ class Result:
             "dimension": study.dimension,
             "delta": study.delta,
             "verdict": self.verdict,
+            "trusted": self.trusted,
+            "tolerance": study.tolerance,
+            "assumptions": None if broken is None else assumptions_json(broken),
             "baseline": self.baseline,
             "best": self.best,
             "best_by_theorem": self.best_by_theorem,
@@ -133,14 +169,20 @@ class Result:
 
     def solution(self, trial: int | None = None, by: str = "sharp") -> "Solution":
         """Return the trained solution of the best trial by a bound, or of a given trial."""
+        from adaptive_dd.partition.files import tree_from_json
+        from adaptive_dd.partition.tree import Partition
         from adaptive_dd.problem.build import build_problem
-        from adaptive_dd.solution import Solution, restore_fit
+        from adaptive_dd.solution import Solution, restored
 
         chosen, problem = self._chosen(trial, by), build_problem(self._record.source(self._study))
         weights = self._record.attachment(self._study, chosen, "weights")
         assert chosen.outcome is not None and weights is not None
         summary = self.to_json() | {"exported": self._json(chosen)}
-        return Solution(problem, restore_fit(problem, chosen.outcome.tree, weights), summary)
+        if chosen is not self._best:
+            summary["trusted"] = chosen.scores and chosen.scores.trusted
+        partition = Partition(tree_from_json(chosen.outcome.tree, problem))
+        correction = self._record.attachment(self._study, chosen, "correction")
+        return Solution(problem, restored(problem, partition, weights, correction), summary)
 
     def export(
         self,

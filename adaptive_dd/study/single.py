@@ -3,37 +3,38 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from math import isfinite
+from math import inf, isfinite
 from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from adaptive_dd.correction.sharp import sharp_bound
 from adaptive_dd.errors import InputError, located
-from adaptive_dd.execution.trial import inherited, report_on, trained_on
+from adaptive_dd.execution.as_given import inherited, trained_as_given
+from adaptive_dd.execution.trial import report_on, scoring_budget
 from adaptive_dd.export.folder import refuse_to_overwrite
 from adaptive_dd.partition.files import from_document, parse_json
 from adaptive_dd.partition.layout import lay_out, with_pinned
+from adaptive_dd.partition.tiling import tiling_of
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.build import load_problem
-from adaptive_dd.problem.diagnosis import warnings_for_study
+from adaptive_dd.problem.diagnosis import broken_assumptions, warnings_for_study
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.source import MAX_PROBLEM_BYTES
 from adaptive_dd.readers.files import read_bytes
-from adaptive_dd.solution import PARTITION, WEIGHTS, Solution
+from adaptive_dd.solution import MAX_WEIGHTS_BYTES, PARTITION, WEIGHTS, Solution
 from adaptive_dd.store.rows import Proposal, Trial
 from adaptive_dd.study.studies import ProblemLike, check_seed
-from adaptive_dd.study.summary import trial_json
-from adaptive_dd.study.verdict import accuracy_of
+from adaptive_dd.study.summary import assumptions_json, trial_json
+from adaptive_dd.study.verdict import accuracy_of, opening
+from adaptive_dd.tiles.scales import with_learned_scales
+from adaptive_dd.tiles.training import Observer
 from adaptive_dd.xpinn.budget import Budget, trial_budget
 from adaptive_dd.xpinn.checkpoint import Checkpoint
 from adaptive_dd.xpinn.fit import Fit
-from adaptive_dd.xpinn.kernels.backends import backend_for
-from adaptive_dd.xpinn.training import advance, start
 
 PartitionLike = str | Path | Mapping[str, Any] | Sequence[str] | None
-_OPENING = 0.15
-"""The share of a run's time in which slabs are marched, before all subnets train together."""
+_TRAINING_SHARE, _SCORING_SECONDS, _MANY_TILES = 0.35, 5.0, 32
 
 
 def train(
@@ -49,28 +50,49 @@ def train(
 
     Without `seconds`, it trains for as long as a confirmed trial.
     """
-    problem = load_problem(problem)
+    return train_once(problem, partition, seconds, seed, out, force, lambda line: None)
+
+
+def train_once(
+    given: ProblemLike,
+    partition: PartitionLike,
+    seconds: float | None,
+    seed: int,
+    out: str | Path | None,
+    force: bool,
+    observe: Observer,
+) -> Solution:
+    """Do what `train` does, and tell `observe` of each step."""
+    problem = load_problem(given)
     if seconds is not None and not (seconds > 0 and isfinite(seconds)):
         raise InputError("seconds must be a number above zero")
     check_seed(seed)
     if out is not None:
         refuse_to_overwrite(Path(out), force)
-    fit = starting_fit(problem.blind, partition, seed)
-    backend_for(problem.training)
+    blind = with_learned_scales(problem.blind)
+    chosen, start = starting_point(blind, partition, seed)
     whole = Budget(seconds=seconds) if seconds else trial_budget(problem)
     if not seconds and not problem.training.iterations:
         whole *= 1 + problem.search.confirmation
     began = time.perf_counter()
-    with threadpool_limits(1):  # These matrices are too small for threads to pay.
-        fit = replace(
-            fit, checkpoint=advance(fit.problem, fit.partition, fit.checkpoint, whole * _OPENING)
-        )
-        fit = trained_on(fit, [], whole * (1 - _OPENING))
+    # The matrices of deep subnets are too small for threads to pay; the fronts of many tiles are not.
+    with threadpool_limits(1 if chosen.count < _MANY_TILES else None):
+        if seconds:  # A short run is scored after its time, and a long one mostly within it.
+            whole = Budget(seconds=min(seconds, _TRAINING_SHARE * seconds + _SCORING_SECONDS))
+        fit = trained_as_given(blind, chosen, seed, whole, start, observe)
         spent = time.perf_counter() - began
-        outcome = replace(report_on(fit, problem, "full").outcome, seconds=spent)
+        observe("estimating the error, and correcting it")
+        extra = min(max(seconds or 0, _SCORING_SECONDS / 2), _SCORING_SECONDS)
+        scoring = (
+            Budget(seconds=max(seconds - spent, 0) + extra)
+            if seconds
+            else scoring_budget(blind, whole)
+        )
+        sharp = sharp_bound(fit, scoring)
+        outcome = replace(report_on(sharp, problem).outcome, seconds=spent)
     solution = Solution(
         problem,
-        fit,
+        sharp.solution,
         _summary(
             problem, Trial(0, Proposal("user", outcome.tree, fit.partition.count, 0), outcome)
         ),
@@ -88,37 +110,55 @@ def _summary(problem: Problem, trial: Trial) -> dict[str, Any]:
         "problem": problem.name,
         "dimension": problem.dimension,
         "delta": problem.search.delta,
-        "verdict": f"Trained on {trial.proposal.subdomains} subdomain(s). {accuracy_of(trial)}",
+        "verdict": " ".join(
+            [
+                *opening(trial, trial.scores.doubts),
+                f"Trained on {trial.proposal.subdomains:,} subdomain(s).",
+                accuracy_of(trial),
+            ]
+        ),
+        "trusted": trial.scores.trusted,
+        "assumptions": assumptions_json(broken_assumptions(problem)),
         "baseline": None,
         "best": shown,
         "best_by_theorem": shown,
         "exported": shown,
         "confirmations": [],
         "trials": [shown],
-        "warnings": [*trial.scores.doubts, *warnings_for_study(problem)],
+        "warnings": list(dict.fromkeys([*trial.scores.doubts, *warnings_for_study(problem)])),
     }
 
 
-def starting_fit(problem: Problem, given: PartitionLike, seed: int) -> Fit:
-    """Return untrained subnets on the partition, or the weights that lie beside its file."""
+def starting_point(
+    problem: Problem, given: PartitionLike, seed: int
+) -> tuple[Partition, Fit | None]:
+    """Return the partition, and the fit to go on from if weights lie beside its file."""
     if not isinstance(given, str | Path):
-        partition = _checked(
+        return _checked(
             problem, Partition() if given is None else from_document(given, problem)
-        )
-        return Fit(problem, partition, start(problem, partition, seed))
+        ), None
     path = Path(given) / PARTITION if Path(given).is_dir() else Path(given)
-    content, weights = read_bytes(path, MAX_PROBLEM_BYTES), path.with_name(WEIGHTS)
+    content, weights = read_bytes(path), path.with_name(WEIGHTS)
     with located(str(path)):
         stored = from_document(parse_json(content), problem)
         partition = _checked(problem, stored)
-    if path.name == PARTITION and weights.is_file():
-        with located(str(weights)):
-            checkpoint = Checkpoint.from_bytes(read_bytes(weights), problem.scales)
-        # A partition edited into another number of parts starts afresh.
-        if len(checkpoint.subnets) == stored.count:
-            fit = inherited(Fit(problem, stored, checkpoint), partition, checkpoint.seed + seed)
-            return replace(fit, checkpoint=replace(fit.checkpoint, optimizer=_damping(checkpoint)))
-    return Fit(problem, partition, start(problem, partition, seed))
+    if path.name != PARTITION or not weights.is_file():
+        return partition, None
+    with located(str(weights)):
+        checkpoint = Checkpoint.from_bytes(read_bytes(weights, MAX_WEIGHTS_BYTES), problem.scales)
+    fit = Fit(problem, stored, checkpoint)
+    # A partition edited into another number of parts starts afresh, as does the other kind of subnet.
+    if len(checkpoint.subnets) != stored.count or problem.kind == (
+        "deep" if fit.is_shallow else "shallow"
+    ):
+        return partition, None
+    if fit.is_shallow:  # The problem may have changed too, so the old solution only guides Newton.
+        guide = replace(fit, checkpoint=replace(checkpoint, leftover=inf))
+        return partition, guide if partition is stored else None
+    fit = inherited(fit, partition, checkpoint.seed + seed)
+    return partition, replace(
+        fit, checkpoint=replace(fit.checkpoint, optimizer=_damping(checkpoint))
+    )
 
 
 def _damping(checkpoint: Checkpoint) -> dict[str, Any]:
@@ -127,6 +167,6 @@ def _damping(checkpoint: Checkpoint) -> dict[str, Any]:
 
 def _checked(problem: Problem, partition: Partition) -> Partition:
     """Refuse a partition with an empty part, and add the pinned cuts if it lacks them."""
-    lay_out(problem, partition)
+    (tiling_of if partition.grids else lay_out)(problem, partition)
     pinned = with_pinned(problem, partition)
     return partition if pinned.count == partition.count else pinned

@@ -11,7 +11,7 @@ from adaptive_dd.execution.executors import cores
 from adaptive_dd.partition.layout import lay_out, with_pinned
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.build import load_problem
-from adaptive_dd.problem.diagnosis import warnings_for_study
+from adaptive_dd.problem.diagnosis import broken_assumptions, warnings_for_study
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Study
@@ -24,6 +24,7 @@ ProblemLike: TypeAlias = str | Path | Mapping[str, Any] | Problem
 TRIALS_IN_A_TIMED_SEARCH = 36
 """With time for more than this many trials, each trains longer instead, up to `MAX_EFFORT`."""
 
+RELEASE = 2
 MIN_EFFORT, MAX_EFFORT = 0.4, 4.0
 
 
@@ -40,9 +41,10 @@ def search(
     storage: str | None = None,
     tracking_uri: str | None = None,
     scheduler: str | None = None,
+    tolerance: float | None = None,
 ) -> Result:
     """Search for the best partition of a problem. The arguments are those of the command."""
-    request = Request(trials, minutes, workers, scheduler)
+    request = Request(trials, minutes, workers, scheduler, tolerance=tolerance)
     record = Record(Workspace.at(workspace, storage, tracking_uri))
     study = create(record, load_problem(problem), request, name, seed, score)
     return carry_out(record, study.name, request)
@@ -58,10 +60,13 @@ def resume(
     storage: str | None = None,
     tracking_uri: str | None = None,
     scheduler: str | None = None,
+    tolerance: float | None = None,
 ) -> Result:
     """Finish a study, or extend it to `trials` in all, or by `minutes`."""
     record = Record(Workspace.at(workspace, storage, tracking_uri))
-    return carry_out(record, study, Request(trials, minutes, workers, scheduler))
+    return carry_out(
+        record, study, Request(trials, minutes, workers, scheduler, tolerance=tolerance)
+    )
 
 
 def load_study(
@@ -122,6 +127,9 @@ def create(
         minutes=request.minutes,
         warnings=tuple(warnings_for_study(problem)),
         created=time.time(),
+        tolerance=request.tolerance,
+        release=RELEASE,
+        broken_assumptions=tuple(broken_assumptions(problem)),
     )
     record.create(study, problem.source, request.from_queue)
     return study

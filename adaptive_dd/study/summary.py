@@ -1,5 +1,6 @@
 """Trials and studies as JSON: null where unknown, and never NaN or Infinity."""
 
+from collections.abc import Sequence
 from math import exp
 from typing import Any
 
@@ -15,7 +16,8 @@ def _from_log(logarithm: float | None) -> float | None:
 
 
 def _accuracy(accuracy: Accuracy | None) -> dict[str, float | None]:
-    return {name: finite(getattr(accuracy, name, None)) for name in _FIGURES}
+    figures = {name: finite(getattr(accuracy, name, None)) for name in _FIGURES}
+    return figures | {"estimate_over_variation": finite(accuracy and accuracy.of_variation)}
 
 
 def _subnet(subnet: SubnetBound) -> dict[str, Any]:
@@ -32,8 +34,17 @@ def _subnet(subnet: SubnetBound) -> dict[str, Any]:
     }
 
 
+def _by_field(accuracies: dict[str, Accuracy]) -> dict[str, Any]:
+    return {name: _accuracy(accuracy) for name, accuracy in accuracies.items()}
+
+
+def assumptions_json(broken: Sequence[str]) -> dict[str, Any]:
+    return {"hold": not broken, "broken": list(broken)}
+
+
 def trial_json(trial: Trial, fits: bool, confirmed: bool) -> dict[str, Any]:
     outcome, scores = trial.outcome or Outcome("running", None), trial.scores
+    corrected = scores.corrected if scores else None
     return {
         "number": trial.number,
         "state": trial.state,
@@ -49,9 +60,18 @@ def trial_json(trial: Trial, fits: bool, confirmed: bool) -> dict[str, Any]:
         "theorem_bound": scores and _from_log(scores.log_theorem_bound),
         "log10_theorem_bound": scores and finite(scores.log10_theorem_bound),
         **_accuracy(scores.overall if scores else None),
-        "by_field": {name: _accuracy(a) for name, a in (scores.by_field if scores else {}).items()},
+        "by_field": _by_field(scores.by_field if scores else {}),
         "subnets": [_subnet(subnet) for subnet in (scores.subnets if scores else ())],
         "failure": outcome.failure,
+        "parent": trial.proposal.parent
+        if trial.proposal.derived_from is None
+        else trial.proposal.derived_from,
+        "rung": trial.proposal.rung,
+        "trusted": scores and scores.trusted,
+        "corrected": corrected
+        and {**_accuracy(corrected.overall), "by_field": _by_field(corrected.by_field)},
+        "outputs": scores.outputs if scores else {},
+        "unknowns": scores.unknowns if scores else {},
     }
 
 

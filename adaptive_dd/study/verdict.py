@@ -1,58 +1,114 @@
-"""What a study found, in plain words."""
+"""What a study found, in plain words: how far to trust it, the answer, and what the partition gained."""
 
 from collections.abc import Sequence
 
-from adaptive_dd.proposers.ranking import sharp_of
+from adaptive_dd.proposers.ranking import EXACT, TIE, sharp_of
 from adaptive_dd.store.rows import Trial
 
-TIE = 1.3
-"""Bounds within this factor are a tie: two seeds of one partition differ by as much."""
+BETWEEN_SEEDS = 5.0
+"""The gain of one partition over another varies by up to this factor from seed to seed."""
 
 _CUTS_SHOWN = 4
 
 
+def opening(trial: Trial, distrust: Sequence[str]) -> list[str]:
+    """Return the first sentences: the main reason for distrust, then the unknowns and the outputs."""
+    assert trial.scores is not None
+    sentences = []
+    if distrust and trial.scores.trusted is not None:
+        sentences.append(f"Not trusted: {distrust[0]}.")
+    for figures, key in (
+        (trial.scores.unknowns, "standard_error"),
+        (trial.scores.outputs, "error_estimate"),
+    ):
+        shown = [
+            f"{name} = {each['value']:.7g}"
+            + (f" ± {each[key]:.2g}" if each.get(key) is not None else "")
+            for name, each in figures.items()
+            if isinstance(each.get("value"), float)
+        ]
+        sentences += [f"{'; '.join(shown)}."] if shown else []
+    return sentences
+
+
 def accuracy_of(trial: Trial) -> str:
     assert trial.scores is not None
-    figures = trial.scores.overall
+    figures, corrected = trial.scores.delivered, trial.scores.corrected
     words = f"Its estimated relative error is {figures.error_estimate:.1e}"
-    words += f" (estimated upper bound {figures.sharp_bound:.1e})."
-    return (
-        words
-        if figures.error is None
-        else f"{words} Against the reference it is {figures.error:.1e}."
-    )
+    words += f" (estimated upper bound {figures.sharp_bound:.1e})"
+    if corrected:
+        words += f" with the correction, and {trial.scores.overall.error_estimate:.1e} without"
+    if figures.error is None:
+        return f"{words}."
+    return f"{words}. Against the reference it is {figures.error:.1e}."
 
 
 def _partition_of(trial: Trial) -> str:
     cuts = trial.outcome.cuts if trial.outcome else ()
     more = f"; and {len(cuts) - _CUTS_SHOWN} more" if len(cuts) > _CUTS_SHOWN else ""
-    return f"{trial.proposal.subdomains} subdomains, cut at {'; '.join(cuts[:_CUTS_SHOWN])}{more}"
+    where = f": {'; '.join(cuts[:_CUTS_SHOWN])}{more}" if cuts else ""
+    return f"{trial.proposal.subdomains:,} subdomain(s){where}"
+
+
+def _gain(best: Trial, baseline: Trial | None, short_runs: Sequence[Trial], single: str) -> str:
+    """Compare with the baseline at equal compute: after confirmation, or else in the short runs."""
+    if baseline is None or baseline.scores is None:
+        return f"There is no result for {single} to compare it with."
+    ours, when = best, "at equal compute"
+    if baseline.round != best.round or baseline.proposal.rung != best.proposal.rung:
+        by_number = {trial.number: trial for trial in short_runs}
+        first, ours = by_number.get(baseline.number), by_number.get(best.number, best)
+        while ours.proposal.rung and ours.proposal.parent in by_number:
+            ours = by_number[ours.proposal.parent]
+        if first is None or first.scores is None or ours.scores is None or ours.round:
+            return f"It has trained for longer than {single}, so no gain is claimed."
+        baseline, when = (
+            first,
+            f"in the equally short runs of trials {ours.number} and {first.number}",
+        )
+    assert baseline.scores is not None and ours.scores is not None
+    gain = max(sharp_of(baseline), EXACT) / max(sharp_of(ours), EXACT)
+    is_checked = False not in (baseline.scores.trusted, ours.scores.trusted)
+    if gain < TIE and is_checked:
+        return f"It ties with {single} {when}, so decomposing does not pay here."
+    if gain < TIE * BETWEEN_SEEDS:
+        return (
+            f"Its bound is {gain:.2g} times below that of {single} {when}, which is no more than "
+            "two seeds can differ by, so no gain is claimed."
+        )
+    return (
+        f"Its gain over {single}, {when}, is {gain:.3g} times by the {'' if is_checked else 'unverified '}"
+        f"bounds, of which {gain / BETWEEN_SEEDS:.2g} times is beyond the noise between seeds."
+    )
 
 
 def verdict(
-    best: Trial | None, baseline: Trial | None, rivals: Sequence[Trial], pinned: bool
+    best: Trial | None,
+    baseline: Trial | None,
+    rivals: Sequence[Trial],
+    pinned: bool,
+    distrust: Sequence[str] = (),
+    short_runs: Sequence[Trial] = (),
 ) -> str:
     """Return the verdict on `best`, among `rivals` that trained for as long."""
     if best is None or best.scores is None:
         return "No trial has completed."
     single = "the pinned cuts alone" if pinned else "one network"
-    if best.proposal.origin in ("baseline", "repeat"):
-        others = [rival for rival in rivals if rival.proposal.family]
-        opening = "Decomposing further does not pay" if pinned else "Decomposing does not pay"
-        opening = f"{opening} here: keep {single}" if others else f"Only {single} has been scored"
-        sentences = [f"{opening} (trial {best.number}).", accuracy_of(best)]
+    sentences = opening(best, distrust)
+    if best.proposal.origin not in ("baseline", "repeat"):
+        sentences += [f"Best: trial {best.number}, with {_partition_of(best)}.", accuracy_of(best)]
+        sentences.append(_gain(best, baseline, short_runs, single))
     else:
-        sentences = [f"Best: trial {best.number}, with {_partition_of(best)}.", accuracy_of(best)]
-        if baseline is None or baseline.scores is None:
-            sentences.append(f"There is no result for {single} to compare it with.")
-        elif (gain := sharp_of(baseline) / (sharp_of(best) or 1e-300)) < TIE:
-            sentences.append(f"It ties with {single}, so decomposing does not pay here.")
-        else:
-            estimated = baseline.scores.sharp.estimate / (best.scores.sharp.estimate or 1e-300)
-            sentences.append(
-                f"Its gain over {single}, at equal compute, is {gain:.3g} times by the bound "
-                f"and {estimated:.3g} times by the estimate."
+        others = [t for t in (*rivals, *short_runs) if t.proposal.family and t.scores]
+        if not others:
+            found = f"Only {single} has been scored"
+        elif distrust:
+            found = (
+                f"The lowest bound is that of {single}, which says nothing yet about decomposing"
             )
+        else:
+            found = f"Decomposing {'further ' * pinned}does not pay here: keep {single}"
+        sentences += [f"{found} (trial {best.number}).", accuracy_of(best)]
     tied = [
         str(r.number)
         for r in rivals
@@ -62,8 +118,7 @@ def verdict(
         sentences.append(
             f"The leaders tie: trial {', '.join(tied[:5])} is within {TIE} times of it."
         )
-    if best.scores.doubts:
-        sentences.append("Do not rely on it before reading the warnings.")
-    if not best.round:
-        sentences.append("These are short runs, not yet confirmed.")
+    if best.scores.trusted is None:
+        sentences += ["Do not rely on it before reading the warnings."] * bool(distrust)
+        sentences += ["These are short runs, not yet confirmed."] * (not best.round)
     return " ".join(sentences)

@@ -1,7 +1,8 @@
 """Everything that training needs to go on, and its form as plain arrays."""
 
 import json
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,9 +12,11 @@ from adaptive_dd.partition.frame import Frame
 from adaptive_dd.problem.scaling import Scales
 from adaptive_dd.readers.grids import read_npz, write_npz
 from adaptive_dd.xpinn.loss.tally import Tally
+from adaptive_dd.xpinn.network.shallow import Features, ShallowSubnets
 from adaptive_dd.xpinn.network.subnet import Subnet
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 adds shallow subnets, which are stored together in a few arrays."""
 
 
 @dataclass(frozen=True)
@@ -22,9 +25,13 @@ class Checkpoint:
 
     `history` holds, for the end of some draws, the iteration and each term's loss.
     `tallies` describe the points on which each subnet last trained.
+
+    The last five are of shallow subnets: the mean of their scaled residuals, the tolerance that the
+    tiles were refined to, the worst tile's score, the work of the last pass over the domain, and
+    whether Newton's method converged in every window.
     """
 
-    subnets: tuple[Subnet, ...]
+    subnets: Sequence[Subnet]
     scales: Scales
     seed: int
     optimizer: dict[str, Array] = field(default_factory=dict)
@@ -34,10 +41,25 @@ class Checkpoint:
     work: float = 0.0
     history: tuple[tuple[int, dict[str, float]], ...] = ()
     tallies: tuple[Tally, ...] = ()
+    leftover: float = 0.0
+    tolerance: float = 0.0
+    worst: float = 0.0
+    last_pass: float = 0.0
+    converged: bool = True
 
     def to_bytes(self) -> bytes:
         """Return the content of `weights.npz`."""
-        names = ("seed", "draws", "iteration", "widened_at", "work", "history", "tallies")
+        names: tuple[str, ...] = (
+            "seed",
+            "draws",
+            "iteration",
+            "widened_at",
+            "work",
+            "history",
+            "tallies",
+        )
+        if isinstance(self.subnets, ShallowSubnets):
+            names += ("leftover", "tolerance", "worst", "last_pass", "converged")
         progress = {name: getattr(self, name) for name in names}
         progress |= {"subnets": len(self.subnets), "activation": self.subnets[0].activation}
         arrays = {
@@ -47,14 +69,19 @@ class Checkpoint:
             "progress": np.frombuffer(json.dumps(progress).encode(), np.uint8),
             **{f"optimizer_{name}": array for name, array in self.optimizer.items()},
         }
+        if isinstance(self.subnets, ShallowSubnets):
+            return write_npz(arrays | _shallow_arrays(self.subnets))
         for k, subnet in enumerate(self.subnets):
             arrays[f"frame_{k}"], arrays[f"sizes_{k}"] = subnet.frame.affine, np.array(subnet.sizes)
             arrays[f"weights_{k}"] = subnet.weights
         return write_npz(arrays)
 
     @classmethod
-    def from_bytes(cls, content: bytes, scales: Scales) -> "Checkpoint":
-        """Read weights for a problem with these `scales`, which may differ from those stored."""
+    def from_bytes(cls, content: bytes, scales: Scales, keep_scales: bool = False) -> "Checkpoint":
+        """Read weights for a problem with these `scales`, which may differ from those stored.
+
+        With `keep_scales`, the stored offsets and sizes stay, and the weights with them.
+        """
         arrays = read_npz(content)
         try:
             if arrays["format"] > FORMAT:
@@ -63,8 +90,13 @@ class Checkpoint:
                 )
             progress = json.loads(arrays["progress"].tobytes())
             activation = progress.pop("activation")
-            subnets = tuple(
-                _subnet(arrays, k, activation, scales) for k in range(progress.pop("subnets"))
+            count = progress.pop("subnets")
+            if keep_scales:
+                scales = replace(scales, offsets=arrays["offsets"], sizes=arrays["sizes"])
+            subnets = (
+                _shallow(arrays, scales)
+                if "last_layers" in arrays
+                else tuple(_subnet(arrays, k, activation, scales) for k in range(count))
             )
             history = tuple((step, losses) for step, losses in progress.pop("history"))
             tallies = tuple(Tally(*row) for row in progress.pop("tallies"))
@@ -77,6 +109,32 @@ class Checkpoint:
             raise
         except (KeyError, ValueError, TypeError, IndexError) as error:
             raise InputError(f"it does not hold weights from adaptive-dd ({error})") from None
+
+
+def _shallow_arrays(subnets: ShallowSubnets) -> dict[str, Array]:
+    return {
+        "frequencies": subnets.features.frequencies,
+        "phases": subnets.features.phases,
+        "lower": subnets.lower,
+        "upper": subnets.upper,
+        "last_layers": subnets.weights,
+    }
+
+
+def _shallow(arrays: dict[str, Array], scales: Scales) -> ShallowSubnets:
+    features, last = Features(arrays["frequencies"], arrays["phases"]), arrays["last_layers"]
+    boxes = (len(last), len(scales.half))
+    shapes = (arrays["lower"].shape, arrays["upper"].shape, features.frequencies.shape, last.shape)
+    if shapes != (
+        boxes,
+        boxes,
+        (features.width, boxes[1]),
+        (len(last), len(scales.sizes), features.width),
+    ):
+        raise ValueError("they are for another number of coordinates or fields")
+    last = last * (arrays["sizes"] / scales.sizes)[:, None]
+    last[:, :, 0] += (arrays["offsets"] - scales.offsets) / scales.sizes  # The constant feature.
+    return ShallowSubnets(features, arrays["lower"], arrays["upper"], last)
 
 
 def _subnet(arrays: dict[str, Array], k: int, activation: str, scales: Scales) -> Subnet:

@@ -1,16 +1,21 @@
 """Trained subnets on their partition, as one function of position."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from adaptive_dd.arrays import Array
+from adaptive_dd.arrays import Array, rows_by_label
+from adaptive_dd.expressions.symbols import Orders
 from adaptive_dd.partition.layout import Layout, lay_out
+from adaptive_dd.partition.tiling import Tiling, tiling_of
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.xpinn.checkpoint import Checkpoint
 from adaptive_dd.xpinn.kernels.backends import backend_for
-from adaptive_dd.xpinn.network.channels import Channels, channels_for
+from adaptive_dd.xpinn.loss.points import residual_magnitudes
+from adaptive_dd.xpinn.network.channels import channels_for
+from adaptive_dd.xpinn.network.shallow import ShallowSubnets
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,24 +30,57 @@ class Fit:
     def layout(self) -> Layout:
         return lay_out(self.problem, self.partition)
 
-    def jets(self, points: Array, channels: Channels) -> Array:
-        """Return derivatives of the scaled fields, shape (fields, channels, n)."""
-        backend, labels = backend_for(self.problem.training), self.partition.label(points)
-        jets = np.empty((len(self.problem.fields) * len(channels), len(points)))
-        for k, subnet in enumerate(self.checkpoint.subnets):
-            rows = np.flatnonzero(labels == k)
-            jets[:, rows] = backend.jets(subnet, channels, points.take(rows, axis=0))
-        return jets.reshape(len(self.problem.fields), len(channels), len(points))
+    @property
+    def tiling(self) -> Tiling:
+        return tiling_of(self.problem, self.partition)
+
+    @property
+    def is_shallow(self) -> bool:
+        return isinstance(self.checkpoint.subnets, ShallowSubnets)
+
+    def jets_of(self, points: Array, owners: Array, orders: Sequence[Orders]) -> Array:
+        """Return derivatives of the subnets `owners` (n,), shape (fields, len(orders), n)."""
+        subnets, count = self.checkpoint.subnets, len(self.problem.fields)
+        if isinstance(subnets, ShallowSubnets):
+            return subnets.jets(points, owners, orders)
+        backend, channels = backend_for(self.problem.training), channels_for(orders)
+        jets = np.empty((count * len(channels), len(points)))
+        for k, rows in rows_by_label(owners):
+            jets[:, rows] = backend.jets(subnets[k], channels, points.take(rows, axis=0))
+        wanted = [channels.orders.index(each) for each in orders]
+        return jets.reshape(count, len(channels), len(points))[:, wanted]
+
+    def jets(self, points: Array, orders: Sequence[Orders]) -> Array:
+        """Return derivatives of the scaled fields, shape (fields, len(orders), n)."""
+        return self.jets_of(points, self.partition.label(points), orders)
+
+    def work_per_point(self, orders: int) -> float:
+        return 5.0 * (orders + 2) * len(self.checkpoint.subnets[0].weights)
 
     def scaled(self, points: Array) -> Array:
         """Return the scaled fields, shape (n, fields)."""
-        return self.jets(points, channels_for([(0,) * self.problem.dimension]))[:, 0].T
+        return self.jets(points, [(0,) * self.problem.dimension])[:, 0].T
 
     def values(self, points: Array) -> Array:
         """Return the fields in the user's units, shape (n, fields)."""
-        return self.problem.scales.offsets + self.problem.scales.sizes * self.scaled(points)
+        return in_users_units(self.problem, points, self.scaled(points))
 
     def gradients(self, points: Array) -> Array:
         """Return the scaled fields' gradients, shape (fields, d, n)."""
-        channels = channels_for(map(tuple, np.eye(self.problem.dimension, dtype=int).tolist()))
-        return self.jets(points, channels)[:, np.argsort(channels.axes)[1:]]
+        axes = np.eye(self.problem.dimension, dtype=int).tolist()
+        return self.jets(points, [tuple(axis) for axis in axes])
+
+    def residuals(self, points: Array) -> Array:
+        """Return the size of the scaled equations' residual, shape (n,)."""
+        return residual_magnitudes(self.problem, self.partition, self.checkpoint.subnets, points)
+
+
+def in_users_units(problem: Problem, points: Array, scaled: Array) -> Array:
+    """Return the fields (n, fields) that scaled values at `points` stand for.
+
+    A point source's singular part is added back, and a field is NaN where it does not exist.
+    """
+    values = problem.scales.offsets + problem.scales.sizes * scaled
+    if problem.singular:
+        values = values + problem.singular_values(points)
+    return np.where(problem.exists(points), values, np.nan)

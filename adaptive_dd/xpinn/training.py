@@ -140,7 +140,7 @@ def _train(
     kind = LevenbergMarquardt if settings.optimizer == "lm" else FirstOrder
     work, iteration = checkpoint.work, checkpoint.iteration
 
-    finalists: deque[tuple[tuple[Subnet, ...], Residuals]] = deque(maxlen=FINALISTS)
+    finalists: deque[tuple[Sequence[Subnet], Residuals]] = deque(maxlen=FINALISTS)
 
     def spent() -> bool:
         return work >= last_work or iteration >= last_iteration or time.perf_counter() >= deadline

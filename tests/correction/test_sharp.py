@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from adaptive_dd.correction.splines import basis
 from scipy.interpolate import BSpline
 
 from adaptive_dd import load_problem
 from adaptive_dd.correction.sharp import sharp_bound
-from adaptive_dd.correction.splines import basis
 from adaptive_dd.correction.warnings import warnings_about_fit
 from adaptive_dd.problem.build import with_settings
 from tests.examples import STRIP, error_of, fit_of, problem_of

@@ -128,7 +128,7 @@ def test_the_users_seed_pin_axes_and_limit_hold_in_every_trial(tmp_path):
         report = run(Task(problem.source, proposal, 0, Budget(iterations=4), 60))
         trials.append(Trial(number, proposal, report.outcome))
         evidence[number] = report.attachments.get("evidence")
-        partition = Partition(tree_from_json(proposal.tree, problem.scope))
+        partition = Partition(tree_from_json(proposal.tree, problem))
         assert set(problem.pinned) <= set(partition.cuts)
         assert all("t" not in cut for cut in report.outcome.cuts if cut != "t <= 0.5")
         assert partition.count <= 6

@@ -8,6 +8,9 @@ import numpy as np
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.partition.layout import Layout, Piece
+from adaptive_dd.partition.tree import Partition
+from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.schema import MAX_SUBDOMAINS
 from adaptive_dd.xpinn.loss.residuals import Placed, Residuals, Sites
 from adaptive_dd.xpinn.loss.terms import Loss, Term, derived_loss, training_loss
 from adaptive_dd.xpinn.network.subnet import Subnet
@@ -130,10 +133,12 @@ def on_surfaces(
     return placed
 
 
-def residual_magnitudes(layout: Layout, subnets: Sequence[Subnet], points: Array) -> Array:
+def residual_magnitudes(
+    problem: Problem, partition: Partition, subnets: Sequence[Subnet], points: Array
+) -> Array:
     """Return the size of the scaled equations' residual at `points`, shape (n,)."""
-    sites = inside(points, layout.partition.label(points), 1.0)
-    residuals = Residuals(layout.problem, [(derived_loss(layout.problem).equations, sites)])
+    sites = inside(points, partition.label(points), 1.0)
+    residuals = Residuals(problem, [(derived_loss(problem).equations, sites)])
     values = residuals.values(residuals.jets(subnets)).reshape(-1, len(points))
     return np.nan_to_num(np.hypot.reduce(np.abs(values), axis=0), nan=0.0, posinf=0.0)
 
@@ -145,7 +150,7 @@ def _adaptive(
     uniform = layout.scatter(k, count // 2, rng)
     anywhere = layout.scatter(k, (CANDIDATES - 1) * count, rng)
     candidates = np.vstack([anywhere, layout.scatter(k, count, rng, crowd_ends=True)])
-    chances = residual_magnitudes(layout, subnets, candidates) + 1e-300
+    chances = residual_magnitudes(layout.problem, layout.partition, subnets, candidates) + 1e-300
     # Exponential clocks: the first to ring are a weighted sample without replacement.
     clocks = np.log(rng.exponential(size=len(chances))) - np.log(chances)
     return np.vstack([uniform, candidates[np.argsort(clocks)[: count // 2]]])
@@ -198,8 +203,9 @@ def _as_means(placed: Placed) -> Placed:
     for terms, sites in placed:
         kind = ("residual", "boundary", "interface").index(terms[0].kind)
         other = sites.owners.max(axis=0) if kind == 2 else 0
-        keys.append((kind << 16) + (sites.owners.min(axis=0) << 8) + other)
-    sizes = np.bincount(np.concatenate(keys))
+        keys.append((kind * MAX_SUBDOMAINS + sites.owners.min(axis=0)) * MAX_SUBDOMAINS + other)
+    kinds, counts = np.unique(np.concatenate(keys), return_counts=True)
     return [
-        (t, replace(s, measure=1 / sizes[key])) for (t, s), key in zip(placed, keys, strict=True)
+        (t, replace(s, measure=1 / counts[np.searchsorted(kinds, key)]))
+        for (t, s), key in zip(placed, keys, strict=True)
     ]

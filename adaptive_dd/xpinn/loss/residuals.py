@@ -13,9 +13,10 @@ import numpy as np
 from adaptive_dd.arrays import Array
 from adaptive_dd.errors import RunError
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.xpinn.kernels.backends import backend_for
+from adaptive_dd.xpinn.kernels.backends import Backend, backend_for
 from adaptive_dd.xpinn.loss.terms import Term
 from adaptive_dd.xpinn.network.channels import channels_for
+from adaptive_dd.xpinn.network.shallow import ShallowSubnets
 from adaptive_dd.xpinn.network.subnet import Subnet
 
 
@@ -103,7 +104,7 @@ class Residuals:
     """Terms at fixed sites, as a function of the subnets. The loss is the sum of squares."""
 
     def __init__(self, problem: Problem, placed: Placed) -> None:
-        self.problem, self.backend = problem, backend_for(problem.training)
+        self.problem = problem
         self.placed = placed = [(t, sites) for t, sites in placed if t and len(sites.measure)]
         self.channels = channels_for(
             jet.orders for terms, _ in placed for term in terms for jet in term.form.jets
@@ -127,6 +128,10 @@ class Residuals:
                 self.size += len(sites.measure)
 
     @cached_property
+    def backend(self) -> Backend:
+        return backend_for(self.problem.training)
+
+    @cached_property
     def columns(self) -> Array:
         """For each side and row, the index into `points`, or -1: shape (2, rows)."""
         columns = np.full((2, self.size), -1)
@@ -148,6 +153,9 @@ class Residuals:
 
     def jets(self, subnets: Sequence[Subnet]) -> Array:
         """Return the jets at all points, shape (fields * channels, points)."""
+        if isinstance(subnets, ShallowSubnets):
+            jets = subnets.jets(self.points, self.owners, self.channels.orders)
+            return jets.reshape(-1, len(self.points))
         parts = [
             self.backend.jets(subnets[k], self.channels, self.points[span])
             for k, span in self._spans.items()

@@ -1,5 +1,6 @@
 """What Theorem 3.2 needs to know of the training set: counts of points, and plain losses."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ class Tally(NamedTuple):
     boundary_sum: float
 
 
-def tally(residuals: Residuals, subnets: tuple[Subnet, ...]) -> list[Tally]:
+def tally(residuals: Residuals, subnets: Sequence[Subnet]) -> list[Tally]:
     """Return each subnet's tally at these points, without the weights of the training loss."""
     loss = derived_loss(residuals.problem)
     plain = {term.name: term for term in (*loss.equations, *loss.conditions, *loss.seams)}

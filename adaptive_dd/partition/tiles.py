@@ -1,0 +1,206 @@
+"""A partition as a flat list of tiles, and the tree that such a list makes.
+
+A tile is an axis-aligned box, less what lies on the wrong side of some slanted or curved cuts.
+Every leaf of a partition is one tile or a few, and tiles are what refinement splits and merges.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from adaptive_dd.arrays import Array, rows_by_label
+from adaptive_dd.geometry.regions import Box, Cut, Ellipsoid, Numbers, Plane, numbers
+from adaptive_dd.partition.tree import Grid, Node, Partition, Tree
+
+TOUCHING = 1e-12
+"""Faces this near to each other, in unit coordinates, are the same face."""
+
+
+class Tile(NamedTuple):
+    """A box in unit coordinates. Each of `sides` is a cut, and whether the tile is inside it."""
+
+    lower: Numbers
+    upper: Numbers
+    sides: tuple[tuple[Cut, bool], ...] = ()
+
+    @classmethod
+    def whole(cls, dimension: int) -> "Tile":
+        return cls((-1.0,) * dimension, (1.0,) * dimension)
+
+    @property
+    def center(self) -> Array:
+        return np.add(self.upper, self.lower) / 2
+
+    @property
+    def half(self) -> Array:
+        return np.subtract(self.upper, self.lower) / 2
+
+    @property
+    def is_flat(self) -> bool:
+        return any(b - a <= TOUCHING for a, b in zip(self.lower, self.upper, strict=True))
+
+    def spanning(self, axis: int, low: float, high: float) -> "Tile":
+        """Return the tile with this range along one axis."""
+        lower, upper = list(self.lower), list(self.upper)
+        lower[axis], upper[axis] = low, high
+        return Tile(tuple(lower), tuple(upper), self.sides)
+
+    def halves(self, axis: int) -> tuple["Tile", "Tile"]:
+        low, high = self.lower[axis], self.upper[axis]
+        middle = (low + high) / 2
+        return self.spanning(axis, low, middle), self.spanning(axis, middle, high)
+
+    def within(self, other: "Tile") -> "Tile":
+        """Return the common part, which is flat if there is none."""
+        lower, upper = map(max, self.lower, other.lower), map(min, self.upper, other.upper)
+        return Tile(tuple(lower), tuple(upper), tuple(dict.fromkeys(self.sides + other.sides)))
+
+    def on_its_sides(self, points: Array) -> Array:
+        """Tell which points are on the tile's side of each of its cuts."""
+        kept = np.ones(len(points), bool)
+        for cut, inside in self.sides:
+            kept &= cut.contains(points) == inside
+        return kept
+
+
+def boxes_of(tiles: Sequence[Tile]) -> tuple[Array, Array]:
+    """Return the tiles' lower and upper corners, each (tiles, d)."""
+    return np.array([tile.lower for tile in tiles]), np.array([tile.upper for tile in tiles])
+
+
+def tiles_of(partition: Partition, dimension: int) -> list[tuple[Tile, int]]:
+    """Return the tiles of all leaves, each with its subdomain. Some may miss the domain."""
+    found, pending = [], [(partition.root, Tile.whole(dimension))]
+    while pending:
+        tree, tile = pending.pop()
+        if isinstance(tree, int):
+            found.append((tile, tree))
+        else:
+            parts = _grid_parts(tree, tile) if isinstance(tree, Grid) else _cut_parts(tree, tile)
+            pending += [part for part in parts if not part[1].is_flat][::-1]
+    return found
+
+
+def _grid_parts(grid: Grid, tile: Tile) -> Iterator[tuple[Tree, Tile]]:
+    spans = [
+        [(max(a, low), min(b, high)) for a, b in zip((low, *edges), (*edges, high), strict=True)]
+        for edges, low, high in zip(grid.edges, tile.lower, tile.upper, strict=True)
+    ]
+    for branch, ranges in zip(grid.branches, product(*spans), strict=True):
+        lower, upper = zip(*ranges, strict=True)
+        yield branch, Tile(lower, upper, tile.sides)
+
+
+def _cut_parts(node: Node, tile: Tile) -> Iterator[tuple[Tree, Tile]]:
+    box = _as_box(node.cut)
+    if box is None:
+        inner = tile._replace(sides=(*tile.sides, (node.cut, True)))
+        if isinstance(node.cut, Ellipsoid):
+            lower, upper = node.cut.bounds(len(tile.lower))
+            room = 0.05 * np.array(node.cut.radii)
+            inner = inner.within(Tile(numbers(lower - room), numbers(upper + room)))
+        yield node.inside, inner
+        yield node.outside, tile._replace(sides=(*tile.sides, (node.cut, False)))
+        return
+    outside = []
+    for axis, (low, high) in enumerate(zip(box.lower, box.upper, strict=True)):
+        start, stop = tile.lower[axis], tile.upper[axis]
+        outside.append(tile.spanning(axis, start, min(low, stop)))
+        outside.append(tile.spanning(axis, max(high, start), stop))
+        tile = tile.spanning(axis, max(low, start), min(high, stop))
+    yield node.inside, tile
+    yield from ((node.outside, part) for part in outside)
+
+
+def _as_box(cut: Cut) -> Box | None:
+    """Return the cut as a box, if all its faces are square to the axes."""
+    if isinstance(cut, Ellipsoid) and np.isfinite(cut.radii).sum() == 1:
+        return Box(*map(numbers, cut.bounds(len(cut.radii))))
+    if isinstance(cut, Plane) and np.count_nonzero(cut.normal) == 1:
+        (axis,) = np.flatnonzero(cut.normal)
+        bounds = np.outer([-np.inf, np.inf], np.ones(len(cut.normal)))
+        bounds[int(cut.normal[axis] > 0), axis] = cut.offset / cut.normal[axis]
+        return Box(*map(numbers, bounds))
+    return cut if isinstance(cut, Box) else None
+
+
+def parts_of(tile: Tile, cut: Cut) -> list[Tile]:
+    """Return the tiles into which a cut divides one. Some may miss the domain."""
+    return [part for _, part in _cut_parts(Node(cut, 0, 1), tile) if not part.is_flat]
+
+
+def touching(
+    lower: Array, upper: Array, axis: int, period: float = 0.0
+) -> Iterator[tuple[Array, Array]]:
+    """Yield the boxes that share a face across `axis`, or that would if moved by a `period`.
+
+    Each item holds pairs (2, n), the lower box first, and the corners (2, n, d) of their faces.
+    """
+    count, across = len(lower), np.arange(lower.shape[1]) == axis
+    places = np.r_[upper[:, axis] - period, lower[:, axis]]
+    order, planes = np.argsort(places), np.empty(2 * count, int)
+    planes[order] = np.cumsum(np.r_[0, np.diff(places[order]) > TOUCHING])
+    for _, rows in rows_by_label(planes):
+        below, above = rows[rows < count], rows[rows >= count] - count
+        starts = np.maximum(lower[below, None], lower[above])
+        stops = np.minimum(upper[below, None], upper[above])
+        i, j = np.nonzero(((stops - starts > TOUCHING) | across).all(axis=2))
+        yield np.array([below[i], above[j]]), np.array([starts[i, j], stops[i, j]])
+
+
+def facing(tiles: Sequence[Tile]) -> Iterator[tuple[Cut, int, int]]:
+    """Yield each curved cut with the tiles, inside and outside it, whose boxes overlap."""
+    (lower, upper), sides = boxes_of(tiles), dict[Cut, tuple[list[int], list[int]]]()
+    for k, tile in enumerate(tiles):
+        for cut, inside in tile.sides:
+            sides.setdefault(cut, ([], []))[not inside].append(k)
+    for cut, (inner, outer) in sides.items():
+        for k in inner:
+            common = np.minimum(upper[k], upper[outer]) - np.maximum(lower[k], lower[outer])
+            yield from ((cut, k, outer[j]) for j in np.flatnonzero((common > TOUCHING).all(axis=1)))
+
+
+def common_edges(lower: Array, upper: Array) -> Array:
+    """Return the positions between these ranges (n,) that none of them straddles."""
+    order = np.argsort(lower)
+    reached = np.maximum.accumulate(upper[order])[:-1]
+    return reached[lower[order][1:] >= reached - TOUCHING]
+
+
+def partition_of(
+    tiles: Sequence[Tile], first_axis: int | None = None, subdomains: Sequence[int] | None = None
+) -> Partition:
+    """Return the tree whose leaves are these tiles, numbered in order or as `subdomains` says.
+
+    Its root divides `first_axis` if it can, so that windows in time are at the top.
+    """
+    lower, upper = boxes_of(tiles)
+    axes = sorted(range(lower.shape[1]), key=lambda axis: axis != first_axis)
+
+    def tree_of(rows: Array) -> Tree:
+        if len(rows) == 1:
+            return int(rows[0] if subdomains is None else subdomains[rows[0]])
+        edges = tuple(
+            numbers(common_edges(lower[rows, k], upper[rows, k])) for k in range(len(axes))
+        )
+        if not any(edges):
+            return divided_by_a_side(rows)
+        grid = Grid(edges, ())
+        groups = rows_by_label(grid.branch_of((lower[rows] + upper[rows]) / 2))
+        if len(groups) < np.prod(grid.shape):  # A tile of the full grid would lie in a hole.
+            axis = next(k for k in axes if edges[k])
+            grid = Grid(tuple(each if k == axis else () for k, each in enumerate(edges)), ())
+            groups = rows_by_label(grid.branch_of((lower[rows] + upper[rows]) / 2))
+        return Grid(grid.edges, tuple(tree_of(rows[own]) for _, own in groups))
+
+    def divided_by_a_side(rows: Array) -> Tree:
+        sides = [dict(tiles[row].sides) for row in rows]
+        for cut in sides[0]:
+            if {each.get(cut) for each in sides} == {True, False}:
+                inside = np.array([each[cut] for each in sides])
+                return Node(cut, tree_of(rows[inside]), tree_of(rows[~inside]))
+        raise ValueError("the tiles overlap")
+
+    return Partition(tree_of(np.arange(len(tiles))))

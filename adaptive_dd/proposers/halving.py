@@ -1,0 +1,115 @@
+"""Trials of shallow subnets, by successive halving: many short ones, of which the best go on.
+
+A recipe starts on rung 0. Whenever it is among the best third of its rung, it is promoted: it goes
+on from its own tiles and weights with three times the budget. All trials share their points and
+features, and nothing in them is random, so they differ by their recipes alone.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from adaptive_dd.geometry.regions import Cut
+from adaptive_dd.hyperbolic.characteristics import fronts
+from adaptive_dd.partition.files import tree_to_json
+from adaptive_dd.problem.model import Problem
+from adaptive_dd.proposers.from_optuna import HISTORY, draws_from_tpe
+from adaptive_dd.proposers.ranking import EXACT, objectives, sharp_of
+from adaptive_dd.proposers.recipes import Recipe, recipe_space, usual_params
+from adaptive_dd.proposers.structures import Params, cut_axes
+from adaptive_dd.store.rows import Proposal, Trial
+from adaptive_dd.tiles.window import marching_axis
+
+FIRST_RUNG = 0.4
+"""The budget on rung 0, as a share of a deep trial's."""
+
+PROMOTION = 3
+TOP_RUNG = 2
+_MOST_FRONTS = 12
+
+
+def _promoted(
+    problem: Problem, proposed: Sequence[Trial], seen: Sequence[Trial]
+) -> Proposal | None:
+    taken = {trial.proposal.parent for trial in proposed}
+    for rung in reversed(range(TOP_RUNG)):
+        rivals = [
+            t for t in seen if t.scores and t.proposal.rung == rung and t.proposal.kind != "deep"
+        ]
+        for trial in sorted(rivals, key=sharp_of)[: len(rivals) // PROMOTION]:
+            if trial.number not in taken and sharp_of(trial) > EXACT:
+                origin = (
+                    _refining(problem)
+                    if trial.proposal.kind == "shallow"
+                    else trial.proposal.origin
+                )
+                lineage = {"parent": trial.number, "derived_from": trial.number}
+                return replace(trial.proposal, origin=origin, rung=rung + 1, **lineage)  # type: ignore[arg-type]
+    return None
+
+
+def _refining(problem: Problem) -> str:
+    """Name the step that refines: windows that size themselves, or clusters of residuals."""
+    return "march" if marching_axis(problem) else "cluster"
+
+
+def _fronts(problem: Problem) -> list[Cut]:
+    """Return the characteristics along which a linear problem carries the breaks in its data."""
+    groups = (
+        fronts(problem) if problem.linear and len(cut_axes(problem)) == problem.dimension else []
+    )
+    cuts = [front.cut for front in groups[0]] if groups else []
+    return (
+        cuts if len(cuts) < min(problem.search.max_subdomains or _MOST_FRONTS, _MOST_FRONTS) else []
+    )
+
+
+def _recipes(
+    problem: Problem, seen: Sequence[Trial], score: str, seed: int
+) -> Iterator[tuple[str, Params, bool, int | None]]:
+    """Yield origins, numbers, whether to cut along the fronts, and the trial that suggested them."""
+    usual, space, has_fronts = usual_params(problem), recipe_space(problem), bool(_fronts(problem))
+    if has_fronts:
+        yield "characteristic", usual, True, None
+    yield _refining(problem), usual, False, None
+    if "degree" in space:
+        step = 4 if problem.dimension < 3 else 2
+        for degree in (usual["degree"] + step, usual["degree"] - step):
+            yield (
+                _refining(problem),
+                usual | {"degree": max(degree, space["degree"][0])},
+                has_fronts,
+                None,
+            )
+    first = [t for t in seen if t.proposal.kind == "shallow" and t.proposal.rung == 0]
+    values = objectives(first, score)
+    ranked = sorted(first, key=lambda trial: values[trial.number])[:HISTORY]
+    observed = [(trial.proposal.params, values[trial.number]) for trial in ranked]
+    for params in draws_from_tpe(space, observed, seed):
+        along = ranked[0].proposal.structure["fronts"] if ranked else has_fronts
+        yield "optuna", params, along, ranked[0].number if ranked else None
+
+
+def proposal_of_tiles(
+    problem: Problem, proposed: Sequence[Trial], seen: Sequence[Trial], score: str, seed: int
+) -> Proposal | None:
+    """Return a promotion if one is due, and else the next recipe that has not been tried."""
+    if promotion := _promoted(problem, proposed, seen):
+        return promotion
+    tried: list[tuple[Any, Any]] = [(t.proposal.params, t.proposal.structure) for t in proposed]
+    for origin, params, along, source in _recipes(problem, seen, score, seed):
+        structure = {"fronts": along}
+        if (params, structure) not in tried:
+            roots = Recipe.of(problem, params).roots(_fronts(problem) if along else ())
+            tree = tree_to_json(roots.partition.root, problem)
+            return Proposal(
+                origin,
+                tree,
+                len(roots.tiles),
+                len(proposed),
+                structure,
+                dict(params),
+                kind="shallow",
+                derived_from=source,
+            )
+    return None

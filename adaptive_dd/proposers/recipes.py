@@ -1,0 +1,113 @@
+"""The numbers that Optuna moves for shallow subnets: their size, the first grid, and the marking.
+
+A recipe does not fix a partition. It says how tiles are refined for as long as a budget lasts, so
+what wins in a short trial can be followed for longer.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise, product
+
+from adaptive_dd.geometry.regions import Cut
+from adaptive_dd.partition.clipping import in_domain
+from adaptive_dd.partition.tiles import Tile
+from adaptive_dd.partition.tiling import Tiling, graded_edges
+from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.schema import MAX_SUBDOMAINS
+from adaptive_dd.proposers.structures import Params, Space, cut_axes
+from adaptive_dd.tiles.marching import Goal
+from adaptive_dd.tiles.refinement import Marking
+from adaptive_dd.tiles.roots import MOST_ROOTS, pinned_tiling, with_data_cuts
+from adaptive_dd.tiles.training import usual_degree
+from adaptive_dd.tiles.window import marching_axis
+from adaptive_dd.xpinn.network.shallow import (
+    Features,
+    default_bandwidth,
+    degree_of,
+    features_for,
+    width_of,
+)
+
+MOST_ACROSS = 6
+"""The most tiles of the first grid along an axis. Refinement halves them, so few are needed."""
+
+
+def _grid_axes(problem: Problem) -> list[int]:
+    marching = marching_axis(problem)
+    return [axis for axis in cut_axes(problem) if not marching or axis != marching[0]]
+
+
+def recipe_space(problem: Problem) -> Space:
+    """Return the range of each number. What `[network]` fixes is not among them."""
+    usual, space = usual_degree(problem), dict[str, tuple[float, float]]()
+    if not problem.network.width:
+        space["degree"] = (
+            max(problem.order() + 2, usual // 2),
+            usual + (6 if problem.dimension < 3 else 3),
+        )
+    if not problem.network.bandwidth:
+        space["bandwidth_factor"] = (0.8, 2.5)
+    if marching_axis(problem) is None:
+        space["clusters"] = (2, 4)
+    space["isotropy"] = (0.55, 0.95)
+    for name in (problem.coordinates[axis] for axis in _grid_axes(problem)):
+        space[f"tiles_{name}"] = (1, MOST_ACROSS if problem.dimension < 4 else 2)
+        space[f"log2_grading_{name}"] = (-2.0, 2.0)
+    return space
+
+
+def usual_params(problem: Problem) -> dict[str, float | int]:
+    """Return the first recipe. A long, thin domain starts from tiles that are about square."""
+    space, marking = recipe_space(problem), Marking()
+    usual = {"degree": usual_degree(problem), "bandwidth_factor": 1.0, "clusters": marking.clusters}
+    usual |= {"isotropy": marking.isotropy}
+    lengths = {problem.coordinates[k]: problem.domain.half[k] for k in _grid_axes(problem)}
+    for name, length in lengths.items():
+        count = int(length / min(lengths.values()) / 1.5) if name in "xyz" else 1
+        usual[f"tiles_{name}"] = int(min(max(count, 1), space[f"tiles_{name}"][1]))
+    return {name: usual.get(name, 0.0) for name in space}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    problem: Problem
+    params: Params
+
+    @classmethod
+    def of(cls, problem: Problem, params: Params) -> "Recipe":
+        return cls(problem, usual_params(problem) | dict(params))
+
+    @property
+    def features(self) -> Features:
+        network, d = self.problem.network, self.problem.dimension
+        width = network.width or width_of(d, int(self.params["degree"]))
+        usual = default_bandwidth(degree_of(d, width))
+        return features_for(d, width, network.bandwidth or usual * self.params["bandwidth_factor"])
+
+    def goal(self, tolerance: float) -> Goal:
+        marking = Marking(int(self.params.get("clusters", 0)), self.params["isotropy"])
+        most = self.problem.search.max_subdomains or MAX_SUBDOMAINS
+        return Goal(tolerance, marking, tuple(cut_axes(self.problem)), most)
+
+    def roots(self, cuts: Sequence[Cut] = ()) -> Tiling:
+        """Return the first tiles: the grid, within the pinned cuts, these `cuts` and the data's."""
+        problem, spans = self.problem, []
+        most = min(problem.search.max_subdomains or MOST_ROOTS, MOST_ROOTS)
+        for name in problem.coordinates:
+            count, grading = (
+                self.params.get(f"tiles_{name}", 1),
+                self.params.get(f"log2_grading_{name}", 0),
+            )
+            spans.append(
+                list(pairwise([-1.0, *graded_edges(int(count), 2.0**grading).tolist(), 1.0]))
+            )
+        drawn = with_data_cuts(
+            pinned_tiling(problem).divided_by(cuts), tuple(cut_axes(problem)), most
+        )
+        grid = [Tile(*zip(*ranges, strict=True)) for ranges in product(*spans)]
+        parts = (tile.within(box) for tile in drawn for box in grid)
+        tiles = [part for part in parts if in_domain(problem.domain, part)]
+        # An edge of the grid that falls just beside one of the data's would leave a sliver.
+        narrowest = min(tile.half.min() for tile in (*drawn, *grid))
+        is_sound = len(tiles) <= most and min(tile.half.min() for tile in tiles) > narrowest / 8
+        return Tiling.of(problem, tiles if is_sound else drawn)

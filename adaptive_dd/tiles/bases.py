@@ -1,0 +1,82 @@
+"""An orthonormal basis of the features on each kind of tile, and tables of its derivatives.
+
+The features are nearly dependent, so their normal equations could not be solved. A truncated SVD of
+their values on a tile gives combinations that are orthonormal there. It does not involve the
+equation, so all unclipped tiles share one.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from cachetools import LRUCache
+from scipy.linalg import qr, svd
+
+from adaptive_dd.arrays import Array
+from adaptive_dd.expressions.symbols import Orders
+from adaptive_dd.partition.clipping import Rule
+from adaptive_dd.xpinn.budget import Meter
+from adaptive_dd.xpinn.network.shallow import Features
+
+TRUNCATION = 3e-15
+"""Singular values below this share of the largest are rounding, and their vectors are dropped."""
+
+_CACHE_BYTES = 400_000_000
+_WORK_PER_SINE, _SVD_FLOPS = 400, 40
+_Arrays = TypeVar("_Arrays", bound=tuple[Array, ...])
+
+
+class Basis(NamedTuple):
+    """A last layer is `coefficients @ to_weights`. Coefficients have the size of the function."""
+
+    key: int
+    rule: Rule
+    to_weights: Array
+
+
+class Bases:
+    """Bases and tables for one set of features, kept while there is room and counted when made."""
+
+    def __init__(self, features: Features, meter: Meter) -> None:
+        self.features, self.meter = features, meter
+        self._cache: LRUCache = LRUCache(_CACHE_BYTES, lambda kept: sum(a.nbytes for a in kept))
+
+    def remembered(self, key: Hashable, make: Callable[[], _Arrays]) -> _Arrays:
+        found = self._cache.get(key)
+        if found is None:
+            found = make()
+            if self._cache.getsizeof(found) < _CACHE_BYTES:
+                self._cache[key] = found
+        return found
+
+    def basis(self, rule: Rule) -> Basis:
+        def orthonormalised() -> tuple[Array]:
+            width, value = self.features.width, [(0,) * rule.points.shape[1]]
+            values = self.features.derivatives(rule.points, value)[:, 0]
+            values *= np.sqrt(rule.weights / rule.weights.sum())[:, None]
+            triangle = qr(values, mode="r", check_finite=False)[0][:width]
+            _, sizes, directions = svd(triangle, check_finite=False)
+            rank = np.count_nonzero(sizes > TRUNCATION * sizes[0])
+            to_weights = np.zeros((width, width))
+            to_weights[:rank] = directions[:rank] / sizes[:rank, None]
+            self.meter.add(width**2 * (6 * len(values) + _SVD_FLOPS * width))
+            return (to_weights,)
+
+        key = hash(rule.points.tobytes())
+        return Basis(key, rule, *self.remembered(key, orthonormalised))
+
+    def table(self, basis: Basis, own: Array, orders: Sequence[Orders]) -> Array:
+        """Return the basis's derivatives by own coordinates, shape (n, len(orders), width)."""
+
+        def tabulated() -> tuple[Array]:
+            table, width = self.features.derivatives(own, orders), self.features.width
+            self.meter.add(table.size * (2 * width + 60) + _WORK_PER_SINE * len(own) * width + 4e6)
+            return ((table.reshape(-1, width) @ basis.to_weights.T).reshape(table.shape),)
+
+        return self.remembered((basis.key, hash(own.tobytes()), tuple(orders)), tabulated)[0]
+
+    def projected(self, basis: Basis, values: Array) -> Array:
+        """Return the coefficients (fields, width) that fit `values` (n, fields) on the rule."""
+        points, weights = basis.rule
+        table = self.table(basis, points, [(0,) * points.shape[1]])[:, 0]
+        return (values.T * (weights / weights.sum())) @ table

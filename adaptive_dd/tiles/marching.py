@@ -1,0 +1,354 @@
+"""Solve a whole problem on tiles: window after window, refining each until it is accurate enough.
+
+A problem without time is a single window, and the march is then the usual adaptive loop: solve,
+estimate, mark, refine.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from adaptive_dd.arrays import Array, rows_by_label
+from adaptive_dd.partition.clipping import in_domain
+from adaptive_dd.partition.tiles import TOUCHING, Tile, boxes_of, common_edges
+from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.schema import MAX_SUBDOMAINS
+from adaptive_dd.tiles.mosaic import Mosaic
+from adaptive_dd.tiles.peaks import peaks_of
+from adaptive_dd.tiles.refinement import NARROWEST, Marking, Mesh, growth, hot_cluster
+from adaptive_dd.tiles.system import System
+from adaptive_dd.tiles.window import Window, WindowSolver, marching_axis
+
+ACCEPTED = 3.0
+"""A window stands if no score is this many times the tolerance. Those between are split for the next."""
+
+_PATIENCE = 6
+"""Refinement of a window ends after this many rounds that have not halved its worst score."""
+
+_NEAR_ROUNDING = 1e-8
+"""A score below this that refinement does not lower is taken to be rounding error."""
+
+_HEAD_START = 0.3
+"""The share of its budget that a march may be ahead of its progress before it lowers its aim."""
+
+_TIME_DOMINATES = 0.35
+"""With more than this share of the error due to its length, a window is shortened, not refined."""
+
+_STEADY_STEPS, _WINDOW_STEPS = 50, 10
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Refine until scores are under `tolerance`, along `axes` only, and up to `most_tiles`."""
+
+    tolerance: float
+    marking: Marking = field(default_factory=Marking)
+    axes: tuple[int, ...] | None = None
+    most_tiles: int = MAX_SUBDOMAINS
+
+
+@dataclass(frozen=True)
+class Marched:
+    """The solution, the worst score in it, and whether the budget or rounding ended refinement."""
+
+    mosaic: Mosaic
+    worst: float
+    cut_short: bool
+    at_rounding: bool
+
+
+class OutOfBudget(Exception):
+    """A march that may be abandoned has passed its budget."""
+
+
+def finest_tolerance(problem: Problem) -> float:
+    """Return the score below which rounding takes over. Each derivative costs about a digit."""
+    return 3e-13 * 10.0 ** max(problem.order() - 1, 0)
+
+
+def stages_of(problem: Problem, lower: Array, upper: Array) -> list[list[Array]]:
+    """Group boxes into stages that follow each other in time: one chain for each direction.
+
+    An ODE whose conditions sit at an interior point has two chains, each leading away from it.
+    """
+    marching = marching_axis(problem)
+    if marching is None:
+        return [[np.arange(len(lower))]]
+    axis, origin = marching
+    edges = common_edges(lower[:, axis], upper[:, axis])
+    middles = (lower[:, axis] + upper[:, axis]) / 2
+    stages = [rows for _, rows in rows_by_label(np.searchsorted(edges, middles))]
+    later = [rows for rows in stages if upper[rows, axis].max() > origin + TOUCHING]
+    earlier = [rows for rows in stages[::-1] if lower[rows, axis].min() < origin - TOUCHING]
+    return [chain for chain in (later, earlier) if chain]
+
+
+def solve_as_given(
+    solver: WindowSolver, tiles: Sequence[Tile], subdomains: Array
+) -> Iterator[tuple[Array, Mosaic]]:
+    """Yield each window's subdomains and their solution, on tiles that stay as they are."""
+    lower, upper = boxes_of(tiles)
+    members = [rows for _, rows in rows_by_label(subdomains)]
+    lower = np.array([lower[rows].min(axis=0) for rows in members])
+    upper = np.array([upper[rows].max(axis=0) for rows in members])
+    for chain in stages_of(solver.problem, lower, upper):
+        before = None
+        for stage in chain:
+            own = [tiles[row] for k in stage for row in members[k]]
+            subnet_of = np.repeat(np.arange(len(stage)), [len(members[k]) for k in stage])
+            system = solver.system(own, before, subnet_of)
+            if solver.work_for(system) == np.inf:
+                raise MemoryError("so many subnets of this width cannot be solved for at once")
+            before = solver.solve(own, system, before, None, _STEADY_STEPS, subnet_of)
+            yield stage, before.mosaic
+
+
+class March:
+    """One pass over the domain, from the tiles `roots`, within the solver's budget."""
+
+    def __init__(
+        self,
+        solver: WindowSolver,
+        roots: Sequence[Tile],
+        goal: Goal,
+        with_stability: bool = False,
+        may_give_up: bool = False,
+    ) -> None:
+        self._solver, self._goal, self._may_give_up = solver, goal, may_give_up
+        self._floor = 0.0
+        self._problem, self._meter = solver.problem, solver.meter
+        self._with_stability, self._degree = with_stability, solver.features.degree
+        marching = marching_axis(self._problem)
+        self._axis: int | None = marching[0] if marching else None
+        self._origin = marching[1] if marching else 0.0
+        allowed = range(self._problem.dimension) if goal.axes is None else goal.axes
+        self._space = [axis for axis in allowed if axis != self._axis]
+        self._may_shorten = self._axis in allowed
+        if self._axis is not None and self._may_shorten:
+            halves = [Tile.whole(self._problem.dimension).spanning(self._axis, *ends) for ends in
+                      ((-1.0, self._origin), (self._origin, 1.0))]  # fmt: skip
+            parts = (root.within(half) for root in roots for half in halves)
+            roots = [part for part in parts if not part.is_flat]
+        self._roots, self._parts = roots, list[Mosaic]()
+        self._tolerance, self._worst, self._cut_short = goal.tolerance, 0.0, False
+        self._done, self._count, self._rejected = 0.0, 0, np.inf
+
+    def run(self) -> Marched:
+        lower, upper = boxes_of(self._roots)
+        if self._axis is None:
+            mesh = Mesh(self._roots)
+            self._keep(self._refined(mesh, Tile.whole(self._problem.dimension), None)[0])
+        for chain in stages_of(self._problem, lower, upper) if self._axis is not None else ():
+            before, mesh = None, Mesh(())
+            for stage in chain:
+                span = float(lower[stage, self._axis].min()), float(upper[stage, self._axis].max())
+                roots = [self._through_time(self._roots[k], *span) for k in stage]
+                mesh = mesh if set(roots) == set(mesh.roots) else Mesh(roots)
+                before, mesh = self._stage(mesh, *span, before)
+        return Marched(Mosaic.joined(self._parts), self._worst, self._cut_short, self._floor > 0)
+
+    def _through_time(self, tile: Tile, start: float, stop: float) -> Tile:
+        """Stretch a tile that lasts its whole stage, so that the next stage can take it over."""
+        assert self._axis is not None
+        lasts = tile.upper[self._axis] - tile.lower[self._axis] >= stop - start - TOUCHING
+        return tile.spanning(self._axis, -1.0, 1.0) if lasts else tile
+
+    def _stage(
+        self, mesh: Mesh, start: float, stop: float, before: Window | None
+    ) -> tuple[Window, Mesh]:
+        """March through one stage in windows, each as long as its own error allows."""
+        assert self._axis is not None
+        first, last = (start, stop) if stop > self._origin + TOUCHING else (stop, start)
+        done, step = 0.0, 1.0
+        while done < 1:
+            left = 1 - done
+            reached = 1.0 if left < 1.15 * step else done + min(step, max(left / 2, left - step))
+            step = reached - done
+            ends = sorted(first * (1 - s) + last * s for s in (done, reached))
+            slab = Tile.whole(self._problem.dimension).spanning(self._axis, *ends)
+            window, mesh, too_long = self._refined(mesh, slab, before)
+            if too_long:
+                step /= 2
+                continue
+            self._keep(window)
+            before, done, self._rejected = window, reached, np.inf
+            self._done += (ends[1] - ends[0]) / 2
+            if (
+                self._may_give_up
+                and self._meter.used > 1.02 + 0.1 * (self._done > 0.9)
+                and self._done < 1 - TOUCHING
+            ):
+                raise OutOfBudget
+            self._pace()
+            step *= self._prepare_next(mesh, slab, window)
+        assert before is not None
+        return before, mesh
+
+    def _keep(self, window: Window) -> None:
+        wanted = self._with_stability and np.isfinite(window.solved.residuals).all()
+        self._parts.append(self._solver.with_stability(window) if wanted else window.mosaic)
+        self._worst = max(self._worst, float(window.scores.max()))
+        self._count += len(window.tiles)
+
+    @property
+    def _used(self) -> float:
+        return max(self._meter.used, self._count / self._goal.most_tiles)
+
+    def _pace(self) -> None:
+        """Aim lower while the budget goes faster than the march, and as before once it does not."""
+        ahead = self._used - _HEAD_START - (0.95 - _HEAD_START) * self._done
+        self._tolerance = max(self._goal.tolerance, self._floor) * 10 ** min(
+            max(ahead, 0) / 0.06, 20
+        )
+        self._cut_short |= ahead > 0.03 and self._done < 1 - TOUCHING
+
+    def _within(self, mesh: Mesh, slab: Tile) -> dict[Tile, Tile]:
+        """Return the mesh's tiles that reach into a window, each with its part in there."""
+        domain = self._problem.domain
+        parts = {tile: tile.within(slab) for tile in sorted(mesh.tiles, key=lambda t: t[:2])}
+        return {tile: part for tile, part in parts.items() if in_domain(domain, part)}
+
+    def _see_peaks(self, mesh: Mesh, slab: Tile) -> bool:
+        """Split the tiles whose points could miss a peak; tell whether the window could too."""
+        for peaks in peaks_of(self._problem):
+            pending = list(mesh.tiles)
+            while pending and self._count + len(mesh.tiles) < self._goal.most_tiles / 4:
+                tile = pending.pop()
+                part = tile.within(slab)
+                axes = [] if part.is_flat else peaks.unseen_axes(part, self._degree)
+                if self._axis in axes and self._can_shorten(slab):
+                    return True
+                if len(parts := mesh.split(tile, [k for k in axes if k in self._space])) > 1:
+                    pending += parts
+        return False
+
+    def _can_shorten(self, slab: Tile) -> bool:
+        return (
+            self._axis is not None
+            and self._may_shorten
+            and slab.upper[self._axis] - slab.lower[self._axis] > NARROWEST
+            and self._used < 1
+        )
+
+    def _refined(self, mesh: Mesh, slab: Tile, before: Window | None) -> tuple[Window, Mesh, bool]:
+        """Solve and refine one window, changing `mesh`; or say that the window is too long."""
+        solver, steady = self._solver, self._axis is None
+        if self._see_peaks(mesh, slab):
+            return before, mesh, True  # type: ignore[return-value]
+        parts = self._within(mesh, slab)
+        tiles, steps = list(parts.values()), _STEADY_STEPS if steady else _WINDOW_STEPS
+        system = solver.system(tiles, before)
+        work = solver.work_for(system)
+        if self._may_give_up and self._meter.used + self._meter.share_of(work) > 1.3:
+            raise OutOfBudget
+        if work == np.inf:
+            raise MemoryError("so many subnets of this width cannot be solved for at once")
+        window = solver.solve(tiles, system, before, None, steps)
+        history = [np.inf] * _PATIENCE
+        while (worst := window.scores.max()) > self._tolerance * (1 if steady else ACCEPTED):
+            history.append(min(worst, history[-1]))
+            last = min(history[-2], self._rejected)
+            if (
+                last / 1.5 < worst < _NEAR_ROUNDING
+                and last < _NEAR_ROUNDING
+                and self._is_noise(window)
+            ):
+                self._tolerance = self._floor = worst
+                break
+            if history[-1] > history[-1 - _PATIENCE] / 2:
+                break
+            marked = np.flatnonzero(window.scores > self._tolerance)
+            if steady:
+                marked = marked[hot_cluster(window.scores, self._goal.marking.clusters)[marked]]
+            else:
+                marked = marked[window.scores[marked] > 0.03 * worst]
+            marked = marked[np.argsort(-window.scores[marked], kind="stable")]
+            # If halving the window has just gained little, time was not what it lacked.
+            in_time = worst < self._rejected / 2 and self._time_share(window) > _TIME_DOMINATES
+            if self._can_shorten(slab) and (
+                in_time or not window.solved.converged or not self._space
+            ):
+                self._coarsen(mesh, list(parts), window)
+                self._rejected = worst if window.solved.converged else np.inf
+                return window, mesh, True
+            self._rejected = np.inf
+            finer = self._finer(mesh, slab, before, window, list(parts), marked)
+            if finer is None:
+                break
+            mesh, parts, system = finer
+            is_guide = steady or (window.solved.converged and worst < 0.05)
+            window = solver.solve(
+                list(parts.values()), system, before, window if is_guide else None, steps
+            )
+        return window, mesh, False
+
+    def _is_noise(self, window: Window) -> bool:
+        """Tell whether the worst residual is as small as rounding lets so large a last layer be."""
+        worst = window.scores.argmax()
+        weights = np.abs(window.mosaic.subnets.weights[worst]).max()
+        residual = np.sqrt(window.mosaic.residuals[worst].sum())
+        return bool(residual < 10 * finest_tolerance(self._problem) * max(weights, 1))
+
+    def _time_share(self, window: Window) -> float:
+        """Return the share of the window's error that is due to its length."""
+        if self._axis is None:
+            return 0.0
+        parts = window.wavenumbers**self._degree
+        weights = np.square(window.scores / (window.scores.max() + 1e-300)) + 1e-300
+        return float(np.average(parts[:, self._axis] / parts.sum(axis=1), weights=weights))
+
+    def _split(self, mesh: Mesh, window: Window, tiles: list[Tile], marked: Array) -> None:
+        for k in marked:
+            waves = window.wavenumbers[k, self._space]
+            chosen = waves >= self._goal.marking.isotropy * waves.max(initial=0)
+            axes = np.compress(chosen, self._space).tolist()
+            # A singularity is in a few tiles. If many are marked, they are just too large.
+            hottest = window.hottest[k] if 3 * len(marked) < len(tiles) else None
+            mesh.refine(tiles[k], axes, window.scores[k], hottest)
+
+    def _finer(
+        self,
+        mesh: Mesh,
+        slab: Tile,
+        before: Window | None,
+        window: Window,
+        tiles: list[Tile],
+        marked: Array,
+    ) -> tuple[Mesh, dict[Tile, Tile], System] | None:
+        """Split as many of the marked tiles as the budget allows, and return the new system."""
+        while len(marked) and self._used < 1:
+            finer = mesh.copy()
+            self._split(finer, window, tiles, marked)
+            parts = self._within(finer, slab)
+            if list(parts) == tiles:
+                return None
+            if self._count + len(parts) <= self._goal.most_tiles:
+                system = self._solver.system(list(parts.values()), before)
+                if self._meter.used + self._meter.share_of(self._solver.work_for(system)) < 1:
+                    return finer, parts, system
+            self._cut_short, marked = True, marked[: len(marked) // 3]
+        self._cut_short = True
+        return None
+
+    def _coarsen(self, mesh: Mesh, tiles: list[Tile], window: Window) -> None:
+        axes = range(self._problem.dimension)
+        growths = np.column_stack([growth(window.wavenumbers, k, self._degree) for k in axes])
+        errors = window.scores[:, None] * growths
+        mesh.coarsen(dict(zip(tiles, errors, strict=True)), self._tolerance)
+
+    def _prepare_next(self, mesh: Mesh, slab: Tile, window: Window) -> float:
+        """Adapt the mesh to what this window showed, and return the next one's relative length."""
+        assert self._axis is not None
+        tiles, scores, waves = list(self._within(mesh, slab)), window.scores, window.wavenumbers
+        tolerance = self._tolerance
+        self._coarsen(mesh, tiles, window)
+        marked = np.flatnonzero((scores > tolerance) & (scores <= ACCEPTED * tolerance))
+        share = self._time_share(window)
+        if len(marked) and share > _TIME_DOMINATES and self._can_shorten(slab):
+            return 0.8
+        self._split(mesh, window, tiles, marked)
+        for factor in (2.0, 1.4, 1.2):
+            if (scores * growth(waves, self._axis, self._degree, factor)).max() < tolerance:
+                return factor
+        return 1.4 if share < _TIME_DOMINATES / 5 else 1.0

@@ -1,0 +1,105 @@
+"""Which tiles to split and along which axes, and which to merge again."""
+
+import warnings
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from adaptive_dd.arrays import Array
+from adaptive_dd.partition.tiles import Tile
+
+NARROWEST = 2.0**-24
+"""No tile is split below this width, which is a hundred times the step that tells two sides apart."""
+
+SLOW = 0.12
+"""A split that leaves this share of the score is at a singularity, and is repeated at once."""
+
+_REPEATS = 3
+
+
+@dataclass(frozen=True)
+class Marking:
+    """The scores' logarithms fall into `clusters`, and the highest of those is split.
+
+    A tile is split along each axis whose wavenumber is above `isotropy` times its largest.
+    With no clusters, every tile is split.
+    """
+
+    clusters: int = 3
+    isotropy: float = 0.75
+
+
+def hot_cluster(scores: Array, clusters: int) -> Array:
+    """Return a mask of the tiles whose residuals k-means puts in the highest cluster."""
+    from sklearn.cluster import KMeans
+
+    # Tiles that are far below the worst would only pull the clusters down.
+    logs = np.maximum(np.log10(scores / scores.max() + 1e-300), -4.0)
+    if not clusters or len(np.unique(logs)) <= clusters:
+        return logs > (-1.0 if clusters else -np.inf)
+    first = np.linspace(logs.min(), 0, clusters)[:, None]
+    with warnings.catch_warnings(action="ignore"):
+        found = KMeans(clusters, init=first, n_init=1).fit(logs[:, None])
+    return found.labels_ == found.labels_[np.argmax(logs)]
+
+
+def growth(wavenumbers: Array, axis: int, degree: int, factor: float = 2) -> Array:
+    """Return how many times larger the errors would be on tiles `factor` times as long along `axis`."""
+    squares = np.square(wavenumbers)
+    return (1 + (factor**2 - 1) * squares[..., axis] / squares.sum(axis=-1)) ** (degree / 2)
+
+
+class Mesh:
+    """Tiles that come from their `roots` by halving, and remember how, so that they can merge."""
+
+    def __init__(self, roots: Iterable[Tile]) -> None:
+        self.roots = list(roots)
+        self.tiles = dict.fromkeys(self.roots)
+        self._parents: dict[Tile, tuple[Tile, int]] = {}
+        self._inherited: dict[Tile, tuple[float, int]] = {}
+
+    def copy(self) -> "Mesh":
+        mesh = Mesh(self.roots)
+        mesh.tiles, mesh._parents = dict(self.tiles), self._parents
+        mesh._inherited = dict(self._inherited)
+        return mesh
+
+    def split(self, tile: Tile, axes: Collection[int]) -> list[Tile]:
+        parts = [tile]
+        for axis in (k for k in axes if tile.upper[k] - tile.lower[k] > NARROWEST):
+            self._parents |= {half: (part, axis) for part in parts for half in part.halves(axis)}
+            parts = [half for part in parts for half in part.halves(axis)]
+        del self.tiles[tile]
+        self.tiles |= dict.fromkeys(parts)
+        return parts
+
+    def refine(
+        self, tile: Tile, axes: Collection[int], score: float, hottest: Array | None
+    ) -> None:
+        """Split a tile, and again toward its `hottest` point if its last two splits gained little."""
+        inherited, slow = self._inherited.get(tile, (np.inf, 0))
+        slow = slow + 1 if score > SLOW * inherited and hottest is not None else 0
+        for _ in range(_REPEATS if slow > 1 else 1):
+            parts = self.split(tile, axes)
+            self._inherited |= dict.fromkeys(parts, (score, slow))
+            if slow > 1:
+                tile = min(
+                    parts, key=lambda part: np.abs((hottest - part.center) / part.half).max()
+                )
+                score *= 2 * SLOW
+
+    def coarsen(self, errors: dict[Tile, Array], tolerance: float) -> None:
+        """Merge halves whose `errors`, as predicted for a merge along each axis, are small."""
+        for tile in list(self.tiles):
+            if tile in self.tiles and tile in self._parents:
+                parent, axis = self._parents[tile]
+                halves = parent.halves(axis)
+                if all(half in self.tiles for half in halves) and all(
+                    errors[half][axis] < tolerance for half in halves if half in errors
+                ):
+                    for half in halves:
+                        del self.tiles[half]
+                    self.tiles[parent] = None
+                    errors[parent] = np.full(len(parent.lower), np.inf)
+        self._inherited.clear()

@@ -1,0 +1,210 @@
+"""Train shallow subnets within a budget: wider ones on a given partition, or on more tiles."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from math import log
+
+import numpy as np
+
+from adaptive_dd.partition.tiles import Tile
+from adaptive_dd.partition.tiling import Tiling, tiling_of
+from adaptive_dd.partition.tree import Partition
+from adaptive_dd.problem.model import Problem
+from adaptive_dd.tiles.marching import Goal, March, Marched, finest_tolerance, solve_as_given
+from adaptive_dd.tiles.mosaic import Mosaic
+from adaptive_dd.tiles.window import WindowSolver, marching_axis
+from adaptive_dd.xpinn.budget import Meter
+from adaptive_dd.xpinn.checkpoint import Checkpoint
+from adaptive_dd.xpinn.fit import Fit
+from adaptive_dd.xpinn.loss.residuals import Diverged
+from adaptive_dd.xpinn.loss.tally import Tally
+from adaptive_dd.xpinn.network.shallow import Features, ShallowSubnets, features_for, width_of
+
+FIRST_TOLERANCE = 2e-2
+MAX_WIDTH = 2000
+MAX_DEGREE = 60
+
+_DEGREES = {1: 14, 2: 12, 3: 7, 4: 6, 5: 5, 6: 5}
+Observer = Callable[[str], None]
+
+
+def usual_degree(problem: Problem) -> int:
+    """Return the degree that suits tiles of this problem. Systems and volumes cost more for each."""
+    fewer = round(
+        log(len(problem.fields), 2) * (problem.dimension > 1) * (2 if problem.dimension == 2 else 1)
+    )
+    return max(_DEGREES[problem.dimension] - fewer, problem.order() + 2)
+
+
+def features_of(problem: Problem, degree: int, bandwidth: float | None = None) -> Features:
+    return features_for(problem.dimension, width_of(problem.dimension, degree), bandwidth)
+
+
+def as_fit(
+    problem: Problem, mosaic: Mosaic, partition: Partition | None = None, **progress: float
+) -> Fit:
+    """Return a mosaic as a fit, on the partition that its tiles make unless one is given."""
+    if not np.isfinite(mosaic.subnets.weights).all() or not mosaic.leftover < 1e12:
+        raise Diverged("training diverged: the residuals on some tile are not finite")
+    counts = np.maximum(mosaic.counts, [2, 0]).astype(int)
+    rows = zip(counts.tolist(), (counts * mosaic.residuals).tolist(), strict=True)
+    checkpoint = Checkpoint(
+        mosaic.subnets,
+        problem.scales,
+        seed=0,
+        history=((0, {"all_terms": mosaic.leftover**2}),),
+        tallies=tuple(Tally(*count, *sums) for count, sums in rows),
+        leftover=mosaic.leftover,
+        converged=mosaic.converged,
+        **progress,  # type: ignore[arg-type]
+    )
+    return Fit(problem, partition or Tiling.of(problem, mosaic.tiles).partition, checkpoint)
+
+
+def as_mosaic(fit: Fit) -> Mosaic:
+    """Return a shallow fit with one subnet for each tile, to guide Newton's method."""
+    subnets, tiling = fit.checkpoint.subnets, fit.tiling
+    assert isinstance(subnets, ShallowSubnets)
+    parts = (array[tiling.subdomains] for array in (subnets.lower, subnets.upper, subnets.weights))
+    unknown = np.zeros((len(tiling.tiles), 2))
+    return Mosaic(tiling.tiles, ShallowSubnets(subnets.features, *parts), unknown, unknown)
+
+
+def solved_on(solver: WindowSolver, tiling: Tiling, patient: bool = True) -> Mosaic | None:
+    """Return one subnet for each subdomain, or None if the budget ends first and it is not `patient`."""
+    numbers, parts = [], []
+    for subdomains, mosaic in solve_as_given(solver, tiling.tiles, tiling.subdomains):
+        if not patient and solver.meter.used > 1.2:
+            return None
+        numbers.append(subdomains)
+        parts.append(mosaic)
+    joined, rows = Mosaic.joined(parts), np.unique(np.concatenate(numbers), return_index=True)[1]
+    subnets = joined.subnets
+    lower, upper = subnets.lower[rows], subnets.upper[rows]
+    return replace(
+        joined,
+        tiles=[
+            Tile(tuple(a), tuple(b)) for a, b in zip(lower.tolist(), upper.tolist(), strict=True)
+        ],
+        subnets=ShallowSubnets(subnets.features, lower, upper, subnets.weights[rows]),
+        residuals=joined.residuals[rows],
+        counts=joined.counts[rows],
+    )
+
+
+def widened(
+    problem: Problem,
+    partition: Partition,
+    meter: Meter,
+    start: Fit | None = None,
+    observe: Observer = lambda line: None,
+) -> Fit:
+    """Solve on a given partition with more and more features, while they pay and can be afforded."""
+    tiling, settings, d = tiling_of(problem, partition), problem.network, problem.dimension
+    best = start
+    degree = problem.order() + (4 if partition.count > 64 or d > 2 else 8)
+    if start and isinstance(start.checkpoint.subnets, ShallowSubnets):
+        degree = start.checkpoint.subnets.features.degree + 2
+    while True:
+        features = features_for(d, settings.width or width_of(d, degree), settings.bandwidth)
+        observe(f"solving {partition.count:,} subdomain(s) with {features.width} features each")
+        part = meter.part(1.0)
+        guide = (
+            as_mosaic(best) if best and not problem.linear and best.checkpoint.converged else None
+        )
+        try:
+            mosaic = solved_on(
+                WindowSolver(problem, features, part, guide=guide), tiling, best is None
+            )
+        except MemoryError:
+            if best is None:
+                raise
+            mosaic = None
+        last = best.checkpoint.leftover if best else np.inf
+        if mosaic and (best is None or mosaic.leftover < last):
+            best = as_fit(
+                problem,
+                mosaic,
+                partition,
+                work=meter.work,
+                worst=mosaic.leftover,
+                last_pass=1.6 * part.work,
+            )
+        assert best is not None
+        if best.checkpoint.leftover == np.inf:  # It was only a guide, and the budget has ended.
+            return widened(problem, partition, meter, None, observe)
+        at_rounding = last < 1e-9 and best.checkpoint.leftover > last / 3
+        if mosaic is None or settings.width or at_rounding or best.checkpoint.leftover < 1e-13:
+            return best
+        # The cost grows a little faster than the square of the width.
+        most = min(MAX_WIDTH, features.width * (max(1 / part.used - 1, 0) * 0.7) ** (1 / 2.4))
+        higher = range(degree + 1, min(round(1.5 * degree), MAX_DEGREE) + 1)
+        if not (affordable := [each for each in higher if width_of(d, each) <= most]):
+            return best
+        degree = affordable[-1]
+
+
+def refined(
+    problem: Problem,
+    roots: Sequence[Tile],
+    features: Features,
+    goal: Goal,
+    meter: Meter,
+    parent: Fit | None = None,
+) -> Fit:
+    """Refine tiles as far toward `goal` as the budget allows, going on from a `parent` if given."""
+    goal = replace(goal, tolerance=max(goal.tolerance, finest_tolerance(problem)))
+    if marching_axis(problem) is None:
+        if parent and meter.share_of(parent.checkpoint.last_pass) > 0.6:
+            return parent
+        guide = as_mosaic(parent) if parent else None
+        solver = WindowSolver(problem, features, meter, guide=guide)
+        best = March(solver, guide.tiles if guide else roots, goal).run()
+        return as_fit(
+            problem,
+            best.mosaic,
+            work=meter.work,
+            worst=best.worst,
+            tolerance=best.worst,
+            last_pass=meter.work / 2,
+        )
+    tolerance, kept = FIRST_TOLERANCE, list[tuple[Marched, float, float]]()
+    rate = features.degree / problem.dimension * 0.75
+    if parent and parent.checkpoint.last_pass:
+        room = 1 / meter.share_of(parent.checkpoint.last_pass)
+        if room < 1.5 or parent.checkpoint.tolerance <= goal.tolerance:
+            return parent
+        tolerance = _tighter(min(parent.checkpoint.tolerance, parent.checkpoint.worst), room, rate)
+    while True:
+        part, tolerance = meter.part(1.0), max(tolerance, goal.tolerance)
+        marched = March(
+            WindowSolver(problem, features, part), roots, replace(goal, tolerance=tolerance)
+        ).run()
+        within_limit = len(marched.mosaic.tiles) <= goal.most_tiles
+        if kept and (not within_limit or not marched.mosaic.leftover < kept[-1][0].mosaic.leftover):
+            break
+        if kept and part.work > 1.5 * kept[-1][2]:
+            seen = log(kept[-1][1] / tolerance) / log(part.work / kept[-1][2])
+            rate = float(np.clip(seen, rate / 2, rate * 1.3))
+        tolerance = max(tolerance, marched.mosaic.leftover) if marched.cut_short else tolerance
+        kept.append((marched, tolerance, part.work))
+        room = min(1 / part.used - 1, 1.3 * goal.most_tiles / len(marched.mosaic.tiles))
+        if room < 1.8 or tolerance <= goal.tolerance or marched.cut_short or marched.at_rounding:
+            break
+        tolerance = _tighter(min(tolerance, marched.worst), room, rate)
+    best, tolerance, work = kept[-1]
+    if parent and parent.checkpoint.last_pass and parent.checkpoint.leftover < best.mosaic.leftover:
+        return parent
+    return as_fit(
+        problem, best.mosaic, work=meter.work, worst=best.worst, tolerance=tolerance, last_pass=work
+    )
+
+
+def _tighter(tolerance: float, room: float, rate: float) -> float:
+    """Return the next pass's tolerance, given `room` for so many passes like the last.
+
+    The tolerance falls as the work to the power `rate`. With much room, the next pass takes a small
+    part of it, and tells how far the one after can go.
+    """
+    growth = 0.7 * room if room < 12 else min(room / 6, 5.0)
+    return float(tolerance * growth**-rate)

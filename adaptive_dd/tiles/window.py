@@ -1,0 +1,238 @@
+"""Solve the tiles of one window, and say of each how large its error is and along which axes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from adaptive_dd.arrays import Array, rows_by_label
+from adaptive_dd.expressions.symbols import Orders
+from adaptive_dd.partition.clipping import interior_rule
+from adaptive_dd.partition.tiles import Tile
+from adaptive_dd.problem.model import Problem
+from adaptive_dd.tiles.bases import Bases
+from adaptive_dd.tiles.mosaic import Mosaic
+from adaptive_dd.tiles.newton import Newton, Solved
+from adaptive_dd.tiles.system import Background, System
+from adaptive_dd.xpinn.budget import Meter
+from adaptive_dd.xpinn.fit import Fit
+from adaptive_dd.xpinn.network.shallow import Features, ShallowSubnets
+
+SHARE_POWER = 0.25
+"""A tile's score is its residual times its share of space to this power.
+
+A half would measure only its own part of the L2 error. A singular corner also pollutes the rest.
+"""
+
+_AGREEMENT = 0.1
+_WORK_PER_GUESS = 400
+
+
+def marching_axis(problem: Problem) -> tuple[int, float] | None:
+    """Return the problem's evolution, unless a condition ties two of its moments together."""
+    if problem.evolution is None:
+        return None
+    axis = problem.evolution[0]
+    tied = any(c.shift is not None and c.shift[axis] for c in problem.conditions)
+    return None if tied else problem.evolution
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """Solved tiles. `subnet_of` says which subnet each belongs to, if some share one."""
+
+    tiles: Sequence[Tile]
+    system: System
+    solved: Solved
+    subnet_of: Array
+
+    @cached_property
+    def coefficients(self) -> Array:
+        return self.solved.coefficients[: self.system.free]
+
+    @cached_property
+    def _squares(self) -> list[tuple[Array, Array, Array, bool]]:
+        """Each group's owners, points and squared residuals, and whether it is a condition."""
+        return [
+            (rows.owners, rows.points, np.nan_to_num(squares, nan=1e30, posinf=1e30), is_condition)
+            for rows, squares in self.system.squares_by_row(self.solved.residuals)
+            for is_condition in [rows.terms[0].kind == "boundary"]
+        ]
+
+    @cached_property
+    def mosaic(self) -> Mosaic:
+        system, free = self.system, self.system.free
+        residuals, counts = np.zeros((2, len(system.bases), 2))
+        for index, (owners, _, squares, is_condition) in enumerate(self._squares):
+            first = owners.min(axis=0) if owners.max() >= free else owners[0]
+            residuals[:, int(is_condition)] += np.bincount(first, squares, len(residuals))
+            if is_condition or not index:
+                counts[:, int(is_condition)] += np.bincount(first, None, len(residuals))
+        subnets = self._subnets(self.coefficients)
+        return Mosaic(self.tiles, subnets, residuals[:free], counts[:free], self.solved.converged)
+
+    def _subnets(self, coefficients: Array) -> ShallowSubnets:
+        system, free = self.system, self.system.free
+        weights = [
+            own @ basis.to_weights for own, basis in zip(coefficients, system.bases, strict=False)
+        ]
+        center, half = system.center[:free], system.half[:free]
+        return ShallowSubnets(
+            system.tables.features, center - half, center + half, np.array(weights)
+        )
+
+    @cached_property
+    def scores(self) -> Array:
+        """How much each tile's residuals matter, shape (tiles,)."""
+        half, marching = self.system.half, marching_axis(self.system.problem)
+        shares = np.delete(half, marching[0], axis=1) if marching else half
+        weights, totals = shares.prod(axis=1) ** (2 * SHARE_POWER), np.zeros(len(half))
+        for owners, _, squares, _ in self._squares:
+            weighted = squares * weights[owners].min(axis=0) / len(owners)
+            totals += sum(np.bincount(side, weighted, len(half)) for side in owners)
+        return np.sqrt(totals[: self.system.free])
+
+    @cached_property
+    def hottest(self) -> Array:
+        """The point of each tile with the largest residual, shape (tiles, d)."""
+        owners = np.concatenate([group[0].ravel() for group in self._squares])
+        points = np.vstack([side for group in self._squares for side in group[1]])
+        sizes = np.concatenate(
+            [
+                np.tile(group[2] / rows.measure, len(group[0]))
+                for group, rows in zip(self._squares, self.system.rows, strict=True)
+            ]
+        )
+        return np.array([points[rows[sizes[rows].argmax()]] for _, rows in rows_by_label(owners)])
+
+    @cached_property
+    def wavenumbers(self) -> Array:
+        """How fast the solution varies along each own axis, against the fastest: (tiles, d).
+
+        A wave exp(i k x) has the derivatives k^m. One near the features' degree shows the waves that
+        are barely resolved. The weight (1 - x^2)^m keeps the tile's ends from drowning them.
+        """
+        system, d = self.system, self.system.problem.dimension
+        order = max(system.tables.features.degree - 1, 1)
+        orders = [tuple(row) for row in (order * np.eye(d, dtype=int)).tolist()]
+        sizes = np.ones((system.free, d))
+        keys = np.array([basis.key for basis in system.bases[: system.free]])
+        for _, rows in rows_by_label(keys) if d > 1 else ():
+            basis = system.bases[rows[0]]
+            points, weights = basis.rule
+            table = system.tables.table(basis, points, orders)
+            values = (
+                self.coefficients[rows].reshape(-1, system.width)
+                @ table.reshape(-1, system.width).T
+            )
+            squares = np.square(values).reshape(len(rows), -1, *table.shape[:2]).sum(axis=1)
+            middle = points - (points.max(axis=0) + points.min(axis=0)) / 2
+            middle /= np.abs(middle).max(axis=0) + 1e-300
+            sizes[rows] = (squares * (weights[:, None] * (1 - middle**2) ** order)).sum(axis=1)
+        sizes = np.nan_to_num(sizes, nan=1.0, posinf=1.0) + 1e-300
+        return (sizes / sizes.max(axis=1, keepdims=True)) ** (0.5 / order)
+
+
+class WindowSolver:
+    """Solves windows with one set of features, adding to the networks `background` if given.
+
+    A nonlinear problem starts from an earlier solution, the `guide`, or else from the state that
+    the last window left.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        features: Features,
+        meter: Meter,
+        background: Fit | None = None,
+        guide: Mosaic | None = None,
+    ) -> None:
+        self.problem, self.features, self.meter = problem, features, meter
+        self._background, self._guide = background, guide
+        self._tables, self._newton = (
+            Bases(features, meter),
+            Newton(marching_axis(problem) is not None),
+        )
+
+    def _background_on(self, tiles: Sequence[Tile]) -> Background | None:
+        fit, degree = self._background, self.features.degree
+        if fit is None:
+            return None
+        rules = [interior_rule(self.problem.domain, tile, degree) for tile in tiles]
+        inner = [
+            tile.center + tile.half * (rule.points[0] if rule else 0)
+            for tile, rule in zip(tiles, rules, strict=True)
+        ]
+        subdomains = fit.partition.label(np.array(inner))
+
+        def jets(points: Array, owners: Array, orders: Sequence[Orders]) -> Array:
+            self.meter.add(fit.work_per_point(len(orders)) * len(points))
+            return fit.jets_of(points, subdomains[owners], orders)
+
+        return jets
+
+    def system(
+        self, tiles: Sequence[Tile], before: Window | None, subnet_of: Array | None = None
+    ) -> System:
+        """Return the system of these tiles, which follow the window `before`."""
+        everything = [*tiles, *(before.tiles if before else ())]
+        if subnet_of is not None and before:
+            subnet_of = np.r_[subnet_of, before.subnet_of + subnet_of.max() + 1]
+        background = self._background_on(everything)
+        return System(self.problem, everything, len(tiles), self._tables, background, subnet_of)
+
+    def work_for(self, system: System) -> float:
+        """Return about what solving the system will take, or infinity if it is too large."""
+        return self._newton.prepare(system) * (1 if self.problem.linear else 2.5)
+
+    def solve(
+        self,
+        tiles: Sequence[Tile],
+        system: System,
+        before: Window | None,
+        attempt: Window | None = None,
+        most_steps: int = 12,
+        subnet_of: Array | None = None,
+    ) -> Window:
+        """Solve a system, starting from an earlier `attempt` at the same window if there is one."""
+        coefficients = np.zeros((len(system.bases), len(self.problem.fields), self.features.width))
+        if before:
+            coefficients[system.free :] = before.coefficients
+        subnet_of = np.arange(len(tiles)) if subnet_of is None else subnet_of
+        if not self.problem.linear:
+            same = dict(zip(attempt.tiles, attempt.coefficients, strict=True)) if attempt else {}
+            source = attempt.mosaic if attempt else self._source(before)
+            for k, tile in dict(zip(subnet_of.tolist(), tiles, strict=True)).items():
+                if tile in same:
+                    coefficients[k] = same[tile]
+                elif source:
+                    coefficients[k] = self._guess(system, k, tile, source)
+        solved = self._newton.solve(system, coefficients, most_steps)
+        return Window(tiles, system, solved, subnet_of)
+
+    def _source(self, before: Window | None) -> Mosaic | None:
+        """Return the guide if it still agrees with the last window, and else that window."""
+        if before is None or self._guide is None:
+            return before.mosaic if before else self._guide
+        for k in np.argsort(before.scores)[-4:]:
+            tile = before.tiles[k]
+            points = tile.center + tile.half * before.system.bases[k].rule.points[::7]
+            gaps = self._guide.values_near(tile, points) - before.mosaic.values_near(tile, points)
+            if not np.abs(gaps).max() < _AGREEMENT:
+                return before.mosaic
+        return self._guide
+
+    def _guess(self, system: System, k: int, tile: Tile, source: Mosaic) -> Array:
+        basis = system.bases[k]
+        points = system.center[k] + system.half[k] * basis.rule.points
+        self.meter.add(_WORK_PER_GUESS * len(points) * self.features.width + 6e6)
+        return self._tables.projected(basis, source.values_near(tile, points))
+
+    def with_stability(self, window: Window) -> Mosaic:
+        """Return the window that was solved last, with its least singular value and that mode."""
+        system = window.system
+        stability, mode = self._newton.weakest_mode(system, system.half[: system.free].prod(axis=1))
+        free_mode = replace(window.mosaic, subnets=window._subnets(mode))
+        return replace(window.mosaic, stability=stability, free_mode=free_mode)
