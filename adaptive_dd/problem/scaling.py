@@ -3,7 +3,7 @@
 Every rule is a ratio of like quantities, so a change of units changes nothing after scaling.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -16,8 +16,10 @@ from adaptive_dd.errors import InputError, located, quoted, suggestion
 from adaptive_dd.expressions.form import Form, PlacedForm, compiled, evaluate
 from adaptive_dd.expressions.parser import parse_number
 from adaptive_dd.expressions.scope import Scope
-from adaptive_dd.expressions.symbols import Jet, Partial, Positive, jets_in
+from adaptive_dd.expressions.symbols import Jet, Partial, Positive, jets_in, on_side
 from adaptive_dd.geometry.domain import Domain
+from adaptive_dd.geometry.patches import NUDGE
+from adaptive_dd.problem.conditions import Condition
 from adaptive_dd.problem.formulas import Formulas
 from adaptive_dd.problem.names import real_names
 from adaptive_dd.problem.observations import Observations
@@ -98,7 +100,8 @@ def choose_scales(
     forms = (compiled(_smeared(equation, domain)) for equation in formulas.equations)
     interior = [(form, form.at([domain.to_user(points)])) for form in forms]
     boundary, places = [], []
-    for condition in formulas.conditions:
+    conditions = [*formulas.conditions, *_one_sided(formulas)]
+    for condition in conditions:
         where, normals = condition.sample(256)
         form = compiled(condition.residual)
         sides = [domain.to_user(side) for side in condition.sides(where)]
@@ -107,6 +110,9 @@ def choose_scales(
     found = np.array(_given_values(chosen.shape[1], boundary, observations, domain.half))
     offsets, given = np.where(np.isnan(chosen), found, chosen)
     fixed = ~np.isnan(chosen[1])
+    # The regular part need not be known better than a small share of the singular part.
+    singular = (evaluate(part, domain.to_user(points)) for part in formulas.singular_part)
+    given = np.where(fixed, given, np.fmax(given, [0.1 * np.std(part) for part in singular]))
     sizes = given
     for _ in range(3):  # Nonlinear coefficients depend on the sizes themselves.
         scales = Scales(offsets, _completed(sizes, offsets), domain.half, fixed)
@@ -120,8 +126,17 @@ def choose_scales(
             field, size = _forced_by_source(form, placed, scales, points, domain)
             if form.linear or not given[field]:
                 _raise_to(sizes, field, size)
+                _raise_to(sizes, field, _forced_in_bulk(form, placed, conditions, scales, domain))
         sizes = _balanced(np.where(fixed, given, sizes), interior, scales)
     return Scales(offsets, np.where(fixed, given, _completed(sizes, offsets)), domain.half, fixed)
+
+
+def _one_sided(formulas: Formulas) -> Iterator[Condition]:
+    """Yield the conditions between regions that read one side alone, as on a wall."""
+    for between in formulas.between:
+        if len({jet.side for jet in jets_in(between.residual)}) == 1:
+            edge = formulas.laws.regions.edges[between.regions]
+            yield Condition(between.text, on_side(between.residual, 0), edge, {})
 
 
 def _smeared(equation: sp.Expr, domain: Domain) -> sp.Expr:
@@ -244,6 +259,41 @@ def _forced_by_source(
     )
     with np.errstate(all="ignore"):
         return field, float(np.linalg.norm(amplitudes / symbol) * scales.sizes[field])
+
+
+def _forced_in_bulk(
+    form: Form, placed: PlacedForm, conditions: Sequence[Condition], scales: Scales, domain: Domain
+) -> float:
+    """Return the uniform rise at which a body loses what it gains, if no wall holds its value.
+
+    Behind a weak exchange, such as air cooling, that rise is far above any difference inside.
+    """
+    leading = max(form.jets, key=lambda jet: jet.order)
+    own = np.array([jet.field == leading.field for jet in form.jets])
+    orders = np.array([jet.order for jet in form.jets])
+    if leading.order != 2 or domain.time is not None or not form.linear:
+        return 0.0
+    volume = 2**domain.dimension * domain.share
+    gain = abs(np.nanmean(placed.values(scales.factors(form.jets)[0]))) * volume
+    loss = np.nanmean(scales.coefficients(form, placed)[own & (orders == 0)].sum(axis=0)) * volume
+    for condition in conditions:
+        wall = compiled(condition.residual)
+        if {jet.field for jet in wall.jets} != {leading.field}:
+            continue
+        if max(jet.order for jet in wall.jets) != 1 or condition.shift is not None:
+            return 0.0
+        points, normals = condition.sample(64)
+        where = [domain.to_user(points - NUDGE * normals)]
+        on_wall = wall.at(where, domain.normals_to_user(normals))
+        pulls, is_value = scales.coefficients(wall, on_wall), [not jet.order for jet in wall.jets]
+        across = np.array([np.prod(np.abs(normals) ** jet.orders, axis=1) for jet in form.jets])
+        stiffness = (scales.coefficients(form, form.at(where)) * across)[own & (orders == 2)]
+        area = sum(stratum.measure for each in condition.surfaces for stratum in each.strata())
+        with np.errstate(all="ignore"):
+            conductance = area * stiffness.sum(axis=0) / pulls[np.logical_not(is_value)].sum(axis=0)
+            gain += np.mean(conductance * np.abs(on_wall.values(scales.factors(wall.jets)[0])))
+            loss += np.mean(conductance * pulls[is_value].sum(axis=0))
+    return float(gain / loss * scales.sizes[leading.field]) if loss > 0 else 0.0
 
 
 def _balanced(sizes: Array, interior: list[tuple[Form, PlacedForm]], scales: Scales) -> Array:

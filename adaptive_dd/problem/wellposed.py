@@ -14,6 +14,7 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError
 from adaptive_dd.expressions.symbols import Positive, expanded, jets_in
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.posedness.balance import unbalanced_source
 from adaptive_dd.problem.posedness.boundary import boundary_counts, edge_counts
 from adaptive_dd.problem.posedness.findings import Finding
 from adaptive_dd.problem.posedness.ordinary import ordinary_counts
@@ -41,7 +42,7 @@ def _findings(problem: Problem) -> list[Finding]:
     counts = (starting_values, edge_counts, ordinary_counts, boundary_counts)
     found = [finding for check in (unstable_evolution, *counts) for finding in check(problem)]
     if not any(finding.proven for finding in found):
-        found += _free_constants(problem)
+        found += [*unbalanced_source(problem), *_free_constants(problem)]
     return list(dict.fromkeys([*found, *_stray_shapes(problem)]))
 
 

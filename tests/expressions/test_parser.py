@@ -40,6 +40,7 @@ def meaning(text, scope=SCOPE):
         ("sign(x - y) + abs(x - y) + heaviside(x - 0.3)", -0.3),
         ("arcsinh(x) + erf(y) + sec(t)", math.asinh(0.3) + math.erf(0.5) + 1 / math.cos(2)),
         ("diff(abs(x - 1)^3, x)", -3 * 0.49),
+        ("1 if x > 1 else 2 if y > 1 else x + y", 0.8),
         ("laplace(x^2*y^3*t)", 2 * 0.125 * 2 + 0.09 * 3 * 2),
     ],
 )
@@ -55,6 +56,8 @@ def test_text_has_its_textbook_value(text, value):
         ("∂²u/∂x∂t", "u_tx"),
         ("u ∂u/∂x", "u*u_x"),
         ("d/dx(u*v)", "u_x*v + u*v_x"),
+        ("(x*u_x)_x + (u*v)_{t}", "u_x + x*u_xx + u_t*v + u*v_t"),
+        ("du/dn + ∂v/∂n", "n_x*(u_x + v_x) + n_y*(u_y + v_y)"),
         ("∇²u", "u_xx + u_yy"),
         ("∇·(x∇u)", "u_x + x*u_xx + x*u_yy"),
         ("dot(grad(u), grad(v))", "u_x*v_x + u_y*v_y"),
@@ -81,6 +84,25 @@ def test_a_declared_name_wins_over_every_notation():
     scope = problem_of(parameters=names).scope
     found = meaning("E*I + lambda*gamma + 1/Re*u_in + du/dx + e", scope)
     assert float(found) == pytest.approx(6 + 35 + 13 / 11 + 17 / 19 + 23)
+
+
+@pytest.mark.parametrize(
+    "text", ["z^3/(1 - z)", "sqrt(z)*conj(z)", "2^z + log(z)", "tan(z) - tanh(z)", "abs(z)*arg(z)"]
+)
+def test_a_complex_expression_splits_as_python_computes_it(text):
+    scope = Scope(("x", "y"), complex_fields=("A",))
+    z, typed = -0.3 + 0.7j, text.replace("z", "(x + 1i*y)")
+    real, imaginary = (
+        evaluate(meaning(f"{part}({typed})", scope), np.array([[z.real, z.imag]]))[0]
+        for part in ("re", "im")
+    )
+    truth = eval(text.replace("^", "**"), vars(np) | {"z": z, "arg": np.angle})
+    assert complex(real, imaginary) == pytest.approx(truth)
+
+
+def test_with_a_field_n_its_subscript_is_a_derivative_and_not_the_normal():
+    scope = Scope(("x",), ("n",))
+    assert meaning("n_x", scope) == meaning("diff(n, x)", scope)
 
 
 LEAVES = st.sampled_from(["x", "y", "t", "u", "v_x", "u_yt", "2", "0.37", "pi", "1e-3"])
@@ -120,6 +142,10 @@ PIECES = [
     "log",
     "and",
     "d/dx",
+    " if ",
+    " else ",
+    "delta",
+    "jump",
 ]
 
 

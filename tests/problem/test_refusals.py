@@ -35,6 +35,7 @@ DOUBLING = {"a0": "x"} | {f"a{k + 1}": f"sin(a{k}) + cos(a{k})" for k in range(6
         ({"equations": "u_t = sqrt(-1)*u_xx"}, "complex"),
         ({"equations": "u_t = u_xx + log(x - 0.5)"}, "not a finite real number at x ="),
         ({"equations": "u_t = u_xx/0"}, "divides by zero"),
+        ({"equations": "u_t = integral(u)"}, "unsupported.*declare a field"),
         ({"equations": "u_t = u_n"}, "only in a condition"),
         ({"equations": "u_t = x(1 - x)"}, r"write x\*"),
         ({"trainig": {}}, "`trainig`; did you mean `training`"),

@@ -77,13 +77,13 @@ def _on_surface(
     counts = np.sum([np.zeros(len(points), int), *covering.values()], axis=0)
     lacking = open_ & (counts < fewest)
     if lacking.mean() > _SLIVER and not problem.observations:
-        k = int(np.argmax(lacking))
+        k, proven = int(np.argmax(lacking)), (lacking & certain).mean() > _SLIVER
         given = f"only {counts[k]} condition(s) are" if counts[k] else "no condition is"
         yield Finding(
             f"{given} given on {_named(problem, points[lacking], normals[lacking])}, where the "
-            f"equations need {fewest[k]}, so there are many solutions; add a value there, or a "
-            f"flux such as `{problem.fields[0]}_n = 0`",
-            proven=(lacking & certain).mean() > _SLIVER,
+            f"equations need {fewest[k]}, so there {'are' if proven else 'may be'} many solutions; "
+            f"add a value there, or a flux such as `{problem.fields[0]}_n = 0`",
+            proven,
         )
     if len(problem.fields) == 1 and not problem.unknowns:
         kinds = _distinct_kinds(problem, covering, points, normals)

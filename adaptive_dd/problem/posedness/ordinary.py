@@ -32,7 +32,8 @@ def ordinary_counts(problem: Problem) -> Iterator[Finding]:
     count = f"the problem has order {needed} in {x} and {given} condition(s)"
     if given < needed - singular and not problem.observations:
         yield Finding(
-            f"{count}, so it has many solutions; add {needed - given} more{_example(problem)}",
+            f"{count}, so it {'has' if certain else 'may have'} many solutions; "
+            f"add {needed - given} more{_example(problem)}",
             proven=certain,
         )
     if given > needed and not problem.unknowns and not (agree := _agree(problem)):
@@ -95,7 +96,7 @@ def _total_order(problem: Problem) -> tuple[int, int, bool]:
     one_sign = abs(np.sign(determinants[1:-1]).sum()) == len(line) - 2 and finite[1:-1].all()
     singular = total if not one_sign or not all(regular) else 0
     certain = not coefficients.varying.intersection(leading) and not singular
-    return total, singular if problem.conditions or not one_sign else 0, certain
+    return total, singular if problem.conditions or not (one_sign and any(regular)) else 0, certain
 
 
 def _by_region(problem: Problem, given: int) -> Iterator[Finding]:
