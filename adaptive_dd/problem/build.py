@@ -28,7 +28,7 @@ from adaptive_dd.problem.regions import place_of
 from adaptive_dd.problem.scaling import choose_scales, read_scales
 from adaptive_dd.problem.schema import ProblemFile, validated
 from adaptive_dd.problem.source import Source, parse_document, read_source, to_toml
-from adaptive_dd.problem.sources import singular_parts, with_singular
+from adaptive_dd.problem.sources import sheets_in, singular_parts, with_singular
 from adaptive_dd.problem.table_use import refuse_rough_tables
 from adaptive_dd.problem.truths import read_truths
 from adaptive_dd.problem.unknowns import Substitution
@@ -67,13 +67,11 @@ def build_problem(source: Source) -> Problem:
     """Build a problem, well posed or not. This reads no file: all data come from `source`."""
     file = validated(parse_document(source.text))
     names = read_names(file, source)
-    if file.training.loss == "paper" and names.regions:
-        raise InputError(
-            "the paper's loss has no conditions between regions; remove `training.loss`"
-        )
     domain, guesses = names.domain, {unknown.name: unknown.guess for unknown in names.unknowns}
     at_guess = Substitution(names.unknowns, guesses)
     laws, sources = read_equations(file.equations, names)
+    if file.training.loss == "paper" and (names.regions or any(map(sheets_in, laws.residuals))):
+        raise InputError("the paper's loss cannot hold regions or `delta`; remove `training.loss`")
     conditions = read_conditions(file.conditions, names, laws)
     outputs = read_outputs(file.outputs, names, laws, conditions.periodic)
     materials = material_cuts(map(at_guess, laws.residuals), domain)

@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import combinations
 
 import numpy as np
+import sympy as sp
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.expressions.form import compiled
+from adaptive_dd.expressions.form import compiled, evaluate
 from adaptive_dd.expressions.symbols import has_normal
-from adaptive_dd.geometry.patches import Stratum
 from adaptive_dd.problem.conditions import Condition
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.places import NEAR
 
 _DISAGREEMENT = 1e-3
 """The least difference, against the field's size, that counts as a contradiction."""
+_TRACED = 2e-3
+"""How near, in unit coordinates, the traced rim of a part of a face is to the true one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,48 +45,62 @@ def given_values(problem: Problem, condition: Condition, points: Array) -> Array
         return -placed.values(offsets) / (placed.slopes(offsets) * factors)[0]
 
 
-class _Outline:
-    """A condition's rim, as points, and its flat parts, as boxes: each traced once."""
-
-    def __init__(self, condition: Condition) -> None:
-        strata = [stratum for surface in condition.surfaces for stratum in surface.strata()]
-        ends = (s.patch.locate(np.vstack([s.starts, s.starts + s.steps]))[0] for s in strata)
-        self.condition, self.field = condition, given_field(condition)
-        self.rim = np.vstack(list(ends))
-        self.lower, self.upper = self.rim.min(axis=0) - NEAR, self.rim.max(axis=0) + NEAR
-        self._boxes = [box for stratum in strata for box in _flat_boxes(stratum)]
-
-    def covered(self, points: Array) -> Array:
-        """Return those points that lie on a flat part."""
-        kept = np.zeros(len(points), bool)
-        for low, high in self._boxes:
-            kept |= ((points >= low) & (points <= high)).all(axis=1)
-        return points[kept]
+def _rim(condition: Condition) -> Array:
+    """Return points on the rim of the condition's surfaces."""
+    strata = (stratum for surface in condition.surfaces for stratum in surface.strata())
+    ends = (s.patch.locate(np.vstack([s.starts, s.starts + s.steps]))[0] for s in strata)
+    return np.vstack(list(ends)).round(6)
 
 
-def _flat_boxes(stratum: Stratum) -> Iterator[tuple[Array, Array]]:
-    if stratum.patch.dimension == 1:
-        spans = [stratum.starts + share * stratum.steps for share in (0.0, 1 / 3, 1.0)]
-    else:
-        spans = [np.full((1, stratum.patch.dimension), share) for share in (0.0, 1 / 3, 1.0)]
-    for start, third, stop in zip(*(stratum.patch.locate(s)[0] for s in spans), strict=True):
-        if np.allclose(third, (2 * start + stop) / 3) and (np.abs(stop - start) < NEAR).any():
-            yield np.minimum(start, stop) - NEAR, np.maximum(start, stop) + NEAR
+def _on_flat_part(condition: Condition, points: Array) -> Array:
+    covered = np.zeros(len(points), bool)
+    for stratum in (stratum for surface in condition.surfaces for stratum in surface.strata()):
+        if stratum.patch.dimension == 1:
+            spans = [stratum.starts + share * stratum.steps for share in (0.0, 1 / 3, 1.0)]
+        else:
+            spans = [np.full((1, stratum.patch.dimension), share) for share in (0.0, 1 / 3, 1.0)]
+        for start, third, stop in zip(*(stratum.patch.locate(s)[0] for s in spans), strict=True):
+            if np.allclose(third, (2 * start + stop) / 3) and (np.abs(stop - start) < NEAR).any():
+                low, high = np.minimum(start, stop) - NEAR, np.maximum(start, stop) + NEAR
+                covered |= ((points >= low) & (points <= high)).all(axis=1)
+    # In a face, the box above is the whole patch, which may be wider than the condition's part.
+    if condition.places and condition.surfaces[0].patch.dimension > 1:
+        test = sp.Add(*(sp.Mul(*place.tests) for place in condition.places))
+        domain, axes = condition.places[0].domain, np.eye(points.shape[1])
+        near = (domain.to_user(points[covered] + _TRACED * step) for step in (*axes, *-axes))
+        covered[covered] = np.any([evaluate(test, each) != 0 for each in near], axis=0)
+    return covered
 
 
-@lru_cache(maxsize=4)
 def contradictions(problem: Problem) -> list[Contradiction]:
     """Return where two conditions on one field meet and differ: each corner, or one on an edge."""
-    outlines = [_Outline(c) for c in problem.conditions if given_field(c) is not None]
-    found = []
-    for one, other in combinations(outlines, 2):
-        apart = (one.lower > other.upper).any() or (other.lower > one.upper).any()
-        if one.field is None or one.field != other.field or apart:
-            continue
-        first, second = one.condition, other.condition
-        points = np.vstack([other.covered(one.rim), one.covered(other.rim)])
-        points = np.unique(points.round(6), axis=0)
-        gaps = np.abs(given_values(problem, first, points) - given_values(problem, second, points))
-        corners = points[gaps > _DISAGREEMENT][: 4 if problem.dimension <= 2 else 1]
-        found += [Contradiction(first, second, one.field, point) for point in corners]
-    return found
+    by_field: dict[int | None, list[Condition]] = {}
+    for condition in problem.conditions:
+        by_field.setdefault(given_field(condition), []).append(condition)
+    return [
+        clash
+        for field, conditions in by_field.items()
+        if field is not None and len(conditions) > 1
+        for clash in _clashes(problem, field, conditions)
+    ]
+
+
+def _clashes(problem: Problem, field: int, conditions: list[Condition]) -> Iterator[Contradiction]:
+    """Visit each condition once, keeping the least and the greatest value at every rim point."""
+    rims = [_rim(condition) for condition in conditions]
+    points, places = np.unique(np.vstack(rims), axis=0, return_inverse=True)
+    own_places = np.split(places.ravel(), np.cumsum([len(rim) for rim in rims])[:-1])
+    extremes, givers = np.full((2, len(points)), -np.inf), np.zeros((2, len(points)), int)
+    for index, (condition, own) in enumerate(zip(conditions, own_places, strict=True)):
+        covered = _on_flat_part(condition, points)
+        covered[own] = True
+        signed = np.full((2, len(points)), -np.inf)
+        signed[:, covered] = [[-1], [1]] * given_values(problem, condition, points[covered])
+        further = signed > extremes
+        extremes[further], givers[further] = signed[further], index
+    clashing = extremes.sum(axis=0) > _DISAGREEMENT
+    pairs = np.sort(givers[:, clashing], axis=0).T
+    for first, second in np.unique(pairs, axis=0):
+        corners = points[clashing][(pairs == (first, second)).all(axis=1)]
+        for point in corners[: 4 if problem.dimension <= 2 else 1]:
+            yield Contradiction(conditions[first], conditions[second], field, point)

@@ -50,7 +50,7 @@ def read_observations(
     points = domain.to_unit(samples.points)
     values = np.full((len(points), len(scope.fields)), np.nan)
     values[:, samples.found] = np.where(np.isfinite(samples.values), samples.values, np.nan)
-    placed: Array = np.asarray(np.isfinite(points).all(axis=1))
+    placed: Array = np.isfinite(points.sum(axis=1))
     inside = placed.copy()
     inside[placed] = domain.is_near(points[placed], _OUTSIDE)
     misplaced = np.zeros(values.shape, bool)
@@ -62,7 +62,7 @@ def read_observations(
             f"{given['file']}: none of its rows holds a measurement inside the domain; "
             "are the units the same?"
         )
-    dropped = {
+    dropped: dict[str, Any] = {
         "lack a coordinate": ~placed,
         "lie outside the domain": placed & ~inside,
         "give a field where it does not exist": misplaced.any(axis=1),

@@ -16,13 +16,14 @@ from adaptive_dd.errors import InputError, located, quoted, suggestion
 from adaptive_dd.expressions.form import Form, PlacedForm, compiled, evaluate
 from adaptive_dd.expressions.parser import parse_number
 from adaptive_dd.expressions.scope import Scope
-from adaptive_dd.expressions.symbols import Jet, Partial, Positive, jets_in, on_side
+from adaptive_dd.expressions.symbols import Jet, Partial, jets_in, on_side
 from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.geometry.patches import NUDGE
 from adaptive_dd.problem.conditions import Condition
 from adaptive_dd.problem.formulas import Formulas
 from adaptive_dd.problem.names import real_names
 from adaptive_dd.problem.observations import Observations
+from adaptive_dd.problem.sources import sheets_in
 
 WAVENUMBER = 2.0
 """What a derivative multiplies the smoothest errors by, in unit coordinates."""
@@ -147,8 +148,7 @@ def _smeared(equation: sp.Expr, domain: Domain) -> sp.Expr:
         width = _SMEAR * rms(np.nan_to_num(evaluate(level, domain.to_user(domain.spread(8)))))
         return Partial(sp.tanh(level / width) / 2, step.args[1])
 
-    steps = (node for node in equation.atoms(Partial) if isinstance(node.args[0], Positive))
-    return equation.xreplace({step: widened(step) for step in steps if not jets_in(step)})
+    return equation.xreplace({step: widened(step) for step in sheets_in(equation)})
 
 
 def _raise_to(sizes: Array, field: int, size: float) -> None:
@@ -300,8 +300,12 @@ def _balanced(sizes: Array, interior: list[tuple[Form, PlacedForm]], scales: Sca
     """Size the fields that no data reach so that their terms balance those of the others."""
     terms = np.zeros((len(interior), len(sizes)))
     for row, (form, placed) in zip(terms, interior, strict=True):
-        for jet, coefficient in zip(form.jets, scales.coefficients(form, placed), strict=True):
-            row[jet.field] += rms(np.nan_to_num(coefficient)) / scales.sizes[jet.field]
+        coefficients = np.nan_to_num(scales.coefficients(form, placed))
+        # Fields balance each other only where all of them act, which may be one thin region.
+        fields = np.array([jet.field for jet in form.jets])
+        coupled = np.all([coefficients[fields == k].any(axis=0) for k in set(fields)], axis=0)
+        for field, coefficient in zip(fields, coefficients, strict=True):
+            row[field] += rms(coefficient[coupled if coupled.any() else ...]) / scales.sizes[field]
     sizes = sizes.copy()
     for _ in sizes:
         known = (terms * sizes).max(axis=1)

@@ -138,6 +138,12 @@ def _sheet(level: sp.Expr, operator: sp.Expr, names: Names) -> sp.Expr:
     return steps / sp.Add(*(slope**2 for slope in slopes.values()))
 
 
+def sheets_in(equation: sp.Expr) -> list[sp.Expr]:
+    """Return the derivatives of steps that single deltas have become."""
+    steps = (node for node in equation.atoms(Partial) if isinstance(node.args[0], Positive))
+    return [step for step in steps if not jets_in(step)]
+
+
 def _center(levels: Sequence[sp.Expr], domain: Domain) -> tuple[dict[int, sp.Expr], float]:
     """Return where all the levels vanish, and the product of their slopes."""
     center, stretch = {}, 1.0

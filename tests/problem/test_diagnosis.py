@@ -30,6 +30,14 @@ def test_a_likely_mistake_gets_one_warning(change, named):
     assert named in warning
 
 
+def test_conditions_that_share_a_face_clash_only_where_they_meet():
+    strips = [f"u = {k // 2} at z = 0 and {k / 4} < x < {(k + 1) / 4}" for k in range(4)]
+    cube = {name: [0, 1] for name in "xyz"}
+    rest = "u_n = 0 on boundary and z > 0"
+    (warning,) = warnings_about(problem_of(conditions=[*strips, rest], domain=cube))
+    assert "corner x = 0.5" in warning
+
+
 def test_the_theorem_covers_heat_and_not_kdv():
     assert broken_assumptions(load_problem("heat")) == []
     assert {"it is nonlinear", "it has order 3"} <= set(broken_assumptions(load_problem("kdv")))
