@@ -65,7 +65,9 @@ def _best_at_random(name: str, trials: int, seed: int) -> dict[str, Any]:
             "position", tree_to_json(layout.partition.root, problem), layout.count, 0
         )
         outcome = run(Task(problem.source, proposal, seed, trial_budget(problem), 600)).outcome
-        tried.append((sharp_of(Trial(0, proposal, outcome)), to_document(layout.problem, layout.partition)))
+        tried.append(
+            (sharp_of(Trial(0, proposal, outcome)), to_document(layout.problem, layout.partition))
+        )
     return min(tried, key=lambda pair: pair[0])[1]
 
 

@@ -23,8 +23,8 @@ FORMAT = 1
 class Corrected:
     """The networks `fit`, and shallow subnets on `tiles` that solve the problem more closely.
 
-    Methods take points (n, d) in unit coordinates. The tiles are added to deep networks, and stand
-    in for shallow ones. The result is `delivered` only if its estimated error is the lower one.
+    Methods take points (n, d) in unit coordinates. The tiles stand in for the networks or,
+    if it `adds`, are added to them. The result is `delivered` only if its estimated error is the lower one.
     `gain` scales the difference where the tiles are the poorer solution, and only outline the error.
     """
 
@@ -32,10 +32,7 @@ class Corrected:
     tiles: Fit | None = None
     delivered: bool = False
     gain: float = 1.0
-
-    @property
-    def adds(self) -> bool:
-        return not self.fit.is_shallow
+    adds: bool = False
 
     @property
     def problem(self) -> Problem:
@@ -76,6 +73,7 @@ class Corrected:
         assert self.tiles is not None
         tree = tree_to_json(self.tiles.partition.root, self.fit.problem)
         header = {"format": FORMAT, "tree": tree, "delivered": self.delivered, "gain": self.gain}
+        header["adds"] = self.adds
         weights = replace(self.tiles.checkpoint, tallies=()).to_bytes()
         parts = {"header": json.dumps(header).encode(), "weights": weights}
         return write_npz({name: np.frombuffer(part, np.uint8) for name, part in parts.items()})
@@ -95,7 +93,11 @@ class Corrected:
             if len(checkpoint.subnets) != partition.count:
                 raise ValueError("its weights do not match its tiles")
             return cls(
-                fit, Fit(problem, partition, checkpoint), header["delivered"], header["gain"]
+                fit,
+                Fit(problem, partition, checkpoint),
+                header["delivered"],
+                header["gain"],
+                header["adds"],
             )
         except InputError:
             raise

@@ -10,23 +10,27 @@ from math import sqrt
 
 import numpy as np
 
+from adaptive_dd.arrays import Array
 from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.correction.fit_loss import loss_and_hidden_error
+from adaptive_dd.partition.clipping import in_domain
+from adaptive_dd.partition.tiles import Tile
+from adaptive_dd.partition.tiling import Tiling
 from adaptive_dd.problem.schema import MAX_SUBDOMAINS
-from adaptive_dd.tiles.marching import Goal, March, Marched, OutOfBudget, finest_tolerance
+from adaptive_dd.tiles.marching import Goal, March, OutOfBudget, finest_tolerance
 from adaptive_dd.tiles.mosaic import Mosaic
 from adaptive_dd.tiles.roots import with_data_cuts
 from adaptive_dd.tiles.training import as_fit, as_mosaic, features_of, solved_on, usual_degree
-from adaptive_dd.tiles.window import WindowSolver
-from adaptive_dd.xpinn.budget import Budget, Meter
+from adaptive_dd.tiles.window import Guide, WindowSolver, marching_axis
+from adaptive_dd.xpinn.budget import Budget, Meter, standard_work
 from adaptive_dd.xpinn.fit import Fit
 from adaptive_dd.xpinn.loss.residuals import Diverged
 from adaptive_dd.xpinn.network.shallow import ShallowSubnets, default_bandwidth, width_of
 
-TIGHTENING = 30.0
+TIGHTENING = 15.0
 """Each level aims at this many times smaller residuals than the last has left."""
 
-_MOST_ADDED_DEGREES = 4
+_MOST_ADDED_DEGREES, _FEW, _AMPLE, _FIRST_SHARE = 6, 64, 3.0, 0.3
 _COST_POWER = 2.3
 """A solve on given tiles costs about the width of their subnets to this power."""
 
@@ -75,47 +79,89 @@ def _bandwidth(subnets: ShallowSubnets, added: int) -> float:
     return default_bandwidth(max(degree + added, 1)) * sqrt(ratio)
 
 
+class _Networks:
+    """Deep networks as the guide from which Newton's method starts."""
+
+    def __init__(self, fit: Fit) -> None:
+        self._fit = fit
+
+    def values_near(self, tile: Tile, points: Array) -> Array:
+        return self._fit.scaled(points)
+
+
+def _adding_pays(fit: Fit, roots: list[Tile], degree: int, meter: Meter) -> bool:
+    """Tell whether tiles that add to deep networks do much better than tiles that replace them.
+
+    Added tiles must cancel every wiggle of the networks, but get their steep layers for nothing.
+    That pays only while the budget is too small to resolve those layers afresh.
+    """
+    problem = fit.problem
+    if meter.share_of(_AMPLE * standard_work(problem).work) < 1:
+        return False
+    solver = WindowSolver(problem, features_of(problem, degree), meter, guide=_Networks(fit))
+    try:
+        alone = solved_on(solver, Tiling.of(problem, roots))
+    except (MemoryError, np.linalg.LinAlgError):
+        return True
+    return alone is None or not alone.leftover < 3 * sqrt(loss_and_hidden_error(fit)[0])
+
+
+def _first_tiles(fit: Fit) -> list[Tile]:
+    """Return the networks' tiles, cut where the data break.
+
+    A solution that is exact on a few tiles asks for no more, but a free mode may need them.
+    """
+    tiles, d = with_data_cuts(fit.tiling), fit.problem.dimension
+    if fit.is_shallow and fit.checkpoint.leftover < 1e-14 and d < 3 and not fit.problem.evolution:
+        while len(tiles) < 16:
+            halves = (half for tile in tiles for half in tile.halves(int(tile.half.argmax())))
+            tiles = [half for half in halves if in_domain(fit.problem.domain, half)]
+    return tiles
+
+
 def richer_levels(fit: Fit, meter: Meter) -> Iterator[Level]:
     """Yield levels for as long as the budget allows, and rounding does."""
     problem, subnets, checkpoint = fit.problem, fit.checkpoint.subnets, fit.checkpoint
-    roots, d, usual = with_data_cuts(fit.tiling), problem.dimension, usual_degree(problem)
-    floor, guide, background, work = finest_tolerance(problem), None, None, 0.0
-    if isinstance(subnets, ShallowSubnets):
+    roots, d, usual = _first_tiles(fit), problem.dimension, usual_degree(problem)
+    floor, work, adds = finest_tolerance(problem), 0.0, False
+    guide: Guide | None
+    if isinstance(subnets, ShallowSubnets) and checkpoint.tolerance:  # Its tiles were refined.
+        degree, guide, work = subnets.features.degree, as_mosaic(fit), checkpoint.last_solve
+        tolerance = min(checkpoint.worst, 3 * checkpoint.leftover)
+    elif isinstance(subnets, ShallowSubnets):
         # Wide subnets on a few subdomains are better split than widened further.
-        degree = min(subnets.features.degree, usual + 6)
-        tolerance, guide, work = checkpoint.worst, as_mosaic(fit), 0.6 * checkpoint.last_pass
-        least = subnets.features.degree <= usual + 6 and usual - degree > 3
-        degree = usual - 2 if least and len(roots) < 100 else degree
+        is_wide = len(roots) <= _FEW
+        degree = usual - 2 if is_wide else subnets.features.degree
+        guide, tolerance = as_mosaic(fit), min(checkpoint.leftover, 0.01)
+        work = 0.0 if is_wide else checkpoint.last_solve
     else:
-        degree, background = usual - 2, fit
-        tolerance = min(sqrt(loss_and_hidden_error(fit)[0]), 0.1) / 3
-    highest = degree + _MOST_ADDED_DEGREES
+        degree, adds = usual - 2, _adding_pays(fit, roots, usual, meter)
+        guide = None if adds else _Networks(fit)
+        tolerance = min(sqrt(loss_and_hidden_error(fit)[0]), 0.1) / (3 if adds else 30)
+    highest, is_steady = degree + _MOST_ADDED_DEGREES, marching_axis(problem) is None
     while meter.used < 1:
         added = min(2, highest - degree)
         share = meter.share_of(work) / (1 - meter.used)
         while added > 1 and share * cost_of_enriching(d, degree, added) > 1:
             added -= 1
         share *= cost_of_enriching(d, degree, added)
-        if share > (1.1 if added else 0.25):
+        if share > (1.1 if added else 0.3) or (not added and tolerance <= 3 * floor):
             return
         degree += added
-        # With little to spare, the added features must do alone.
-        tolerance = max(tolerance / TIGHTENING, floor) if share < 0.25 else np.inf
-        if not added and tolerance == floor and share and guide and guide.leftover < floor:
-            return
-        is_ours = isinstance(subnets, ShallowSubnets) and degree - subnets.features.degree in (1, 2)
-        bandwidth = _bandwidth(subnets, added) if is_ours else None  # type: ignore[arg-type]
-        part = meter.part(1.0 if work else 0.4)
-        solver = WindowSolver(
-            problem, features_of(problem, degree, bandwidth), part, background, guide
-        )
+        # With little to spare, a march must get through on the added features alone.
+        tolerance = max(tolerance / TIGHTENING, floor) if is_steady or share < 0.4 else np.inf
+        is_next = isinstance(subnets, ShallowSubnets) and degree - added == subnets.features.degree
+        features = features_of(problem, degree, _bandwidth(subnets, added) if is_next else None)  # type: ignore[arg-type]
+        part = meter.part(1.0 if work else _FIRST_SHARE)
+        solver = WindowSolver(problem, features, part, fit if adds else None, guide)
         goal = Goal(tolerance, most_tiles=2 * MAX_SUBDOMAINS)
         try:
-            marched: Marched = March(solver, roots, goal, True, may_give_up=bool(work)).run()
+            marched = March(solver, roots, goal, True, may_give_up=bool(work)).run()
             tiles = as_fit(problem, marched.mosaic)
         except (OutOfBudget, Diverged, MemoryError, np.linalg.LinAlgError):
             return
-        guide, roots, work = marched.mosaic, list(marched.mosaic.tiles), 0.5 * part.work
+        guide = mosaic = marched.mosaic
+        roots, work = list(mosaic.tiles), marched.kept_work
+        tolerance = min(marched.worst, 3 * mosaic.leftover)
         at_rounding = marched.at_rounding or marched.worst <= 3 * floor
-        tolerance = min(marched.worst, 30 * guide.leftover)
-        yield Level(Corrected(fit, tiles), guide, marched.worst, at_rounding)
+        yield Level(Corrected(fit, tiles, adds=adds), mosaic, marched.worst, at_rounding)

@@ -23,7 +23,7 @@ from adaptive_dd.correction.shocks import HiddenError
 from adaptive_dd.xpinn.budget import Budget, Meter, standard_work
 from adaptive_dd.xpinn.fit import Fit, in_users_units
 
-SETTLED = 0.4
+SETTLED = 0.6
 """An estimate is verified if the last level left at most this share of the residuals before it."""
 
 SAFETY = 3.0
@@ -38,7 +38,8 @@ NEARLY_SINGULAR = 3e-9
 ROUGH_SHARE = 0.22
 """The share of a trial's budget that a rough estimate gets."""
 
-_SLOWEST = 0.9
+_SLOWEST, _UNKNOWN = 0.9, 0.61
+_RESOLUTION = 1e-14
 _POINTS, _ROUGH_POINTS, _SAMPLING_MARGIN = 20_000, 6000, 0.1
 
 
@@ -135,7 +136,7 @@ class _Step:
     @property
     def ratio(self) -> float:
         """The last level's error over the change, if errors shrink as the residuals do."""
-        contraction = min(self.contraction, 0.5 if self.is_settled else _SLOWEST)
+        contraction = min(self.contraction, SETTLED if self.is_settled else _SLOWEST)
         return contraction / (1 - contraction)
 
 
@@ -150,6 +151,7 @@ def _steps(fit: Fit, meter: Meter, rough: bool, enough: float) -> _Step | None:
         )
         values = sample.values(level)
         change = sample.norms(values - sample.values(before))
+        change = np.maximum(change, _RESOLUTION * (1 + sample.norms(values)))
         left = before.mosaic.leftover if before else fit.checkpoint.leftover
         contraction = level.mosaic.leftover / left if left else np.inf
         size = float(np.linalg.norm(change))
@@ -157,7 +159,7 @@ def _steps(fit: Fit, meter: Meter, rough: bool, enough: float) -> _Step | None:
             contraction = max(contraction, size / (np.linalg.norm(previous.change) + 1e-300) / 2)
         if not fit.is_shallow and before is None:
             # Deep networks' residuals have not been measured on tiles, so nothing is known to shrink.
-            contraction = 0.5
+            contraction = _UNKNOWN
         previous = step = _Step(
             before, level, sample, sample.networks - values, change, contraction
         )
@@ -192,7 +194,10 @@ def sharp_bound(
     if step is None:
         return _outlined(fit, rough)
     sample, level = step.sample, step.level
-    remainder, sizes = step.ratio * step.change, sample.norms(step.correction)
+    least = (
+        level.mosaic.leftover / 10 / sqrt(len(step.change))
+    )  # No error is far below its residual.
+    remainder, sizes = np.maximum(step.ratio * step.change, least), sample.norms(step.correction)
     networks = Errors(
         np.hypot(sizes, remainder), (1 + _SAMPLING_MARGIN) * sizes + SAFETY * remainder
     )
@@ -201,10 +206,11 @@ def sharp_bound(
     ):  # The level before the last is the one that has been checked.
         solution, check, gain = step.before.solution, level.solution, 1 + step.ratio
     else:
-        solution, gain = level.solution, min(SAFETY * step.ratio, max(step.ratio, 1))
+        solution, gain = level.solution, min(2 * step.ratio, max(step.ratio, 1))
         check = step.before.solution if step.before else replace(solution, delivered=False)
-    corrected = Errors(gain * step.change, np.maximum(SAFETY * gain, 1) * step.change)
-    pays = step.is_settled and np.linalg.norm(corrected.estimate) < 0.7 * np.linalg.norm(sizes)
+    estimate = np.maximum(gain * step.change, least)
+    corrected = Errors(estimate, np.maximum(SAFETY * estimate, step.change))
+    pays = step.is_settled and np.linalg.norm(corrected.estimate) < 0.9 * np.linalg.norm(sizes)
     if not pays:
         check, gain = level.solution, 1 + step.ratio
     return SharpBound(

@@ -23,6 +23,7 @@ from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Study, Trial
 from adaptive_dd.xpinn.budget import SEARCH_SHARE, TILES_SEARCH_SHARE, Budget, trial_budget
 
+_FEWEST_TRIALS, _LATEST_START = 3, 0.5
 _CLOSING_SECONDS = 1.5
 _POLL_SECONDS = 0.5
 
@@ -74,6 +75,11 @@ class Coordinator:
     def _is_done(self, trials: list[Trial]) -> bool:
         return any(is_within(trial, self._study.tolerance) for trial in trials)
 
+    def _is_in_time(self, number: int) -> bool:
+        """The first few trials start even if loading has used up the search's share of the time."""
+        share = self._share if number >= _FEWEST_TRIALS else _LATEST_START
+        return not number or (self._elapsed() < share * self._seconds and not self._is_exact())
+
     def _is_exact(self) -> bool:
         """Tell whether a search by the clock has reached rounding, so that more is wasted."""
         new = self._trials[self._resumed_at :]
@@ -92,9 +98,7 @@ class Coordinator:
         self._report()
         while True:
             number = len(self._trials)
-            in_time = not number or (
-                self._elapsed() < self._share * self._seconds and not self._is_exact()
-            )
+            in_time = self._is_in_time(number)
             seen = self._trials[: horizon(number, workers)]
             # One trial waits in the queue, so that no worker idles while the next is proposed.
             ready = len(self._running) <= workers and all(t.outcome for t in seen)

@@ -50,12 +50,16 @@ class Goal:
 
 @dataclass(frozen=True)
 class Marched:
-    """The solution, the worst score in it, and whether the budget or rounding ended refinement."""
+    """The solution, the worst score in it, and whether the budget or rounding ended refinement.
+
+    `kept_work` went into the solves that stand, and is about what another on these tiles would take.
+    """
 
     mosaic: Mosaic
     worst: float
     cut_short: bool
     at_rounding: bool
+    kept_work: float
 
 
 class OutOfBudget(Exception):
@@ -116,7 +120,7 @@ class March:
         may_give_up: bool = False,
     ) -> None:
         self._solver, self._goal, self._may_give_up = solver, goal, may_give_up
-        self._floor = 0.0
+        self._floor = self._kept_work = 0.0
         self._problem, self._meter = solver.problem, solver.meter
         self._with_stability, self._degree = with_stability, solver.features.degree
         marching = marching_axis(self._problem)
@@ -146,7 +150,13 @@ class March:
                 roots = [self._through_time(self._roots[k], *span) for k in stage]
                 mesh = mesh if set(roots) == set(mesh.roots) else Mesh(roots)
                 before, mesh = self._stage(mesh, *span, before)
-        return Marched(Mosaic.joined(self._parts), self._worst, self._cut_short, self._floor > 0)
+        return Marched(
+            Mosaic.joined(self._parts),
+            self._worst,
+            self._cut_short,
+            self._floor > 0,
+            self._kept_work,
+        )
 
     def _through_time(self, tile: Tile, start: float, stop: float) -> Tile:
         """Stretch a tile that lasts its whole stage, so that the next stage can take it over."""
@@ -190,6 +200,7 @@ class March:
         self._parts.append(self._solver.with_stability(window) if wanted else window.mosaic)
         self._worst = max(self._worst, float(window.scores.max()))
         self._count += len(window.tiles)
+        self._kept_work += window.work
 
     @property
     def _used(self) -> float:

@@ -28,7 +28,7 @@ ROUNDING_LOSS = 1e-31
 _MAX_ITERATIONS, _HALVINGS = 40, 8
 _WORK_PER_ENTRY, _WORK_PER_FRONT = 50, 8e5
 _FIRST_BLOCK_ITERATIONS, _MAX_BLOCK_ITERATIONS = 40, 400
-_INVERSE_ITERATIONS = 3
+_INVERSE_ITERATIONS, _SUSPECT = 3, 1e-4
 
 
 @dataclass
@@ -180,4 +180,14 @@ class Newton:
         for _ in range(_INVERSE_ITERATIONS):
             mode = self._last.solve(system, mass * mode)
             mode /= np.sqrt(np.sum(mass * mode**2))
-        return float(np.linalg.norm(system.times(mode))), mode
+        change = system.times(mode)
+        if 0 < np.linalg.norm(change) < _SUSPECT:
+            # The factors' rounding hides how small it is. What they can remove of it is not free.
+            for _ in range(2):
+                purer = mode - self._last.solve(system, system.pullback(change))
+                purer /= np.sqrt(np.sum(mass * purer**2)) + 1e-300
+                if purer.any() and np.linalg.norm(found := system.times(purer)) < np.linalg.norm(
+                    change
+                ):
+                    mode, change = purer, found
+        return float(np.linalg.norm(change)), mode

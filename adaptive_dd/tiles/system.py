@@ -230,6 +230,7 @@ class System:
         subnet_of: Array | None = None,
     ) -> None:
         self.problem, self.tables, self.width = problem, tables, tables.features.width
+        began = tables.meter.work
         points = Collocation(problem, tiles, free, tables.features.degree)
         self.free, self.center, self.half = free, points.center, points.half
         groups, rules = points.groups, points.rules
@@ -242,6 +243,7 @@ class System:
         self.sweep_work = sum(rows.sweep_work for rows in self.rows)
         runs = sum(len(rows.runs) for rows in self.rows)
         tables.meter.add(2 * self.sweep_work + _WORK_PER_RUN * (runs + 40))
+        self.setup_work = tables.meter.work - began
 
     def _joined(self, points: Collocation, subnet_of: Array) -> tuple[list[Group], list[Rule]]:
         """Make one owner of the tiles that share a subnet, with the box around them as its frame."""

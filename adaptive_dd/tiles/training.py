@@ -128,7 +128,8 @@ def widened(
                 partition,
                 work=meter.work,
                 worst=mosaic.leftover,
-                last_pass=1.6 * part.work,
+                last_pass=part.work,
+                last_solve=part.work,
             )
         assert best is not None
         if best.checkpoint.leftover == np.inf:  # It was only a guide, and the budget has ended.
@@ -165,8 +166,9 @@ def refined(
             best.mosaic,
             work=meter.work,
             worst=best.worst,
-            tolerance=best.worst,
+            tolerance=max(best.worst, goal.tolerance),
             last_pass=meter.work / 2,
+            last_solve=best.kept_work,
         )
     tolerance, kept = FIRST_TOLERANCE, list[tuple[Marched, float, float]]()
     rate = features.degree / problem.dimension * 0.75
@@ -196,7 +198,13 @@ def refined(
     if parent and parent.checkpoint.last_pass and parent.checkpoint.leftover < best.mosaic.leftover:
         return parent
     return as_fit(
-        problem, best.mosaic, work=meter.work, worst=best.worst, tolerance=tolerance, last_pass=work
+        problem,
+        best.mosaic,
+        work=meter.work,
+        worst=best.worst,
+        tolerance=tolerance,
+        last_pass=work,
+        last_solve=best.kept_work,
     )
 
 

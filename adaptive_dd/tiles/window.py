@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -46,6 +47,7 @@ class Window:
     system: System
     solved: Solved
     subnet_of: Array
+    work: float
 
     @cached_property
     def coefficients(self) -> Array:
@@ -134,6 +136,11 @@ class Window:
         return (sizes / sizes.max(axis=1, keepdims=True)) ** (0.5 / order)
 
 
+class Guide(Protocol):
+    def values_near(self, tile: Tile, points: Array) -> Array:
+        """Return the scaled fields (n, fields) of an earlier solution at points of a tile."""
+
+
 class WindowSolver:
     """Solves windows with one set of features, adding to the networks `background` if given.
 
@@ -147,7 +154,7 @@ class WindowSolver:
         features: Features,
         meter: Meter,
         background: Fit | None = None,
-        guide: Mosaic | None = None,
+        guide: Guide | None = None,
     ) -> None:
         self.problem, self.features, self.meter = problem, features, meter
         self._background, self._guide = background, guide
@@ -197,6 +204,7 @@ class WindowSolver:
         subnet_of: Array | None = None,
     ) -> Window:
         """Solve a system, starting from an earlier `attempt` at the same window if there is one."""
+        began = self.meter.work
         coefficients = np.zeros((len(system.bases), len(self.problem.fields), self.features.width))
         if before:
             coefficients[system.free :] = before.coefficients
@@ -210,9 +218,9 @@ class WindowSolver:
                 elif source:
                     coefficients[k] = self._guess(system, k, tile, source)
         solved = self._newton.solve(system, coefficients, most_steps)
-        return Window(tiles, system, solved, subnet_of)
+        return Window(tiles, system, solved, subnet_of, self.meter.work - began + system.setup_work)
 
-    def _source(self, before: Window | None) -> Mosaic | None:
+    def _source(self, before: Window | None) -> Guide | None:
         """Return the guide if it still agrees with the last window, and else that window."""
         if before is None or self._guide is None:
             return before.mosaic if before else self._guide
@@ -224,7 +232,7 @@ class WindowSolver:
                 return before.mosaic
         return self._guide
 
-    def _guess(self, system: System, k: int, tile: Tile, source: Mosaic) -> Array:
+    def _guess(self, system: System, k: int, tile: Tile, source: Guide) -> Array:
         basis = system.bases[k]
         points = system.center[k] + system.half[k] * basis.rule.points
         self.meter.add(_WORK_PER_GUESS * len(points) * self.features.width + 6e6)

@@ -57,7 +57,9 @@ def test_interface_points_separate_the_two_subdomains_that_they_name(layout):
 @settings(max_examples=25)
 @given(layouts())
 def test_a_partition_survives_json_both_as_a_tree_and_as_text(layout):
-    document = json.loads(json.dumps(to_document(layout.problem, layout.partition), allow_nan=False))
+    document = json.loads(
+        json.dumps(to_document(layout.problem, layout.partition), allow_nan=False)
+    )
     points = PLATE.domain.spread(10, seed=9)
     labels = layout.partition.label(points)
     assert (from_document(document, PLATE).label(points) == labels).all()
