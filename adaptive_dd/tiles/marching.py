@@ -35,7 +35,8 @@ _HEAD_START = 0.3
 _TIME_DOMINATES = 0.35
 """With more than this share of the error due to its length, a window is shortened, not refined."""
 
-_STEADY_STEPS, _WINDOW_STEPS = 50, 10
+_STEADY_STEPS, _WINDOW_STEPS = 50, 8
+_FIRST_WINDOW, _FEW_ROOTS = 1 / 16, 20
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,7 @@ class March:
     ) -> None:
         self._solver, self._goal, self._may_give_up = solver, goal, may_give_up
         self._floor = self._kept_work = 0.0
+        self._length = _FIRST_WINDOW if len(roots) < _FEW_ROOTS else 2.0
         self._problem, self._meter = solver.problem, solver.meter
         self._with_stability, self._degree = with_stability, solver.features.degree
         marching = marching_axis(self._problem)
@@ -170,7 +172,9 @@ class March:
         """March through one stage in windows, each as long as its own error allows."""
         assert self._axis is not None
         first, last = (start, stop) if stop > self._origin + TOUCHING else (stop, start)
-        done, step = 0.0, 1.0
+        # Newton's method is dear on a window that is too long, while a short one soon grows.
+        is_cautious = not self._problem.linear and self._may_shorten and self._tolerance < np.inf
+        done, step = 0.0, min(self._length / (stop - start), 1.0) if is_cautious else 1.0
         while done < 1:
             left = 1 - done
             reached = 1.0 if left < 1.15 * step else done + min(step, max(left / 2, left - step))
@@ -192,6 +196,7 @@ class March:
                 raise OutOfBudget
             self._pace()
             step *= self._prepare_next(mesh, slab, window)
+            self._length = max(step, 4.0 * (step >= 1)) * (stop - start)
         assert before is not None
         return before, mesh
 
@@ -208,7 +213,7 @@ class March:
 
     def _pace(self) -> None:
         """Aim lower while the budget goes faster than the march, and as before once it does not."""
-        ahead = self._used - _HEAD_START - (0.95 - _HEAD_START) * self._done
+        ahead = self._used - _HEAD_START - (0.95 - _HEAD_START) * self._done**0.5
         self._tolerance = max(self._goal.tolerance, self._floor) * 10 ** min(
             max(ahead, 0) / 0.06, 20
         )

@@ -33,7 +33,7 @@ on a wrong solution however fine the tiles. The weight slows Newton's method dow
 problem gets it only if it has materials.
 """
 
-_WORK_PER_RUN, _WORK_PER_CALL, _WORK_PER_ENTRY = 1.5e6, 5e5, 120
+_WORK_PER_RUN, _WORK_PER_CALL, _WORK_PER_ENTRY = 1.5e6, 5e5, 60
 
 
 class _Batch(NamedTuple):
@@ -87,7 +87,7 @@ class Rows:
         entries = self.points[..., 0].size * len(self.orders) * self._fields
         calls = sum(map(len, self._batches)) + 4 * len(self.terms)
         self.sweep_work = (
-            entries * (4 * system.width + _WORK_PER_ENTRY * (2 + len(self.terms)))
+            entries * (3 * system.width + _WORK_PER_ENTRY * (2 + len(self.terms)))
             + _WORK_PER_CALL * calls
         )
 
