@@ -23,8 +23,9 @@ _POINTS = 256
 _SLIVER = 0.01
 """A share of a surface this small may be the rounding of two places that are meant to meet."""
 _INWARD = 0.05
-_WEAK = 1e-3
-"""Below this ratio to its size further in, or to a lower term, a coefficient may be meant as 0."""
+_WEAK, _VANISHING = 0.05, 1e-6
+"""Below these ratios to its size further in, or to a lower term, a coefficient may be meant as
+zero, and is taken for zero."""
 
 
 def boundary_counts(problem: Problem) -> Iterator[Finding]:
@@ -37,7 +38,7 @@ def boundary_counts(problem: Problem) -> Iterator[Finding]:
     sideways = time in problem.periodic and problem.order(axis=time) >= order
     if problem.dimension == 1 or not order or mixed or sideways:
         return
-    if order % 2 and len(problem.fields) > 1:
+    if (order == 3 and len(problem.fields) > 1) or _has_enough_along_lines(problem, spatial):
         return
     leading = [jet for jet in spatial if jet.order == order]
     if order % 2 == 0 and _changes_type(problem, leading):
@@ -46,6 +47,21 @@ def boundary_counts(problem: Problem) -> Iterator[Finding]:
     for stratum in (stratum for surface in domain.boundary for stratum in surface.strata()):
         points, normals = stratum.sample(_POINTS, rng)
         yield from _on_surface(problem, leading, points, normals)
+
+
+def _has_enough_along_lines(problem: Problem, spatial: Sequence[Jet]) -> bool:
+    """Tell whether some field obeys an ODE along one axis, and that axis has enough conditions.
+
+    Those may then sit anywhere along it, as in a sweep of an initial-value problem.
+    """
+    axes = {axis for jet in spatial for axis, count in enumerate(jet.orders) if count}
+    orders = {jet.field: problem.order(jet.field, min(axes)) for jet in spatial if jet.order}
+    time = problem.domain.time
+    if len(axes) > 1 or (time is not None and all(problem.order(k, time) for k in orders)):
+        return False
+    places = (place for condition in problem.conditions for place in condition.places)
+    given = sum(2 if place.on_walls else min(axes) in place.fixed for place in places)
+    return given >= sum(orders.values())
 
 
 def _changes_type(problem: Problem, leading: Sequence[Jet]) -> bool:
@@ -63,7 +79,7 @@ def _changes_type(problem: Problem, leading: Sequence[Jet]) -> bool:
 def _on_surface(
     problem: Problem, leading: Sequence[Jet], points: Array, normals: Array
 ) -> Iterator[Finding]:
-    fewest, most, certain = _needed(problem, leading, points, normals)
+    fewest, most, certain = conditions_needed(problem, leading, points, normals)
     open_ = np.ones(len(points), bool)
     for axis in problem.periodic:
         open_ &= np.abs(normals[:, axis] * points[:, axis]) < 1 - NEAR
@@ -98,7 +114,7 @@ def _on_surface(
             )
 
 
-def _needed(
+def conditions_needed(
     problem: Problem, leading: Sequence[Jet], points: Array, normals: Array
 ) -> tuple[Array, Array, Array]:
     """Return the fewest and the most conditions that each point takes, and where that is sure."""
@@ -114,20 +130,37 @@ def _needed(
         inward = strength / np.abs(further.symbol(leading, normals)).max(axis=2)
         weakness = np.fmin(inward, strength / here.size(lower))
         weakness = np.where(strength > 1e-9 * here.size(leading), np.nan_to_num(weakness, nan=1), 0)
-        across = np.where(weakness[..., None] > _WEAK**2, across / strength[..., None], 0)
+        across = np.where(weakness[..., None] > _VANISHING, across / strength[..., None], 0)
         across = np.nan_to_num(across / np.abs(across).max(axis=1, keepdims=True))
     rank, exists = np.linalg.matrix_rank(across, tol=1e-9), problem.exists(inside).sum(axis=1)
     certain = (rank == exists) & ((weakness > _WEAK).sum(axis=1) == exists)
-    certain &= not here.varying.intersection(leading) or order == 2 == problem.order()
+    # A coefficient that depends on the solution may vanish there, as in a porous medium.
+    certain &= not here.varying.intersection(leading)
     if order > 1:
         return rank * (order // 2), rank * ((order + 1) // 2), certain
-    rates = [jet for jet in problem.jets if time is not None and jet.orders[time]]
+    # Transport needs a value for each wave that flows in. One that flows out is often given its
+    # exact value, which does no harm.
+    inflow = _incoming_waves(problem, here, leading, normals)
+    return inflow, exists + 2, inflow > 0
+
+
+def _incoming_waves(
+    problem: Problem, here: Coefficients, leading: Sequence[Jet], normals: Array
+) -> Array:
+    """Count the characteristics that enter at each point, where their speeds are known."""
+    counts = np.zeros(len(normals), int)
+    rates = [jet for jet in problem.jets if jet.order and jet not in leading]
     if problem.evolution is None or problem.order() > 1 or here.varying & {*leading, *rates}:
-        return 0 * rank, 2 + rank, certain
-    # Transport needs a value where it flows in. One where it flows out is often exact, and stays.
-    forward = np.full(problem.dimension, -problem.evolution[1])
-    inflow = (across * here.symbol(rates, forward))[:, 0, 0] < 0
-    return rank * inflow, 2 + rank, certain
+        return counts
+    mass = here.symbol(rates, np.full(problem.dimension, -problem.evolution[1]))
+    along = [here.symbol(leading, way) for way in (normals, *np.eye(problem.dimension))]
+    usable = np.isfinite(np.sum([mass, *along], axis=(0, 2, 3)))
+    usable[usable] = np.linalg.det(mass[usable]) != 0
+    if usable.any():
+        speeds = np.linalg.eigvals(np.linalg.solve(mass[usable], np.array(along)[:, usable])).real
+        # A speed that vanishes on the boundary is read a step inside it, and is not quite zero.
+        counts[usable] = (speeds[0] < -1e-4 * max(np.abs(speeds).max(), 1)).sum(axis=1)
+    return counts
 
 
 def _distinct_kinds(

@@ -59,6 +59,20 @@ class Coefficients:
         return sizes
 
 
+def jacobi_bound(problem: Problem, axis: int) -> int:
+    """Return the most that the orders along an axis add up to, pairing equations with fields.
+
+    That bounds the number of conditions which the system takes along the axis.
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    orders = np.full((len(problem.fields),) * 2, -1000)
+    for row, equation in zip(orders, problem.equations, strict=True):
+        for jet in compiled(equation).jets:
+            row[jet.field] = max(row[jet.field], jet.orders[axis])
+    return max(int(orders[linear_sum_assignment(-orders)].sum()), 0)
+
+
 def extent(points: Array, problem: Problem) -> str:
     """Describe where some points in unit coordinates lie, leaving out axes that they fill."""
     domain, parts = problem.domain, []

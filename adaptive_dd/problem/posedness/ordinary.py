@@ -13,10 +13,10 @@ from adaptive_dd.problem.conditions import Condition
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.places import sample_of
 from adaptive_dd.problem.posedness.boundary import edge_counts, needed_on_edge
-from adaptive_dd.problem.posedness.findings import Coefficients, Finding
+from adaptive_dd.problem.posedness.findings import Coefficients, Finding, jacobi_bound
 
 _DEGREE = 48
-_WEAK = 1e-3
+_WEAK = 0.1
 """Below this ratio to its size nearby, a leading coefficient may be meant as zero."""
 
 
@@ -36,7 +36,9 @@ def ordinary_counts(problem: Problem) -> Iterator[Finding]:
             f"add {needed - given} more{_example(problem)}",
             proven=certain,
         )
-    if given > needed and not problem.unknowns and not (agree := _agree(problem)):
+    # A constrained system, such as a pendulum in x and y, is often given all its starting values.
+    most = sum(problem.order(field) for field in range(len(problem.fields)))
+    if given > most and not problem.unknowns and not (agree := _agree(problem)):
         yield Finding(
             f"{count}, which {'cannot' if agree is False else 'may not'} all be met; "
             f"remove {given - needed}",
@@ -67,17 +69,9 @@ def _total_order(problem: Problem) -> tuple[int, int, bool]:
     """Return the system's order, how many conditions singular points may stand for, and whether
     both are certain.
 
-    The order is Jacobi's bound: the most that equations paired with fields can add up to. It is
-    attained where the matrix of each field's highest derivatives is regular.
+    Jacobi's bound is attained where the matrix of each field's highest derivatives is regular.
     """
-    from scipy.optimize import linear_sum_assignment
-
-    count = len(problem.fields)
-    orders = np.full((count, count), -1000)
-    for row, equation in zip(orders, problem.equations, strict=True):
-        for jet in compiled(equation).jets:
-            row[jet.field] = max(row[jet.field], jet.order)
-    total = max(int(orders[linear_sum_assignment(-orders)].sum()), 0)
+    total = jacobi_bound(problem, 0)
     leading = [jet for jet in problem.jets if jet.order == problem.order(jet.field)]
     if total < sum(jet.order for jet in leading):  # Constraints, as in a pendulum's length.
         return total, 0, False

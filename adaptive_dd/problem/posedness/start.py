@@ -11,7 +11,13 @@ from adaptive_dd.expressions.form import compiled, evaluate
 from adaptive_dd.expressions.symbols import Jet, coordinate, expanded, has_normal, jets_in
 from adaptive_dd.problem.conditions import Condition
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.posedness.findings import Coefficients, Finding, extent, listed
+from adaptive_dd.problem.posedness.findings import (
+    Coefficients,
+    Finding,
+    extent,
+    jacobi_bound,
+    listed,
+)
 
 _SLIVER = 0.01
 """A share of the points this small may be the rounding of two tests that are meant to meet."""
@@ -57,31 +63,28 @@ def _missing(problem: Problem, field: int, timed: Sequence[Condition]) -> Iterat
     lacking = evolves & (counts[0] + counts[1] * (not _is_wave(problem)) < needed)
     if lacking.sum() <= _SLIVER * len(points):
         return
+    # In a system, conditions on other fields may stand in, as the pressure does in consolidation.
+    total = np.sum([0 * lacking, *(_covered(c, points, time) for c in timed)], axis=0)
+    proven = len(problem.fields) == 1 or total[lacking].min() < jacobi_bound(problem, time)
+    if not (proven or _has_own_rate(problem, field)):
+        return
     t, order = domain.names[time], int(np.argmin(given[0, :, lacking].any(axis=0)))
     missing = f"{name}_{t * order}" if order else name
     part = "" if lacking.all() else f" for {extent(domain.spread(10)[lacking], problem)}"
     position = domain.lower[time] if origin < 0 else domain.upper[time]
-    others = sum(
-        bool(_orders(c, other, time)) for c in timed for other in range(len(problem.fields))
-    )
     yield Finding(
         f"a condition on `{missing}` at the {'start' if origin < 0 else 'end'} of time is "
         f'missing{part}; add "{missing} = ... at {t} = {position:g}". '
         f'If {t} does not run forward from its start, set time = ""',
-        # In a system, conditions on the other fields may stand in for this one.
-        proven=others < sum(problem.order(k, time) for k in range(len(problem.fields)))
-        or len(problem.fields) == 1
-        or (not any(_orders(c, field, time) for c in timed) and not _coupled_rates(problem)),
+        proven,
     )
 
 
-def _coupled_rates(problem: Problem) -> bool:
-    """Tell whether a field's rate is in an equation with another's, or with another's slope."""
+def _has_own_rate(problem: Problem, field: int) -> bool:
+    """Tell whether some equation holds this field's rate and no other's."""
     time = problem.domain.time or 0
-    return any(
-        any(jet.orders[time] for jet in form.jets) and len({jet.field for jet in form.jets}) > 1
-        for form in map(compiled, problem.equations)
-    )
+    forms = map(compiled, problem.equations)
+    return any({jet.field for jet in form.jets if jet.orders[time]} == {field} for form in forms)
 
 
 def _is_wave(problem: Problem) -> bool:
