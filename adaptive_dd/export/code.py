@@ -1,32 +1,74 @@
-"""Print expressions and partitions as Python. No text of the user's ever becomes code."""
+"""Print expressions as Python for NumPy or torch. No text of the user's ever becomes code."""
+
+from collections.abc import Callable
+from pathlib import Path
+from string import Template
+from typing import Literal
 
 import sympy as sp
+from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
-from adaptive_dd.expressions.symbols import as_jet
-from adaptive_dd.geometry.regions import ROUNDING, Box, Curve, Cut, Ellipsoid, LevelSet, Plane
-from adaptive_dd.partition.tree import Tree
-from adaptive_dd.xpinn.fit import Fit
+from adaptive_dd.expressions.lookups import Lookup
 
+_TEMPLATES = Path(__file__).parent / "templates"
 _RENAMED = {"Abs": "abs", "Magnitude": "abs"}
 
+_DEFINITIONS = {
+    "np": {
+        "step": "def np_step(level):\n    return 1.0 * (level > 0)\n",
+        "where": "def np_where(test, then, otherwise):\n"
+        "    return np.where(test != 0, then, otherwise)\n",
+        "erf": "np_erf = np.vectorize(math.erf, otypes=[float])\n",
+        "erfc": "np_erfc = np.vectorize(math.erfc, otypes=[float])\n",
+        "exp1": "from scipy.special import exp1 as np_exp1\n",
+    },
+    "torch": {
+        "step": "def step(level):\n    return (level > 0).to(level.dtype)\n",
+        "where": "def where(test, then, otherwise):\n"
+        "    return torch.where(test != 0, then + 0 * test, otherwise + 0 * test)\n",
+        "exp1": """class ExponentialIntegral(torch.autograd.Function):
+    @staticmethod
+    def forward(context, z):
+        from scipy.special import exp1
 
-class _Printer(StrPrinter):
-    """Writes for NumPy or torch, whichever `module` names; `x` is a list of each side's points."""
+        context.save_for_backward(z)
+        return z.new_tensor(exp1(z.detach().cpu().numpy()))
 
-    def __init__(self, module: str) -> None:
+    @staticmethod
+    def backward(context, slope):
+        (z,) = context.saved_tensors
+        return -slope * torch.exp(-z) / z
+
+
+exp1 = ExponentialIntegral.apply
+""",
+    },
+}
+"""The functions that each library lacks, as they are written into a file that needs them."""
+
+
+def filled(template: str, **parts: object) -> str:
+    return Template((_TEMPLATES / f"{template}.txt").read_text()).substitute(parts)
+
+
+class CodePrinter(StrPrinter):
+    """Writes for one `module`. `named` gives the code for each symbol, table and shape."""
+
+    def __init__(self, module: Literal["np", "torch"], named: Callable[[sp.Expr], str]) -> None:
         super().__init__()
-        self.module = module
+        self.module, self.named, self._used = module, named, set[str]()
 
-    def _array(self, node: sp.Expr) -> str:
-        """Print an argument of a function, which torch wants as a tensor."""
-        return self._print(node) + ("" if node.free_symbols else " + 0*x[0][:, 0]")
+    def code(self, expression: sp.Expr) -> str:
+        return str(self.doprint(expression))
+
+    @property
+    def definitions(self) -> str:
+        """The source of the functions that the code printed so far needs."""
+        return "".join(f"{_DEFINITIONS[self.module][name]}\n\n" for name in sorted(self._used))
 
     def _print_Symbol(self, symbol: sp.Symbol) -> str:
-        if jet := as_jet(symbol):
-            return f"u[{jet.side}]({jet.field}, {jet.orders})"
-        kind, side, axis = symbol.name.split("_")
-        return f"n[:, {axis}]" if kind == "n" else f"x[{side}][:, {axis}]"
+        return self.named(symbol)
 
     def _print_Float(self, value: sp.Expr) -> str:
         return repr(float(value))
@@ -34,66 +76,27 @@ class _Printer(StrPrinter):
     _print_Pi = _print_Exp1 = _print_Float
 
     def _print_Pow(self, node: sp.Expr) -> str:
-        return f"(({self._print(node.base)})**({self._print(node.exp)}))"
+        return "**".join(self.parenthesize(part, PRECEDENCE["Pow"]) for part in node.args)
 
     def _print_Function(self, node: sp.Expr) -> str:
-        name, arguments = type(node).__name__, [self._array(a) for a in node.args]
+        if isinstance(node, Lookup):
+            return self.named(node)
         if not node.free_symbols:
             return repr(float(node))
-        if name == "Positive":
-            return f"(({arguments[0]} > 0) + 0*x[0][:, 0])"
-        if name == "Where":
-            arguments[0] = f"({arguments[0]}) != 0"
+        name, arguments = type(node).__name__, [self._print(each) for each in node.args]
         if name == "cot":
             return f"(1/{self.module}.tan({arguments[0]}))"
-        if name.startswith("erf") and self.module == "np":
-            return f"np.vectorize(math.{name}, otypes=[float])({arguments[0]})"
-        name = "arc" + name[1:] if name.startswith("a") else _RENAMED.get(name, name.lower())
-        return f"{self.module}.{name}({', '.join(arguments)})"
-
-
-def expression_code(expression: sp.Expr, module: str) -> str:
-    return str(_Printer(module).doprint(expression))
-
-
-def _inside(cut: Cut) -> str:
-    """Return NumPy code that tells which rows of `z`, in unit coordinates, are inside a cut."""
-    match cut:
-        case Plane():
-            return f"z @ {list(cut.normal)} <= {cut.offset + ROUNDING!r}"
-        case Box():
-            lower, upper = [v - ROUNDING for v in cut.lower], [v + ROUNDING for v in cut.upper]
-            return f"((z >= {lower}) & (z <= {upper})).all(axis=1)".replace("inf", "np.inf")
-        case Ellipsoid():
-            scaled = f"(z - {list(cut.center)}) / {list(cut.radii)}".replace("inf", "np.inf")
-            return f"(({scaled}) ** 2).sum(axis=1) <= {1 + ROUNDING!r}"
-        case Curve():
-            height = f"np.polyval({list(cut.coefficients[::-1])}, z[:, {cut.along}])"
-            return f"z[:, {cut.axis}] <= {height} + {ROUNDING!r}"
-        case LevelSet():
-            return f"{expression_code(cut.level, 'np').replace('x[0]', 'z')} <= 0"
-
-
-def partition_code(fit: Fit) -> str:
-    """Return the source of `subdomain_of(points)`, with the constants that it needs."""
-    problem, cuts = fit.problem, fit.partition.cuts
-
-    def choice(tree: Tree) -> str:
-        if isinstance(tree, int):
-            return str(tree)
-        return (
-            f"np.where(cut_{cuts.index(tree.cut)}, {choice(tree.inside)}, {choice(tree.outside)})"
-        )
-
-    tests = "".join(f"    cut_{k} = {_inside(cut)}\n" for k, cut in enumerate(cuts))
-    return f'''COORDINATES = {problem.coordinates!a}
-FIELDS = {problem.fields!a}
-CENTER = np.array({problem.domain.center.tolist()})
-HALF = np.array({problem.domain.half.tolist()})
-
-
-def subdomain_of(points):
-    """Return the subdomain of each point (n, d). Points outside the domain are not detected."""
-    z = (np.asarray(points, dtype=float).reshape(-1, len(COORDINATES)) - CENTER) / HALF
-{tests}    return np.zeros(len(z), dtype=int) + {choice(fit.partition.root)}
-'''
+        if name == "atan2":  # torch takes no plain number here.
+            varying = next(self._print(each) for each in node.args if each.free_symbols)
+            arguments = [
+                code if each.free_symbols else f"{code} + 0*({varying})"
+                for each, code in zip(node.args, arguments, strict=True)
+            ]
+        name = {"Positive": "step", "Where": "where", "ExponentialIntegral": "exp1"}.get(name, name)
+        if name in _DEFINITIONS[self.module]:
+            self._used.add(name)
+            call = f"np_{name}" if self.module == "np" else name
+        else:
+            name = f"arc{name[1:]}" if name.startswith("a") else _RENAMED.get(name, name)
+            call = f"{self.module}.{name}"
+        return f"{call}({', '.join(arguments)})"

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from adaptive_dd.correction.corrected import Corrected
 
 Writer = Callable[[Path, "Corrected", Mapping[str, Any]], None]
-"""Writes into a folder, from a fit with its error estimate and from its study's JSON."""
+"""Writes into a folder, from a solution with its correction and from its study's JSON."""
 
 
 class Format(NamedTuple):

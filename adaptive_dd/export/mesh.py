@@ -1,6 +1,8 @@
-"""A mesh for ParaView. Each subdomain is meshed by itself, so a jump across a cut stays sharp."""
+"""A mesh for ParaView. Each tile is meshed by itself, so a jump across a cut stays sharp."""
 
-from itertools import combinations
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import combinations, permutations
 from pathlib import Path
 
 import meshio
@@ -9,71 +11,129 @@ from scipy.spatial import Delaunay, QhullError
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.correction.corrected import Corrected
+from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.geometry.patches import NUDGE
-from adaptive_dd.partition.layout import Layout
+from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.plots.fields import error_magnitudes
 
-_NODES = {1: 2001, 2: 161, 3: 25}
+_STEPS = {1: 2000, 2: 160, 3: 32}
+"""Cells along an axis of the whole domain, by the mesh's dimension."""
+
+_LEAST_STEPS = {1: 16, 2: 8, 3: 4}
+"""Cells along an axis of a tile, however small, for as long as all tiles stay in `_MOST_CELLS`."""
+
+_MOST_CELLS, _BISECTIONS, _CHUNK = 400_000, 16, 100_000
 _CELL = {1: "line", 2: "triangle", 3: "tetra"}
 
 
-def _nodes(layout: Layout, axes: list[int]) -> Array:
-    """Return a grid in the domain, and points just inside its boundary and beside its cuts."""
-    domain, rng, count = layout.domain, np.random.default_rng(0), _NODES[len(axes)]
-    mesh = np.meshgrid(*[np.linspace(-1, 1, count)] * len(axes))
-    grid = np.ones((mesh[0].size, domain.dimension))
-    grid[:, axes] = np.column_stack([each.ravel() for each in mesh])
-    parts = [grid]
-    strata = [s for surface in domain.boundary for s in surface.strata()] if domain.shapes else []
-    for stratum in [*strata, *(piece.stratum for piece in layout.interfaces)]:
-        if len(axes) == domain.dimension:
-            wanted = stratum.measure * (count / 1.5) ** (domain.dimension - 1)
-            points, normals = stratum.sample(max(1, round(wanted)), rng)
-            ends = stratum.patch.locate(np.vstack([stratum.starts, stratum.starts + stratum.steps]))
-            points, normals = np.vstack([points, ends[0]]), np.vstack([normals, ends[1]])
-            parts += [np.clip(points + step * normals, -1, 1) for step in (-10 * NUDGE, 10 * NUDGE)]
-    nodes = np.unique(np.vstack(parts), axis=0)
-    return nodes[domain.contains(nodes)]
+def _oriented(nodes: Array, cells: Array) -> Array:
+    """Return the simplices that are not flat, with their corners in positive order."""
+    volumes = np.linalg.det(nodes[cells[:, 1:]] - nodes[cells[:, :1]])
+    cells[volumes < 0, :2] = cells[volumes < 0, 1::-1]
+    return cells[np.abs(volumes) > 1e-14]
 
 
-def _cells(layout: Layout, subdomain: int, nodes: Array, axes: list[int]) -> Array:
-    flat = nodes[:, axes]
-    if len(axes) == 1:
-        order = np.argsort(flat[:, 0])
-        cells = np.column_stack([order[:-1], order[1:]])
+@lru_cache(maxsize=256)
+def _lattice(steps: tuple[int, ...]) -> tuple[Array, Array]:
+    """Return a grid on [-1, 1]^k and its simplices: one for each path across each of its boxes."""
+    shape, k = np.add(steps, 1), len(steps)
+    nodes = 2 * np.indices(shape).reshape(k, -1).T / steps - 1
+    firsts = np.ravel_multi_index(tuple(np.indices(steps).reshape(k, -1)), shape)
+    strides = [shape[axis + 1 :].prod() for axis in range(k)]
+    paths = np.array([np.cumsum([0, *order]) for order in permutations(strides)])
+    return nodes, _oriented(nodes, (firsts[:, None, None] + paths).reshape(-1, k + 1))
+
+
+def _clipped(nodes: Array, cells: Array, holds: Callable[[Array], Array]) -> tuple[Array, Array]:
+    """Mesh the part of a lattice that `holds`, with new nodes where its edges leave that part."""
+    held, pairs = holds(nodes), list(combinations(range(cells.shape[1]), 2))
+    if held.all():
+        return nodes, cells
+    edges = np.sort(cells[:, pairs].reshape(-1, 2))
+    edges = np.unique(edges[held[edges[:, 0]] != held[edges[:, 1]]], axis=0)
+    inner, outer = nodes[np.where(held[edges[:, :1]], edges, edges[:, ::-1]).T]
+    for _ in range(_BISECTIONS):
+        middle = (inner + outer) / 2
+        kept = holds(middle)[:, None]
+        inner, outer = np.where(kept, middle, inner), np.where(kept, outer, middle)
+    nodes = np.unique(np.vstack([nodes[held], inner]), axis=0)
+    if nodes.shape[1] == 1:
+        cells = np.arange(len(nodes) - 1)[:, None] + [0, 1]
     else:
         try:
-            cells = Delaunay(flat).simplices
-        except (QhullError, ValueError):  # This subdomain does not reach the slice.
-            return np.zeros((0, len(axes) + 1), int)
+            cells = _oriented(nodes, Delaunay(nodes).simplices)
+        except (QhullError, ValueError):  # Too little of the tile is left for one cell.
+            return nodes, cells[:0]
     corners = nodes[cells]
-    volumes = np.linalg.det(flat[cells[:, 1:]] - flat[cells[:, :1]])
-    cells[volumes < 0, :2] = cells[volumes < 0, 1::-1]
     centres = corners.mean(axis=1)
-    kept = (np.abs(volumes) > 1e-14) & layout.owns(subdomain, centres)
-    for i, j in combinations(range(len(axes) + 1), 2):
-        kept &= layout.owns(subdomain, (corners[:, i] + corners[:, j] + 2 * centres) / 4)
-    return cells[kept]
+    kept = holds(centres)
+    for i, j in pairs:
+        kept &= holds((corners[:, i] + corners[:, j] + 2 * centres) / 4)
+    return nodes, cells[kept]
 
 
-def write_vtu(folder: Path, sharp: Corrected, _: object) -> None:
-    """Write `solution.vtu`. With four coordinates it shows the end of time, or of the last axis."""
-    fit, domain = sharp.fit, sharp.fit.problem.domain
-    axes = list(domain.space[:3] if domain.dimension == 4 else range(domain.dimension))
-    nodes = _nodes(fit.layout, axes)
-    labels = fit.partition.label(nodes)
-    owned = [np.flatnonzero(labels == k) for k in range(fit.partition.count)]
-    cells = np.vstack(
-        [rows[_cells(fit.layout, k, nodes[rows], axes)] for k, rows in enumerate(owned)]
-    )
+def _tile_mesh(
+    domain: Domain, tile: Tile, axes: list[int], through: Array, least: int
+) -> tuple[Array, Array]:
+    """Return nodes in unit coordinates, just inside the tile, and cells."""
+    half = tile.half[axes]
+
+    def placed(own: Array) -> Array:
+        points = np.tile(through, (len(own), 1))
+        points[:, axes] = tile.center[axes] + own * (half - np.minimum(NUDGE, half / 100))
+        return points
+
+    def holds(own: Array) -> Array:
+        return domain.contains(points := placed(own)) & tile.on_its_sides(points)
+
+    steps = np.maximum(np.ceil(half * _STEPS[len(axes)]).astype(int), least)
+    nodes, cells = _lattice(tuple(steps.tolist()))
+    if tile.sides or domain.shapes:
+        nodes, cells = _clipped(nodes, cells, holds)
+    return placed(nodes), cells
+
+
+def _slices(domain: Domain) -> Iterator[Array]:
+    """Yield a point on each slice to try: at the ends of the further axes, then inside them."""
+    yield np.ones(domain.dimension)
+    for point in (np.zeros(domain.dimension), *domain.spread(4)):
+        yield np.where(np.arange(domain.dimension) == domain.time, 1.0, point)
+
+
+def _mesh(solution: Corrected, axes: list[int]) -> tuple[Array, Array]:
+    domain, k = solution.problem.domain, len(axes)
+    others = np.delete(np.arange(domain.dimension), axes)
+    for through in _slices(domain):
+        tiles = [
+            tile
+            for tile in solution.fit.tiling.tiles
+            if all(tile.lower[axis] < through[axis] <= tile.upper[axis] for axis in others)
+        ]
+        least = int(np.clip((_MOST_CELLS / max(len(tiles), 1)) ** (1 / k), 1, _LEAST_STEPS[k]))
+        parts = [_tile_mesh(domain, tile, axes, through, least) for tile in tiles]
+        if any(len(cells) for _, cells in parts):
+            break
+    starts = np.cumsum([0, *(len(nodes) for nodes, _ in parts)])
+    cells = np.vstack([cells + start for (_, cells), start in zip(parts, starts, strict=False)])
     used, cells = np.unique(cells, return_inverse=True)
-    nodes, cells = nodes[used], cells.reshape(-1, len(axes) + 1)
+    return np.vstack([nodes for nodes, _ in parts])[used], cells.reshape(-1, k + 1)
+
+
+def write_vtu(folder: Path, solution: Corrected, _: object) -> None:
+    """Write `solution.vtu`. With more than three coordinates it shows a slice in space."""
+    fit, domain = solution.fit, solution.problem.domain
+    axes = list(domain.space[:3] if domain.dimension > 3 else range(domain.dimension))
+    nodes, cells = _mesh(solution, axes)
+    chunks = np.array_split(nodes, 1 + len(nodes) // _CHUNK)
     data = {
-        "subdomain": labels[used].astype(np.int32),
-        "residual": fit.residuals(nodes),
-        "estimated_error": error_magnitudes(sharp, nodes),
+        "subdomain": fit.partition.label(nodes).astype(np.int32),
+        "residual": np.concatenate([fit.residuals(chunk) for chunk in chunks]),
+        "estimated_error": error_magnitudes(solution, nodes),
     }
-    for name, values in zip(fit.problem.fields, sharp.values(nodes).T, strict=True):
+    for name, values in zip(fit.problem.fields, solution.values(nodes).T, strict=True):
         data[f"{name}_field" if name in data else name] = values
+    if solution.delivered:
+        for name, values in zip(fit.problem.fields, fit.values(nodes).T, strict=True):
+            data.setdefault(f"{name}_networks", values)
     points = np.pad(domain.to_user(nodes)[:, axes], ((0, 0), (0, 3 - len(axes))))
     meshio.write(folder / "solution.vtu", meshio.Mesh(points, [(_CELL[len(axes)], cells)], data))

@@ -1,53 +1,84 @@
 """The solution as one NumPy file, or as plain torch modules, with no need of adaptive-dd."""
 
+from base64 import encodebytes
 from pathlib import Path
-from string import Template
+from typing import Literal
 
 import numpy as np
 import torch
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.correction.corrected import Corrected
-from adaptive_dd.export.code import partition_code
+from adaptive_dd.export.code import filled
+from adaptive_dd.export.position_code import PositionCode
+from adaptive_dd.readers.grids import write_npz
 from adaptive_dd.xpinn.fit import Fit
-
-_TEMPLATES = Path(__file__).parent / "templates"
-
-
-def filled(template: str, fit: Fit, **parts: object) -> str:
-    """Return a template with the partition's code, the networks' shapes and further `parts`."""
-    subnets = fit.checkpoint.subnets
-    return Template((_TEMPLATES / f"{template}.txt").read_text()).substitute(
-        parts,
-        partition=partition_code(fit),
-        sizes=[list(subnet.sizes) for subnet in subnets],
-        activation="sin" if subnets[0].activation == "sine" else "tanh",
-    )
+from adaptive_dd.xpinn.network.shallow import ShallowSubnets
 
 
-def tensors_of(fit: Fit) -> dict[str, Array]:
-    """Return the state dict: own coordinates are (x - center) @ frame.T, from the user's x."""
-    domain, scales, state = fit.problem.domain, fit.problem.scales, dict[str, Array]()
-    for k, subnet in enumerate(fit.checkpoint.subnets):
+def tensors_of(fit: Fit, name: str = "subnets") -> dict[str, Array]:
+    """Return the subnets' state dict, which maps the user's coordinates to the user's units."""
+    domain, scales, subnets = fit.problem.domain, fit.problem.scales, fit.checkpoint.subnets
+    to_fields = {"offset": scales.offsets, "size": scales.sizes}
+    if isinstance(subnets, ShallowSubnets):
+        parts = {
+            "center": domain.to_user(subnets.center),
+            "reach": domain.half * subnets.half,
+            "frequencies": subnets.features.frequencies,
+            "phases": subnets.features.phases,
+            "weight": subnets.weights,
+        }
+        return {f"{name}.{part}": array for part, array in (parts | to_fields).items()}
+    state = dict[str, Array]()
+    for k, subnet in enumerate(subnets):
         middle = domain.to_user(subnet.frame.to_unit(np.zeros(domain.dimension)))
-        maps = {"center": middle, "frame": subnet.frame.matrix / domain.half}
-        maps |= {"offset": scales.offsets, "size": scales.sizes}
-        state |= {f"subnets.{k}.{name}": array for name, array in maps.items()}
+        parts = {"center": middle, "frame": subnet.frame.matrix / domain.half} | to_fields
         for layer, (matrix, bias) in enumerate(subnet.layers):
-            state[f"subnets.{k}.layers.{layer}.weight"] = matrix
-            state[f"subnets.{k}.layers.{layer}.bias"] = bias
+            parts |= {f"layers.{layer}.weight": matrix, f"layers.{layer}.bias": bias}
+        state |= {f"{name}.{k}.{part}": array for part, array in parts.items()}
     return state
 
 
-def write_python(folder: Path, sharp: Corrected, _: object) -> None:
-    entries = "".join(
-        f"    {name!r}: {array.tolist()},\n" for name, array in tensors_of(sharp.fit).items()
-    )
-    (folder / "solution.py").write_text(filled("numpy", sharp.fit, weights=entries))
+def network_parts(fit: Fit) -> dict[str, object]:
+    """Return what the templates say of the subnets."""
+    subnets = fit.checkpoint.subnets
+    return {
+        "shallow": fit.is_shallow,
+        "sizes": f"[{list(subnets[0].sizes)}] * {len(subnets)}"
+        if fit.is_shallow
+        else [list(subnet.sizes) for subnet in subnets],
+        "activation": "sin" if subnets[0].activation == "sine" else "tanh",
+        "tiles": filled("tiles"),
+    }
 
 
-def write_torch(folder: Path, sharp: Corrected, _: object) -> None:
-    (folder / "xpinn.py").write_text(filled("torch", sharp.fit))
-    torch.save(
-        {name: torch.tensor(a) for name, a in tensors_of(sharp.fit).items()}, folder / "xpinn.pt"
-    )
+def _state(solution: Corrected) -> dict[str, Array]:
+    state = tensors_of(solution.fit)
+    if solution.delivered and solution.tiles:
+        state |= tensors_of(solution.tiles, "correction")
+        if solution.adds:
+            state["correction.offset"] = np.zeros(len(solution.problem.fields))
+    return state
+
+
+def _parts(solution: Corrected, module: Literal["np", "torch"]) -> dict[str, object]:
+    positions = PositionCode(solution.problem)
+    tiles = solution.tiles if solution.delivered else None
+    return network_parts(solution.fit) | {
+        "correction_tree": tiles and positions.tree(tiles.partition),
+        "correction_sizes": tiles and [tiles.partition.count, *tiles.checkpoint.subnets[0].sizes],
+        "presence": positions.presence(),
+        "singular_part": positions.singular_part(module),
+        "partition": positions.source(solution.partition),
+    }
+
+
+def write_python(folder: Path, solution: Corrected, _: object) -> None:
+    weights = encodebytes(write_npz(_state(solution))).decode()
+    (folder / "solution.py").write_text(filled("numpy", weights=weights, **_parts(solution, "np")))
+
+
+def write_torch(folder: Path, solution: Corrected, _: object) -> None:
+    (folder / "xpinn.py").write_text(filled("torch", **_parts(solution, "torch")))
+    state = {name: torch.tensor(array, device="cpu") for name, array in _state(solution).items()}
+    torch.save(state, folder / "xpinn.pt")

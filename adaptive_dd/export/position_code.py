@@ -1,0 +1,144 @@
+"""The part of an exported file that knows places: subdomains, regions and point sources."""
+
+from typing import Literal
+
+import numpy as np
+import sympy as sp
+
+from adaptive_dd.errors import InputError, quoted
+from adaptive_dd.export.code import CodePrinter, filled
+from adaptive_dd.expressions.lookups import Lookup
+from adaptive_dd.expressions.symbols import Where
+from adaptive_dd.geometry.meshed import Meshed
+from adaptive_dd.geometry.regions import (
+    ROUNDING,
+    Box,
+    Curve,
+    Cut,
+    Ellipsoid,
+    LevelSet,
+    Plane,
+    Polygon,
+)
+from adaptive_dd.partition.tree import Grid, Partition, Tree
+from adaptive_dd.problem.model import Problem
+
+_ON_EDGE = 1e-7
+"""A field exists up to this far outside its region, in unit coordinates."""
+
+
+class PositionCode:
+    """Collects the cuts and shapes that a file needs. Its tests are always written for NumPy."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._cuts: dict[Cut, int] = {}
+        self._shapes: dict[Polygon | Meshed, int] = {}
+        self._printer = CodePrinter("np", self._named)
+
+    def _named(self, node: sp.Expr) -> str:
+        if not isinstance(node, Lookup):
+            return f"x[:, {node.name[4:]}]"
+        domain, name = self._problem.domain, node.supplied.name
+        shape = {**domain.shapes, **domain.parts}.get(name)
+        if not isinstance(shape, Polygon | Meshed):
+            raise InputError(
+                f"a cut, a region or a source depends on the table {quoted(name)}, which generated "
+                "code cannot hold; leave out the formats python, torch and deepxde"
+            )
+        points = f"np.column_stack([{', '.join(map(self._printer.code, node.args))}])"
+        return f"(1.0 * {self._within(shape, f'({points} - CENTER) / HALF')})"
+
+    def _within(self, shape: Polygon | Meshed, points: str) -> str:
+        return f"within({points}, *SHAPES[{self._shapes.setdefault(shape, len(self._shapes))}])"
+
+    def _inside(self, cut: Cut) -> str:
+        """Return code that tells which rows of `x`, in unit coordinates, are inside a cut."""
+        match cut:
+            case Plane():
+                return f"x @ {list(cut.normal)} <= {cut.offset + ROUNDING!r}"
+            case Box():
+                lower, upper = [v - ROUNDING for v in cut.lower], [v + ROUNDING for v in cut.upper]
+                return f"((x >= {lower}) & (x <= {upper})).all(axis=1)".replace("inf", "np.inf")
+            case Ellipsoid():
+                scaled = f"(x - {list(cut.center)}) / {list(cut.radii)}".replace("inf", "np.inf")
+                return f"(({scaled}) ** 2).sum(axis=1) <= {1 + ROUNDING!r}"
+            case Curve():
+                height = f"np.polyval({list(cut.coefficients[::-1])}, x[:, {cut.along}])"
+                return f"x[:, {cut.axis}] <= {height} + {ROUNDING!r}"
+            case LevelSet():
+                return f"{self._printer.code(cut.level)} <= 0"
+        return self._within(cut, "x")
+
+    def tree(self, partition: Partition) -> str:
+        """Return a partition as a flat list of nodes, which Python reads however deep it is."""
+        nodes: list[Tree] = [partition.root]
+        lines = []
+        for node in nodes:
+            if isinstance(node, int):
+                return f"[([], [{node}])]"
+            branches = []
+            for branch in node.branches:
+                branches.append(branch if isinstance(branch, int) else -len(nodes))
+                nodes += [] if isinstance(branch, int) else [branch]
+            if isinstance(node, Grid):
+                lines.append(f"    ({[list(map(float, e)) for e in node.edges]}, {branches}),\n")
+            else:
+                number = self._cuts.setdefault(node.cut, len(self._cuts))
+                lines.append(f"    ({number}, {branches}),\n")
+        return f"[\n{''.join(lines)}]"
+
+    def presence(self) -> str:
+        """Return the source of `exists(points)`."""
+        problem = self._problem
+        everywhere = problem.laws.presence.all()
+        tests = [] if everywhere else map(self._printer.code, problem.regions.tests)
+        return filled(
+            "regions",
+            regions="".join(f"    lambda x: {test},\n" for test in tests),
+            presence=[] if everywhere else problem.laws.presence.tolist(),
+            on_edge=_ON_EDGE,
+        )
+
+    def singular_part(self, module: Literal["np", "torch"]) -> str:
+        """Return the source of `singular_part(x)`, which gives a column for each field."""
+        nan, columns = sp.Symbol("nan"), []
+        for part in self._problem.singular_part:
+            terms = (term.as_coeff_Mul()[1] for term in sp.Add.make_args(part))
+            for test in (term.args[0] for term in terms if isinstance(term, Where)):
+                part = Where(test, part, nan)
+            columns.append(part)
+        printer = CodePrinter(module, lambda node: "math.nan" if node == nan else self._named(node))
+        code = ", ".join(map(printer.code, columns))
+        definitions = "".join(
+            f"    {line}\n" for line in printer.definitions.splitlines() if line.strip()
+        )
+        return (
+            "def singular_part(x):\n"
+            '    """Return what point sources add to each field; at a source it is NaN."""\n'
+            f"{definitions}    return [{code}]\n"
+        )
+
+    def source(self, partition: Partition) -> str:
+        """Return the source of `subdomain_of(points)`, with all that earlier calls needed."""
+        problem, tree = self._problem, self.tree(partition)
+        cuts = "".join(f"    lambda x: {self._inside(cut)},\n" for cut in self._cuts)
+        shapes = "".join(f"    {_as_facets(shape)},\n" for shape in self._shapes)
+        definitions = self._printer.definitions
+        return filled(
+            "partition",
+            coordinates=ascii(problem.coordinates),
+            fields=ascii(problem.fields),
+            center=problem.domain.center.tolist(),
+            half=problem.domain.half.tolist(),
+            definitions=definitions + (filled("shapes", shapes=shapes) if shapes else ""),
+            cuts=cuts,
+            tree=tree,
+            rounding=ROUNDING,
+        )
+
+
+def _as_facets(shape: Polygon | Meshed) -> tuple[list[int], list, list]:
+    corners = np.arange(len(shape.vertices))
+    facets = shape.facets if isinstance(shape, Meshed) else np.c_[corners, np.roll(corners, -1)]
+    return list(map(int, shape.axes)), shape.vertices.tolist(), facets.tolist()
