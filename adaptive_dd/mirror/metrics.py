@@ -2,9 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
 from math import exp, log, log10
 from statistics import median
+from typing import Any
 
 from adaptive_dd.bounds.scores import Accuracy, Scores
 from adaptive_dd.export.tables import to_csv
@@ -13,29 +15,40 @@ from adaptive_dd.store.rows import Outcome, Study, Trial
 MAX_LISTED = 64
 """With more subdomains or cuts than this, a metric for each would swamp MLflow and its tables."""
 
-_MAX_PARAMETER = 6000
-"""The most characters that MLflow keeps of a parameter."""
-
-_POSITION = re.compile(r"(\w+) [<>]?= (-?[\d.]+(?:e[-+]?\d+)?)")
-"""A cut at one value of one coordinate, as its description gives it: in the user's units."""
+_MAX_PARAMETER, _MAX_TAG = 6000, 4000
+"""The most characters that MLflow keeps of a parameter, and that any store keeps of a tag."""
 
 
-def tags_of(study: Study, trial: Trial) -> dict[str, str]:
+def parent_of(trial: Trial) -> int | None:
+    proposal = trial.proposal
+    return proposal.parent if proposal.derived_from is None else proposal.derived_from
+
+
+def tags_of(study: Study, trial: Trial, ancestors: Sequence[Trial] = ()) -> dict[str, str]:
     """Only a search trial has `trial_number`, so that the tag finds one run."""
     tags = {"study_id": study.id, "origin": trial.proposal.origin, "state": trial.state}
     if trial.round:
         tags |= {"confirms_trial": str(trial.number), "round": str(trial.round)}
     else:
         tags["trial_number"] = str(trial.number)
+    if ancestors:
+        steps = (f"{each.number} ({each.proposal.origin})" for each in (*ancestors, trial))
+        tags |= {"parent": str(ancestors[-1].number), "lineage": " > ".join(steps)}
     if trial.outcome and trial.outcome.failure:
-        tags["failure"] = trial.outcome.failure[:4000]
-    return tags
+        tags["failure"] = trial.outcome.failure
+    if trial.scores and trial.scores.trusted is not None:
+        tags["trusted"] = str(trial.scores.trusted).lower()
+    if trial.scores and trial.scores.doubts:
+        tags["warnings"] = "; ".join(trial.scores.doubts)
+    return {name: textwrap.shorten(text, _MAX_TAG) for name, text in tags.items()}
 
 
 def parameters_of(trial: Trial, outcome: Outcome) -> dict[str, str]:
     parameters = {
         "origin": trial.proposal.origin,
         "subdomains": trial.proposal.subdomains,
+        "subnet_kind": trial.proposal.kind,
+        "rung": trial.proposal.rung,
         "partition": _partition(outcome.cuts),
         **trial.proposal.params,
     }
@@ -64,7 +77,6 @@ def metrics_of(outcome: Outcome) -> dict[str, float]:
         "iterations": outcome.iterations,
         **dict(_with_log("train_loss", outcome.train_loss)),
         **dict(_with_log("fit_loss", outcome.fit_loss)),
-        **dict(_positions(outcome.cuts)),
         **dict(_of_scores(outcome.scores) if outcome.scores else ()),
     }
     return {_key(name): value for name, value in figures.items() if value is not None}
@@ -74,13 +86,26 @@ def _key(name: str) -> str:
     return re.sub(r"[^\w./-]", "_", name)
 
 
-def _positions(cuts: tuple[str, ...]) -> Iterator[tuple[str, float]]:
-    """Yield `interface/x_1`, `interface/x_2` and so on, in rising order along each coordinate."""
-    found: dict[str, set[float]] = {}
-    for match in filter(None, map(_POSITION.fullmatch, cuts if len(cuts) <= MAX_LISTED else ())):
-        found.setdefault(match[1], set()).add(float(match[2]))
-    for name, positions in found.items():
-        yield from ((f"interface/{name}_{k}", x) for k, x in enumerate(sorted(positions), 1))
+def positions_of(partition: Mapping[str, Any]) -> dict[str, float]:
+    """Return `interface/x_1`, `interface/x_2` and so on: where cuts cross a coordinate squarely."""
+    found: dict[str, set[float]] = {name: set() for name in partition["coordinates"]}
+    nodes = [partition["tree"]]
+    while nodes:
+        if isinstance(node := nodes.pop(), int):
+            continue
+        nodes += node.get("tiles", [node[side] for side in ("inside", "outside") if side in node])
+        for name, edges in node.get("edges", {}).items():
+            found[name].update(edges)
+        if (cut := node.get("cut", {})).get("kind") == "plane":
+            along = [(name, n) for name, n in zip(found, cut["normal"], strict=True) if n]
+            if len(along) == 1:
+                found[along[0][0]].add(cut["offset"] / along[0][1])
+    return {
+        _key(f"interface/{name}_{k}"): position
+        for name, positions in found.items()
+        if len(positions) <= MAX_LISTED
+        for k, position in enumerate(sorted(positions), 1)
+    }
 
 
 def _with_log(name: str, value: float | None) -> Iterator[tuple[str, float]]:
@@ -100,16 +125,31 @@ def _figures(accuracy: Accuracy) -> dict[str, float | None]:
     return {name: getattr(accuracy, name) for name in ("sharp_bound", "error_estimate", "error")}
 
 
+def _accuracies(
+    overall: Accuracy, by_field: Mapping[str, Accuracy]
+) -> Iterator[tuple[str, float | None]]:
+    for name, value in _figures(overall).items():
+        yield from _with_log(name, value)
+    for field, accuracy in by_field.items():
+        yield from ((f"field/{field}/{name}", value) for name, value in _figures(accuracy).items())
+        yield f"field/{field}/estimate_over_variation", accuracy.of_variation
+
+
 def _of_scores(scores: Scores) -> Iterator[tuple[str, float | None]]:
     yield from _from_log("theorem_bound", scores.log_theorem_bound)
-    for name, value in _figures(scores.overall).items():
-        yield from _with_log(name, value)
-    for field, accuracy in scores.by_field.items():
-        yield from ((f"field/{field}/{name}", value) for name, value in _figures(accuracy).items())
+    yield from _accuracies(scores.overall, scores.by_field)
+    if scores.corrected:
+        corrected = _accuracies(scores.corrected.overall, scores.corrected.by_field)
+        yield from ((f"corrected/{name}", value) for name, value in corrected)
+    for kind, numbers in (("output", scores.outputs), ("unknown", scores.unknowns)):
+        for name, figures in numbers.items():
+            for key, value in figures.items():
+                if isinstance(value, float):
+                    yield f"{kind}/{name}/{key}", value
     sharp = scores.sharp
     yield "sharp/scaled_bound", sharp.bound
     yield "sharp/scaled_estimate", sharp.estimate
-    yield "sharp/C1", sharp.stability
+    yield "sharp/C1", sharp.stability or None  # It is 0 where it was not measured.
     yield "sharp/remainder", sharp.remainder
     yield "sharp/hidden", sharp.hidden
     rows = _subnets(scores)

@@ -5,16 +5,27 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from adaptive_dd.mirror.client import opened
 from adaptive_dd.mirror.experiments import MOVED_FROM, experiment_of, follow_names, runs_in
-from adaptive_dd.mirror.metrics import artifacts_of, metrics_of, parameters_of, tags_of
+from adaptive_dd.mirror.metrics import (
+    artifacts_of,
+    metrics_of,
+    parameters_of,
+    parent_of,
+    positions_of,
+    tags_of,
+)
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Study, Trial
 from adaptive_dd.store.workspace import redacted
+
+if TYPE_CHECKING:
+    from adaptive_dd.problem.model import Problem
 
 RETRY_SECONDS = 10.0
 STALL_SECONDS = 30.0
@@ -55,6 +66,7 @@ class Mirror:
     ) -> None:
         self._client, self._record, self._study = client, record, study
         self._experiment = experiment_of(client, record, study, warn)
+        self._seen: dict[int, Trial] = {}
         self._runs = self._runs_by_trial(self._experiment.experiment_id)
 
     def _runs_by_trial(self, experiment_id: str) -> dict[_Key, Any]:
@@ -77,10 +89,36 @@ class Mirror:
             (folder / former.info.run_id).rename(folder / run.info.run_id)
         return run
 
+    def _ancestors(self, trial: Trial) -> list[Trial]:
+        """Return the trials that led to this one, the earliest first."""
+        self._seen.setdefault(trial.number, replace(trial, outcome=None))
+        line: list[Trial] = []
+        while (parent := parent_of(line[0] if line else trial)) is not None:
+            if parent not in self._seen:
+                self._seen |= {t.number: t for t in self._record.trials(self._study) if not t.round}
+            line.insert(0, self._seen[parent])
+        return line
+
+    @cached_property
+    def _problem(self) -> "Problem":
+        from adaptive_dd.problem.build import build_problem
+
+        return build_problem(self._record.source(self._study))
+
+    def _in_user_units(self, tree: Any) -> dict[str, Any]:
+        """Return a partition as `train --partition` reads it."""
+        from adaptive_dd.partition.files import tree_from_json, tree_to_json
+        from adaptive_dd.partition.tree import Partition
+
+        problem, domain = self._problem, self._problem.domain
+        mapped = Partition(tree_from_json(tree, problem)).mapped(domain.center, domain.half)
+        return {"coordinates": problem.coordinates, "tree": tree_to_json(mapped.root, problem)}
+
     def write(self, trial: Trial) -> None:
         from mlflow.entities import Metric, Param
 
-        client, outcome, tags = self._client, trial.outcome, tags_of(self._study, trial)
+        client, outcome = self._client, trial.outcome
+        tags = tags_of(self._study, trial, self._ancestors(trial))
         run = self._runs.get(_key(tags))
         if outcome is None or (
             run and (run.info.status != "RUNNING" or run.info.lifecycle_stage != "active")
@@ -90,7 +128,9 @@ class Mirror:
         run = run or self._create_run(trial, tags, end - int(outcome.seconds * 1000))
         run_id = run.info.run_id
         history = json.loads(self._record.attachment(self._study, trial, "history") or b"[]")
-        metrics = [Metric(name, value, end, 0) for name, value in metrics_of(outcome).items()]
+        partition = self._in_user_units(outcome.tree)
+        figures = metrics_of(outcome) | positions_of(partition)
+        metrics = [Metric(name, value, end, 0) for name, value in figures.items()]
         metrics += [
             Metric(f"loss/{term}", value, end, step)
             for step, losses in history
@@ -102,6 +142,7 @@ class Mirror:
         for first in range(0, len(parameters), _PARAMETERS_IN_A_BATCH):
             client.log_batch(run_id, params=parameters[first : first + _PARAMETERS_IN_A_BATCH])
         with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "partition.json").write_text(json.dumps(partition))
             for name, content in artifacts_of(outcome).items():
                 Path(folder, name).write_bytes(content)
             if picture := trial_picture(self._record, self._study, trial):

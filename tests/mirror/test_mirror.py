@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import logging
 import os
 import shutil
@@ -11,9 +12,12 @@ import psutil
 import pytest
 
 import adaptive_dd
+from adaptive_dd.bounds.scores import Accuracy, CorrectedScores
 from adaptive_dd.mirror.client import opened
 from adaptive_dd.mirror.metrics import MAX_LISTED, artifacts_of, metrics_of
 from adaptive_dd.mirror.runs import repair
+from adaptive_dd.partition.files import from_document
+from adaptive_dd.store.rows import Trial
 from tests.processes import assert_ended, assert_whole, record_at, runs_of, started, words
 
 
@@ -37,15 +41,47 @@ def test_many_subnets_become_a_table_and_its_summary(release_1):
     count, scores = MAX_LISTED + 1, outcome.scores
     subnets = tuple(replace(scores.subnets[0], n_residual=k) for k in range(count))
     sharp = replace(scores.sharp, corrections=(1.0,) * count, leftovers=(1.0,) * count)
-    cuts = ("x <= 2.5e+03", "x >= -40", "t <= 0.5*x")
-    many = replace(outcome, cuts=cuts, scores=replace(scores, subnets=subnets, sharp=sharp))
+    many = replace(outcome, scores=replace(scores, subnets=subnets, sharp=sharp))
     metrics = metrics_of(many)
     assert not [key for key in metrics if key.startswith("subnet_")]
     assert [metrics[f"subnets/{s}_n_residual"] for s in ("min", "median", "max")] == [0, 32, 64]
-    positions = {key: value for key, value in metrics.items() if key.startswith("interface/")}
-    assert positions == {"interface/x_1": -40, "interface/x_2": 2500}
     table = csv.DictReader(io.StringIO(artifacts_of(many)["subnets.csv"].decode()))
     assert [int(row["n_residual"]) for row in table] == list(range(count))
+
+
+def test_a_run_holds_its_answer_its_lineage_and_its_cuts_in_the_users_units(release_1):
+    record = record_at(release_1 / "dd-workspace")
+    study = record.status_of("wall").study
+    first = record.trials(study)[0]
+    scores = replace(
+        first.scores,
+        trusted=True,
+        corrected=CorrectedScores(Accuracy(2e-9, 1e-9), {"T": Accuracy(2e-9, 1e-9)}, 1.0),
+        outputs={"peak (K)": {"value": 350.0, "error_estimate": 0.5, "error": None}},
+        unknowns={"k": {"value": 4.0, "standard_error": 0.1}},
+    )
+    grid = {"kind": "grid", "edges": {"x": [0.0, 0.5]}, "first": 0}  # x in [0, 1] is [-1, 1] here.
+    for number in (1, 2):
+        proposal = replace(first.proposal, origin="tiles", derived_from=number - 1)
+        record.save(
+            study, [Trial(number, proposal, replace(first.outcome, tree=grid, scores=scores))]
+        )
+    repair(record, pytest.fail, ["wall"])
+    (run,) = (run for run in runs_of(record, "wall")[1] if run.data.tags.get("parent") == "1")
+    assert run.data.tags["lineage"] == "0 (baseline) > 1 (tiles) > 2 (tiles)"
+    assert run.data.tags["trusted"] == "true"
+    assert (
+        run.data.metrics.items()
+        >= {
+            "interface/x_1": 0.5,
+            "interface/x_2": 0.75,
+            "output/peak__K_/value": 350,
+            "unknown/k/standard_error": 0.1,
+            "corrected/field/T/error_estimate": 1e-9,
+        }.items()
+    )
+    written = json.loads((folder_of(run) / "partition.json").read_text())
+    assert from_document(written, adaptive_dd.load_problem(release_1 / "wall.toml")).count == 3
 
 
 def test_a_moved_workspace_keeps_its_runs_with_their_notes_and_files(release_1, tmp_path):
