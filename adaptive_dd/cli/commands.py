@@ -68,6 +68,7 @@ def search(
     name: Annotated[str | None, Option(help="The study's name (the problem's).")] = None,
     trials: o.Trials = None,
     minutes: o.Minutes = None,
+    tolerance: o.Tolerance = None,
     workers: o.Workers = None,
     seed: o.Seed = 0,
     score: Annotated[
@@ -87,7 +88,7 @@ def search(
     from adaptive_dd.study.running import Request
     from adaptive_dd.study.studies import create
 
-    request = Request(trials, minutes, workers, scheduler, began)
+    request = Request(trials, minutes, workers, scheduler, began, tolerance=tolerance)
     record = _record(workspace, storage, tracking_uri)
     watch(record, create(record, loaded, request, name, seed, score).name, request, as_json)
 
@@ -97,6 +98,7 @@ def resume(
     study: o.Study,
     trials: o.Trials = None,
     minutes: o.Minutes = None,
+    tolerance: o.Tolerance = None,
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
     workspace: o.Folder = o.WORKSPACE,
@@ -110,7 +112,7 @@ def resume(
     from adaptive_dd.cli.progress import watch
     from adaptive_dd.study.running import Request
 
-    request = Request(trials, minutes, workers, scheduler, began, from_queue)
+    request = Request(trials, minutes, workers, scheduler, began, from_queue, tolerance)
     watch(_record(workspace, storage, tracking_uri), study, request, as_json)
 
 
@@ -270,10 +272,12 @@ def train(
 
     loaded, wanted = _problem(problem, backend, device), checked_formats(formats or ())
     refuse_to_overwrite(out, force)
-    from adaptive_dd.study.single import train as train_once
+    from adaptive_dd.cli.progress import steps
+    from adaptive_dd.study.single import train_once
 
-    with printing.notes.status("Training"):
-        solution = train_once(loaded, partition, seconds=seconds, seed=seed)
+    with steps() as observe:
+        solution = train_once(loaded, partition, seconds, seed, None, False, observe)
+        observe("writing the export")
         solution.export(out, formats=wanted, force=force)
     printing.emit(solution.to_json() | printing.contents(out), as_json, printing.trained)
 

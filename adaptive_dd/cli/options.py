@@ -19,6 +19,10 @@ Tracking = Annotated[
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
 Trials = Annotated[int | None, Option(help="Search trials in all (24, unless --minutes is given).")]
 Minutes = Annotated[float | None, Option(help="Time for this call, confirmation included.")]
+Tolerance = Annotated[
+    float | None,
+    Option(metavar="E", help="Stop once the solution is trusted and its estimate is under E."),
+]
 Workers = Annotated[int | None, Option(help="Trials at once (the machine's cores).")]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run trials on this Dask cluster.")

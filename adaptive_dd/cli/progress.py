@@ -1,7 +1,9 @@
-"""Run a study with a progress bar, or with a line for each trial where there is no terminal."""
+"""Progress on standard error: a live line in a terminal, and a line now and then elsewhere."""
 
 import shlex
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from rich import progress as bars
 
@@ -11,6 +13,29 @@ from adaptive_dd.proposers.ranking import leader
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.workspace import DEFAULT_FOLDER
 from adaptive_dd.study.running import Request, carry_out
+
+QUIET_SECONDS = 5.0
+"""Where there is no terminal, a training run reports no more often than this."""
+
+
+@contextmanager
+def steps() -> Iterator[Callable[[str], None]]:
+    """Yield a function that shows each step of a training run."""
+    doing = bars.TextColumn("{task.description}", markup=False)
+    columns = (bars.SpinnerColumn(), bars.TimeElapsedColumn(), doing)
+    live, began = printing.notes.is_terminal, time.monotonic()
+    next_line = began + QUIET_SECONDS
+    with bars.Progress(*columns, console=printing.notes, transient=True, disable=not live) as bar:
+        task = bar.add_task("training", total=None)
+
+        def observe(step: str) -> None:
+            nonlocal next_line
+            bar.update(task, description=step)
+            if not live and (now := time.monotonic()) >= next_line:
+                printing.notes.print(f"{now - began:.0f} s: {step}", soft_wrap=True)
+                next_line = now + QUIET_SECONDS
+
+        yield observe
 
 
 def _line(progress: Progress) -> tuple[str, int, int | None]:
@@ -22,8 +47,8 @@ def _line(progress: Progress) -> tuple[str, int, int | None]:
     best = leader(progress.trials, "sharp")
     if best and best.scores:
         text += (
-            f"; best so far: trial {best.number}, {best.proposal.subdomains} part(s), "
-            f"estimated error {best.scores.overall.error_estimate:.1e}"
+            f"; best so far: trial {best.number}, {best.proposal.subdomains:,} subdomain(s), "
+            f"estimated error {best.scores.delivered.error_estimate:.1e}"
         )
     return text, done, progress.wanted
 

@@ -14,6 +14,8 @@ from adaptive_dd.export.blocks import Block, Items, Paragraph, Section, Table
 Json = Mapping[str, Any]
 
 CUTS_SHOWN = 8
+_OF_VARIATION = "estimate_over_variation"
+_ERRORS = ("error_estimate", "sharp_bound", "error", _OF_VARIATION)
 _THEOREM_NOTE = "Theorem 3.2 is used outside its assumptions"
 """How release 1's warning begins. It is true of most problems, so here it is a note instead."""
 
@@ -28,6 +30,11 @@ _TRUST = {
         "Not checked. The error estimate has not been through an independent check.", "lead"
     ),
 }
+_NOT_THE_BEST = Paragraph(
+    "This is not the study's best trial. The study's checks and warnings are about that one, so "
+    "take the figures below as unchecked.",
+    "bad",
+)
 _MEANINGS = {
     "standard error": "the uncertainty that the observations' noise leaves, in the same units",
     "estimated ±": "the estimated absolute error, in the output's own units",
@@ -36,19 +43,19 @@ _MEANINGS = {
     "estimate": "the relative L2 error, estimated from the residual without any reference",
     "bound": "the sharp bound: that estimate plus all that it may have missed",
     "error": "the relative L2 error against the reference, which never steers the search",
+    "of variation": "the estimate against how much the field varies, instead of against its size",
+    "rung": "the round of a tournament; each rung trains three times as long as the one below",
     "origin": "what proposed the partition; baseline is the undivided domain",
     "parent": "the trial that it was derived from",
     "parts": "the number of subdomains, each with a network of its own",
-    "short bound": "the sharp bound after the search's short run; smaller is better",
+    "short bound": "the sharp bound after the search's short run, if that was completed",
     "gain": "how many times smaller the short bound is than its parent's",
     "long bound": "the sharp bound after the long run that confirms a leader, which decides",
     "long estimate": "the estimated relative error after that long run",
     "long error": "the error against the reference after that long run",
     "log10 theorem": "the bound of Theorem 3.2 after the short run; smaller is better",
-    "guard": f"passed if the fit loss is within {FIT_RATIO:g} times the best. The theorem favours "
+    "guard": f"passed if its loss is at most {FIT_RATIO:g} times the least. The theorem favours "
     "untrained networks, so only a trial that passed can be best by the theorem",
-    "fit loss": "the same loss for every partition, measured at fresh points",
-    "state": "pruned if it was stopped halfway, being far behind",
 }
 
 
@@ -81,7 +88,7 @@ def _of(key: str, show: Callable[[Any], object] = figure) -> Callable[[Json], ob
 
 _NUMBER, _ORIGIN = Column("trial", _of("number", str)), Column("origin", _of("origin", str))
 _PARTS = Column("parts", _of("subdomains", "{:,}".format))
-_SHORT_BOUND = Column("short bound", _of("sharp_bound"))
+_SHORT_BOUND = Column("short bound", lambda trial: figure(trial["sharp_bound"]) or trial["state"])
 _THEOREM = Column("log10 theorem", _of("log10_theorem_bound", "{:.2f}".format))
 _GUARD = Column(
     "guard", lambda t: None if t["sharp_bound"] is None else "passed" if t["fits"] else "failed"
@@ -146,24 +153,27 @@ class _Account:
 
     def trust(self) -> Iterator[Block]:
         if self._shown:
-            yield _TRUST[self._trusted]
+            yield _TRUST[self._trusted] if self._is_best else _NOT_THE_BEST
         warnings = [text for text in self._summary["warnings"] if _THEOREM_NOTE not in text]
         if warnings:
             yield Items("Warnings", warnings, "warnings")
         columns = [Column("field", _of("field", str)), Column("solution", _of("solution", str))]
         columns += [Column("estimate", _of("error_estimate")), Column("bound", _of("sharp_bound"))]
-        columns += [Column("error", _of("error"))]
+        columns += [Column("error", _of("error")), Column("of variation", _of(_OF_VARIATION))]
         yield from self._table("Each field's error", columns, self._errors())
         yield from self._assumptions()
 
     def _errors(self) -> Iterator[Json]:
         shown = self._shown or {}
         corrected = shown.get("corrected")
-        for solution, figures in (("corrected", corrected), (corrected and "networks", shown)):
-            fields = figures.get("by_field") or {} if figures else {}
+        solutions = (
+            [("corrected", corrected), ("networks", shown)] if corrected else [(None, shown)]
+        )
+        for solution, figures in solutions:
+            fields = figures.get("by_field", {})
             together = [("all fields", figures)] if len(fields) > 1 else []
             for field, row in [*together, *fields.items()]:
-                errors = {key: row.get(key) for key in ("error_estimate", "sharp_bound", "error")}
+                errors = {key: row.get(key) for key in _ERRORS}
                 yield errors | {"field": field, "solution": solution}
 
     def _assumptions(self) -> Iterator[Paragraph]:
@@ -181,21 +191,17 @@ class _Account:
             yield Items(title, [*cuts[:CUTS_SHOWN], *more], "code")
         if not self._summary["study"]:
             return
+        is_tournament = any(trial.get("rung") for trial in self._short.values())
+        rung = [Column("rung", _of("rung", str))] * is_tournament
         long = [f"long {name}" for name in ("bound", "estimate", "error")]
-        columns = [Column("role", _of("role", str)), _NUMBER, _PARTS, _SHORT_BOUND]
+        columns = [Column("role", _of("role", str)), _NUMBER, _PARTS, *rung, _SHORT_BOUND]
         columns += [*(Column(name, _of(name)) for name in long), _THEOREM, _GUARD]
         yield from self._table("The leaders", columns, self._leaders())
-        columns = [
-            _NUMBER,
-            _ORIGIN,
-            _PARTS,
-            _SHORT_BOUND,
-            Column("gain", _of("gain", "{:.3g}".format)),
-        ]
+        gain = Column("gain", _of("gain", "{:.3g}".format))
+        columns = [_NUMBER, _ORIGIN, _PARTS, *rung, _SHORT_BOUND, gain]
         yield from self._table("How the winner came about", columns, self._lineage())
         columns = [_NUMBER, _ORIGIN, Column("parent", _of("parent", str)), _PARTS]
-        columns += [Column("state", lambda t: None if t["state"] == "complete" else t["state"])]
-        columns += [Column("fit loss", _of("fit_loss")), _THEOREM, _GUARD, _SHORT_BOUND]
+        columns += [*rung, _THEOREM, _GUARD, _SHORT_BOUND]
         columns += [Column("estimate", _of("error_estimate")), Column("error", _of("error"))]
         yield from self._table("All short runs", columns, self._short.values(), long=True)
 
@@ -211,12 +217,9 @@ class _Account:
             rows.setdefault(run["number"], ([], run))[0].extend(filter(None, [title]))
         for roles, run in rows.values():
             keys = {"bound": "sharp_bound", "estimate": "error_estimate", "error": "error"}
-            long = {f"long {name}": run[key] for name, key in keys.items() if run["confirmed"]}
-            yield {
-                **self._short.get(run["number"], run),
-                **long,
-                "role": ", ".join(roles) or "runner-up",
-            }
+            short = self._short[run["number"]]
+            long = {f"long {name}": run[key] for name, key in keys.items() if run != short}
+            yield {**short, **long, "role": ", ".join(roles) or "runner-up"}
 
     def _lineage(self) -> list[Json]:
         """Return the winner's ancestors and then the winner, or nothing if it has no parent."""

@@ -53,7 +53,8 @@ def _figure(figure: Figure, caption: str) -> str:
 def report_html(sharp: Corrected, summary: Json) -> str:
     title, pictures = escape(summary["study"] or summary["problem"]), _solution_pictures(sharp)
     pictures["partition"][:0] = _search_pictures(summary)
-    summary = {"assumptions": {"broken": broken_assumptions(sharp.fit.problem)}, **summary}
+    if not summary.get("assumptions"):  # Release 1 did not store them.
+        summary = {**summary, "assumptions": {"broken": broken_assumptions(sharp.fit.problem)}}
     body = "".join(
         section_html(section, "".join(starmap(_figure, pictures[section.key])))
         for section in account_of(summary)

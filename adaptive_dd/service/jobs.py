@@ -124,11 +124,9 @@ def solution_picture(
     workspace: Workspace, name: str, revision: str, field: str | None, time: float | None
 ) -> bytes:
     """Draw the best solution. It stays loaded for as long as the study's `revision` is the same."""
-    from adaptive_dd.plots.fields import solution_slices
-    from adaptive_dd.plots.panels import as_png, draw_slices
+    from adaptive_dd.plots.panels import as_png
 
-    fit = _solution(workspace, name, revision)._fit
-    return as_png(draw_slices(solution_slices(fit, field, time), magnitudes=()))
+    return as_png(_solution(workspace, name, revision).plot(field, time))
 
 
 def export(

@@ -63,7 +63,7 @@ class Record:
     def close(self) -> None:
         self.database.close()
 
-    def _rows(self, query: sa.Select[Any]) -> Sequence[Any]:
+    def _rows(self, query: sa.Executable) -> Sequence[Any]:
         return self.database.run(lambda c: c.execute(query).all()) if self.database.exists else []
 
     def lock(self, name: str) -> StudyLock:

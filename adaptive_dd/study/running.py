@@ -53,6 +53,7 @@ class Request:
 
 def extended(study: Study, request: Request) -> Study:
     """Return the study with the limits that the request gives, if it gives any."""
+    study = replace(study, tolerance=request.tolerance or study.tolerance)
     if request.trials or request.minutes:
         return replace(study, trials=request.trials, minutes=request.minutes)
     return study

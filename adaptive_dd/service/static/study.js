@@ -182,7 +182,7 @@ onDialog("extend", () => {
   $("extend-trials").value = shown.trials + 12;
 }, () => {
   const asked = limits("extend-");
-  if (!Object.values(asked).some(Boolean)) throw new Error("Give at least one of the three.");
+  if (!asked.trials && !asked.minutes) throw new Error("Give more trials, or some minutes.");
   return call(`${shown.path}/resume`, "POST", asked);
 });
 onDialog("rename", () => ($("rename-name").value = shown.name), () => {
