@@ -190,6 +190,9 @@ def _blocks(content: bytes, header: Header, notes: list[str]) -> list[Block]:
             if _is_remark([cell.strip() for cell in cells[row]], header):
                 kept[row] = False
                 left_out.append(int(lines[row]))
+        if lines[0] == header.height + 1 and kept[0] and _holds_units(cells[0], header):
+            kept[0] = False
+            notes.append(f"line {lines[0]} was taken for a row of units, and nothing was converted")
         for row in np.flatnonzero(kept & (cells[:, width:] != "").any(axis=1)):
             if "".join(cells[row, width:]).strip():
                 count = np.flatnonzero(cells[row] != "")[-1] + 1
@@ -215,6 +218,13 @@ def _is_remark(row: list[str], header: Header) -> bool:
         return False
     labelled = 0 not in header.places and not any(row[width:])
     return not (labelled and any(is_number(row[k]) for k in header.places))
+
+
+def _holds_units(row: Array, header: Header) -> bool:
+    """Tell the row of units that loggers put under the header from a row with missing numbers."""
+    words = [row[k].strip() for k in header.places]
+    is_unit = (word == "-" or numerals.value(word, ".") is None for word in words)
+    return all(is_unit) and not any(re.match(r"\s*[-+.]*\d(?!/)", cell) for cell in row)
 
 
 def _refuse_swallowed_rows(block: Block, header: Header) -> None:

@@ -106,6 +106,13 @@ def test_what_is_left_out_is_noted(predict):
     assert ("line 1 holds numbers" in notes, "left out: line 3" in notes) == (True, True)
 
 
+def test_a_row_of_units_is_noted_and_a_mistyped_row_is_refused(predict):
+    points, _, notes = predict("x,t,k\n[m],s,1/s\n0.3,0.5,7\n")
+    assert (points, "line 2 was taken for a row of units" in notes) == ([[0.3, 0.5]], True)
+    with pytest.raises(InputError, match="line 2"):
+        predict("x,t\n0.1m,0.5s\n0.3,0.5\n")
+
+
 def test_a_long_row_is_seen_wherever_a_block_starts(monkeypatch):
     monkeypatch.setattr(tables, "_BLOCK_CELLS", 8)
     for place in range(6):
