@@ -45,7 +45,7 @@ def predict_table(
         for block in table.blocks:
             with located(str(source)):
                 points = np.column_stack([table.numbers(place, block) for place in places])
-            values, labels = solution.predict(points), solution.subdomain_of(points)
+            values, labels = solution.predict(points, correction), solution.subdomain_of(points)
             outside += int((labels == OUTSIDE).sum())
             columns = [
                 _cells(points[:, places.index(k)]) if k in places else _kept(table, block, k)

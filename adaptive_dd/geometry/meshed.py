@@ -1,11 +1,13 @@
 """Shapes that are bounded by a mesh: of segments in a plane, or of triangles in space."""
 
+import atexit
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -23,6 +25,10 @@ from adaptive_dd.geometry.patches import (
 _ROUNDING = 1e-12
 _LEAST_CLOUD = 1024
 """Each named group gets at least so many points, however small it is."""
+
+# libigl prints a page of complaints about each of its trees that is still alive at exit.
+_TREES: "WeakKeyDictionary[Facets, tuple[Any, Array, Array]]" = WeakKeyDictionary()
+atexit.register(_TREES.clear)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,19 +48,20 @@ class Facets:
         lower[list(self.axes)], upper[list(self.axes)] = self.vertices.min(0), self.vertices.max(0)
         return lower, upper
 
-    @cached_property
     def _tree(self) -> tuple[Any, Array, Array]:
         import igl
 
-        tree, mesh = igl.AABB(), (_in_space(self.vertices), np.array(self.facets, np.int64))
-        tree.init(*mesh)
-        return tree, *mesh
+        if self not in _TREES:
+            tree, mesh = igl.AABB(), (_in_space(self.vertices), np.array(self.facets, np.int64))
+            tree.init(*mesh)
+            _TREES[self] = (tree, *mesh)
+        return _TREES[self]
 
     def _nearest(self, own: Array) -> tuple[Array, Array, Array]:
         """Return the distance, the facet and the point nearest to each of `own` points (n, k)."""
         if not len(own):
             return np.zeros(0), np.zeros(0, int), np.zeros((0, 3))
-        tree, *mesh = self._tree
+        tree, *mesh = self._tree()
         squares, facets, nearest = tree.squared_distance(*mesh, _in_space(own))
         return np.sqrt(squares), facets, nearest
 
@@ -63,7 +70,7 @@ class Facets:
 
     def touches(self, points: Array) -> Array:
         lower, upper = self.bounds(points.shape[1])
-        near: Array = ((points >= lower - NUDGE) & (points <= upper + NUDGE)).all(axis=1)
+        near = np.all((points >= lower - NUDGE) & (points <= upper + NUDGE), axis=1)
         near[near] = self.distances(points[near]) <= NUDGE
         return near
 

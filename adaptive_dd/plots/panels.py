@@ -33,7 +33,7 @@ def cut_line(view: Slice) -> tuple[Array, dict[str, Any]]:
     """
     segments = (view.cuts + 1) / 2
     if len(view.names) == 1:  # Many cuts across a line are short marks along its foot.
-        heights = [[0], [1 if len(segments) <= 2 * MAX_NUMBERED else 0.04]]
+        heights = np.array([[0.0], [1.0 if len(segments) <= 2 * MAX_NUMBERED else 0.04]])
         segments = np.dstack([segments, np.broadcast_to(heights, segments.shape)])
     faintness = max(1.0, np.abs(np.diff(segments, axis=1)).sum() / 12) ** 0.4
     style = {"linewidth": max(0.25, 0.9 / faintness), "alpha": 1 / faintness}
@@ -60,7 +60,7 @@ def _draw(
     line, style = cut_line(view)
     if values.ndim == 1:
         axes.plot(*line, color=_CUT_ON_LINE, transform=axes.transAxes, **style)
-        positions = np.linspace(*view.extent[:2], 2 * len(values) + 1)[1::2]
+        positions = np.linspace(view.extent[0], view.extent[1], 2 * len(values) + 1)[1::2]
         axes.plot(positions, values, color=_LINE_COLOUR, linewidth=1.2)
         low -= (0.5 if is_magnitude else 0.05) * (high - low)
         axes.set(
@@ -100,7 +100,8 @@ def _number_subdomains(axes: Axes, view: Slice) -> None:
             pointer = np.transpose([spot, wanted] / size)
             axes.plot(*pointer, "o-k", markevery=[1], ms=2, lw=0.6, transform=axes.transAxes)
         style = {"ha": "center", "va": "center", "fontsize": FONT - 1, "bbox": plate}
-        axes.text(*spot / size, str(number), transform=axes.transAxes, **style)  # type: ignore[arg-type]
+        x, y = spot / size
+        axes.text(x, y, str(number), transform=axes.transAxes, **style)  # type: ignore[arg-type]
 
 
 def _title(axes: Axes, view: Slice, label: str) -> None:

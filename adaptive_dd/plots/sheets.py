@@ -54,7 +54,7 @@ def sheet(
 
 
 def inches(axes: Axes) -> tuple[float, float]:
-    width, height = axes.bbox.size / axes.figure.dpi
+    width, height = np.array(axes.bbox.size) / axes.figure.dpi
     return float(width), float(height)
 
 

@@ -91,7 +91,7 @@ def planes_of(domain: Domain, at_one_time: bool = False) -> list[tuple[int, ...]
 def _grid(axes: tuple[int, ...], through: Array, shape: tuple[int, ...]) -> Array:
     """Return the middles of the pixels, row by row; `shape` is (n,) or (rows, columns)."""
     lines = [(np.arange(count) + 0.5) * (2 / count) - 1 for count in shape[::-1]]
-    points = np.tile(through, (np.prod(shape), 1))
+    points = np.tile(through, (int(np.prod(shape)), 1))
     points[:, axes] = np.column_stack([c.ravel() for c in np.meshgrid(*lines)])
     return points
 
@@ -111,6 +111,7 @@ def take_slice(
     extent = tuple(float(end[axis]) for axis in axes for end in (domain.lower, domain.upper))
     spatial = len(axes) == 2 and domain.time not in axes
     stretch = np.sqrt((spatial and _aspect(extent)) or 1.0)
+    shape: tuple[int, ...]
     shape = (round(size / stretch), round(size * stretch)) if len(axes) == 2 else (16 * size,)
     points = _grid(axes, through, shape)
     inside = domain.contains(points)

@@ -48,7 +48,8 @@ def draw_solid(
         order = np.argsort(seen[:, 2])
         order = order[facing[order, 2] > 0]
         light = 0.65 + 0.35 * facing[order] @ np.array([-0.36, 0.48, 0.8])
-        axes.scatter(*seen[order, :2].T, c=colours[order] * light[:, None], s=9, linewidths=0)
+        x, y, _ = seen[order].T
+        axes.scatter(x, y, c=colours[order] * light[:, None], s=9, linewidths=0)
         for axis, way in zip(domain.space, camera[:2].T, strict=True):
             axes.annotate(
                 domain.names[axis],

@@ -113,7 +113,7 @@ def _cleaned(name: str, domain: Domain, samples: Samples) -> Reference:
     """Drop the rows that cannot be used, and say how many there were."""
     points, values = samples.points, samples.values
     values[~np.isfinite(values)] = np.nan
-    usable: Array = np.isfinite(points).all(axis=1) & ~np.isnan(values).all(axis=1)
+    usable = np.all(np.isfinite(points), axis=1) & np.any(np.isfinite(values), axis=1)
     inside = usable.copy()
     for start in range(0, len(points), _BLOCK):
         block, rows = points[start : start + _BLOCK], inside[start : start + _BLOCK]

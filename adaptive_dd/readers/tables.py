@@ -190,7 +190,7 @@ def _blocks(content: bytes, header: Header, notes: list[str]) -> list[Block]:
             if _is_remark([cell.strip() for cell in cells[row]], header):
                 kept[row] = False
                 left_out.append(int(lines[row]))
-        if lines[0] == header.height + 1 and kept[0] and _holds_units(cells[0], header):
+        if kept[:1].any() and lines[0] == header.height + 1 and _holds_units(cells[0], header):
             kept[0] = False
             notes.append(f"line {lines[0]} was taken for a row of units, and nothing was converted")
         for row in np.flatnonzero(kept & (cells[:, width:] != "").any(axis=1)):

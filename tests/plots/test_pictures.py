@@ -13,12 +13,13 @@ from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.geometry.regions import Box
 from adaptive_dd.plots.geometry import draw_domain
 from adaptive_dd.plots.history import draw_bounds_against_error, draw_complexities
+from adaptive_dd.plots.observations import draw_observations
 from adaptive_dd.plots.panels import draw_slices
 from adaptive_dd.plots.slices import Slice
 from adaptive_dd.plots.thumbnails import thumbnail
 from adaptive_dd.plots.views import views_of
 from adaptive_dd.readers.grids import read_npz, write_npz
-from tests.examples import problem_of
+from tests.examples import STRIP, problem_of
 
 
 def domain_of(box):
@@ -140,3 +141,14 @@ def test_pictures_of_a_study_are_legible():
         assert count > 32 or set(map(str, range(count))) <= set(texts)
     keys = ("error", "sharp_bound", "error_estimate", "log10_theorem_bound")
     legible_texts(draw_bounds_against_error([dict.fromkeys(keys, e) for e in (2e-3, 3e-3, 7e-3)]))
+
+
+@pytest.mark.parametrize("sensors", [2, 30])
+def test_the_misfit_of_observations_is_shown_in_units_of_their_noise(tmp_path, sensors):
+    rows = [f"{x},{t},{7 + t}" for x in np.linspace(0.25, 0.75, sensors) for t in (0.5, 1)]
+    (tmp_path / "o.csv").write_text("\n".join(["x,t,u", *rows]))
+    observations = {"file": str(tmp_path / "o.csv"), "noise": 0.25}
+    problem = problem_of("u_t = u_xx", "u = 0 on boundary", STRIP, observations=observations)
+    figure = draw_observations(problem, lambda points: np.full((len(points), 1), 7.0))
+    assert ("x = 0.75" in legible_texts(figure)) == (sensors == 2)
+    assert figure.axes[1].collections[0].get_offsets().tolist() == [[0.5, 2], [1, 4]] * sensors

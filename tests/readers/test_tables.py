@@ -18,7 +18,7 @@ THREE = [[0.1, 0.5], [0.2, 0.5], [0.3, 0.5]]
 
 
 class Product:
-    """Stands in for a solution whose one field is x*t."""
+    """Stands in for a solution whose one field is x*t, and 100 more without its correction."""
 
     coordinates = ("x", "t")
 
@@ -26,7 +26,7 @@ class Product:
         self.fields = (field,)
 
     def predict(self, points, correction=True):
-        return points.prod(axis=1, keepdims=True)
+        return points.prod(axis=1, keepdims=True) + (0 if correction else 100)
 
     def subdomain_of(self, points):
         return np.where(np.isnan(points.sum(axis=1)), -1, 0)
@@ -76,6 +76,10 @@ def test_options_settle_what_is_ambiguous(predict):
     assert predict("x;t\n1,500;2\n", decimal=",")[0] == [[1.5, 2]]
     assert predict("x;t\n1,500;2\n", decimal=".")[0] == [[1500, 2]]
     assert predict("x:t\n1:2\n", delimiter=":")[0] == [[1, 2]]
+
+
+def test_the_correction_can_be_left_out(predict):
+    assert predict("x,t\n2,3\n", correction=False)[1][0]["u"] == "106.0"
 
 
 def test_other_columns_come_back_as_numbers_or_as_text(predict):
