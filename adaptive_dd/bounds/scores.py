@@ -86,6 +86,7 @@ class Scores:
     probes: tuple[float, ...] = ()
     outputs: dict[str, dict[str, Any]] = field(default_factory=dict)
     unknowns: dict[str, dict[str, Any]] = field(default_factory=dict)
+    inference: dict[str, Any] = field(default_factory=dict)
 
     @property
     def delivered(self) -> Accuracy:

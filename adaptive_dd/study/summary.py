@@ -72,6 +72,7 @@ def trial_json(trial: Trial, fits: bool, confirmed: bool) -> dict[str, Any]:
         and {**_accuracy(corrected.overall), "by_field": _by_field(corrected.by_field)},
         "outputs": scores.outputs if scores else {},
         "unknowns": scores.unknowns if scores else {},
+        "inference": scores.inference if scores else {},
     }
 
 

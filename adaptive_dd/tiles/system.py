@@ -83,7 +83,7 @@ class Rows:
                 for points, owners in zip(self.points, self.owners, strict=True)
             ]
         )
-        self._place()
+        self.place()
         entries = self.points[..., 0].size * len(self.orders) * self._fields
         calls = sum(map(len, self._batches)) + 4 * len(self.terms)
         self.sweep_work = (
@@ -103,7 +103,7 @@ class Rows:
             found.append(seen[basis.key, id(own)])
         return found
 
-    def _place(self) -> None:
+    def place(self) -> None:
         sites, problem = self.sites, self._problem
         self._sides = [problem.domain.to_user(side) for side in sites.points]
         self._placed = [term.form.at(self._sides, sites.normals) for term in self.terms]

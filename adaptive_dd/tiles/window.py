@@ -158,7 +158,7 @@ class WindowSolver:
     ) -> None:
         self.problem, self.features, self.meter = problem, features, meter
         self._background, self._guide = background, guide
-        self._tables, self._newton = (
+        self._tables, self.newton = (
             Bases(features, meter),
             Newton(marching_axis(problem) is not None),
         )
@@ -192,7 +192,7 @@ class WindowSolver:
 
     def work_for(self, system: System) -> float:
         """Return about what solving the system will take, or infinity if it is too large."""
-        return self._newton.prepare(system) * (1 if self.problem.linear else 2.5)
+        return self.newton.prepare(system) * (1 if self.problem.linear else 2.5)
 
     def solve(
         self,
@@ -217,7 +217,7 @@ class WindowSolver:
                     coefficients[k] = same[tile]
                 elif source:
                     coefficients[k] = self._guess(system, k, tile, source)
-        solved = self._newton.solve(system, coefficients, most_steps)
+        solved = self.newton.solve(system, coefficients, most_steps)
         return Window(tiles, system, solved, subnet_of, self.meter.work - began + system.setup_work)
 
     def _source(self, before: Window | None) -> Guide | None:
@@ -241,6 +241,6 @@ class WindowSolver:
     def with_stability(self, window: Window) -> Mosaic:
         """Return the window that was solved last, with its least singular value and that mode."""
         system = window.system
-        stability, mode = self._newton.weakest_mode(system, system.half[: system.free].prod(axis=1))
+        stability, mode = self.newton.weakest_mode(system, system.half[: system.free].prod(axis=1))
         free_mode = replace(window.mosaic, subnets=window._subnets(mode))
         return replace(window.mosaic, stability=stability, free_mode=free_mode)

@@ -1,14 +1,14 @@
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from adaptive_dd.correction.splines import basis
-from scipy.interpolate import BSpline
 
 from adaptive_dd import load_problem
-from adaptive_dd.correction.sharp import sharp_bound
+from adaptive_dd.correction import sharp
 from adaptive_dd.correction.warnings import warnings_about_fit
 from adaptive_dd.problem.build import with_settings
+from adaptive_dd.xpinn.budget import Budget
 from tests.examples import STRIP, error_of, fit_of, problem_of
 
 
@@ -16,17 +16,12 @@ def train_loss(fit):
     return sum(fit.checkpoint.history[-1][1].values())
 
 
+def sharp_bound(fit, rough=False):
+    return sharp.sharp_bound(fit, Budget(work=1e10 if rough else 2e10), rough)
+
+
 def doubts(fit):
-    return " ".join(warnings_about_fit(sharp_bound(fit, rough=True)))
-
-
-def test_the_basis_equals_scipys():
-    knots, x = np.pad([-1, -0.9, 0, 0.3, 1], 4, mode="edge"), np.linspace(-1, 1, 23)
-    coefficients = np.random.default_rng(0).normal(size=8)
-    first, table = basis(knots, 4, x, 3)
-    for order in range(4):
-        found = (table[order] * coefficients[first + np.arange(5)[:, None]]).sum(axis=0)
-        np.testing.assert_allclose(found, BSpline(knots, coefficients, 4)(x, order), 1e-9, 1e-9)
+    return " ".join(warnings_about_fit(sharp_bound(fit)))
 
 
 @pytest.mark.parametrize(
@@ -50,7 +45,7 @@ def test_the_correction_is_the_error_itself():
     problem, fit = load_problem("heat"), fit_of("heat", iterations=30)
     points, exact = (array[:500] for array in problem.reference.samples)
     error = fit.values(points) - exact
-    found = sharp_bound(fit).correction(points) * problem.scales.sizes
+    found = sharp_bound(fit).solution.correction(points) * problem.scales.sizes
     assert np.linalg.norm(found - error) < 0.05 * np.linalg.norm(error)
 
 
@@ -61,13 +56,11 @@ def test_c1_is_the_least_singular_value():
     assert sharp_bound(fit).stability == pytest.approx(0.73933 / 2, rel=2e-3)
 
 
-def test_a_leftover_in_a_corner_counts_for_what_it_can_do_from_there():
+def test_the_bound_holds_at_a_corner_where_the_data_jump():
     angle = "atan(y/(x + 1e-12))"
     corner = problem_of(conditions=f"u = {angle} on boundary", reference={"u": angle})
     fit = fit_of(corner, iterations=40)
-    sharp = sharp_bound(fit, rough=True)
-    assert sharp.remainder < 0.3 * np.sqrt(sharp.leftovers.sum()) / sharp.stability
-    assert error_of(fit, corner) <= sharp.relative()[0]
+    assert error_of(fit, corner) <= sharp_bound(fit, rough=True).relative()[0]
 
 
 @pytest.mark.parametrize("cuts", [[], ["t = 0.2", "x = 0.7"]])
@@ -117,11 +110,42 @@ def test_a_network_that_fits_too_few_points_is_flagged():
     fit = fit_of(problem, iterations=160)
     assert train_loss(fit) < 1e-6
     assert error_of(fit, problem) > 0.1
-    assert "cannot be trusted" in doubts(fit)
+    found = sharp_bound(fit).relative()
+    assert found[1] > 0.1
+    assert "give it more time" in doubts(fit)
 
 
-def test_a_collapse_to_zero_is_flagged():
-    assert "collapsed" in doubts(fit_of("oscillator", iterations=60))
+def test_a_network_that_has_collapsed_to_zero_is_seen_through_and_corrected():
+    fit = fit_of("oscillator", iterations=60)
+    found = sharp_bound(fit)
+    assert found.relative()[1] == pytest.approx(error_of(fit, "oscillator"), rel=0.1)
+    assert error_of(fit, "oscillator") > 0.5 > 1e-6 > error_of(found.solution, "oscillator")
+
+
+def test_a_resonance_is_flagged_with_its_mode():
+    string = problem_of("u'' + 4*pi^2*u = 0", "u = 0 on boundary", {"x": [0, 1]})
+    assert re.search(
+        "nearly singular.*changes sign.*x = 0.[27]", doubts(fit_of(string, iterations=4))
+    )
+
+
+def test_errors_that_an_ignition_amplifies_are_counted():
+    # The logistic curve: an error at the start is e^12 times as large by the time that it rises.
+    exact = "1/(1 + (1e5 - 1)*exp(-t))"
+    flame = problem_of("u_t = u*(1 - u)", "u(0) = 1e-5", {"t": [0, 24]}, reference={"u": exact})
+    fit = fit_of(flame, [f"t = {t}" for t in range(4, 24, 4)], 60)
+    found = sharp_bound(fit)
+    assert found.relative()[1] == pytest.approx(error_of(fit, flame), rel=0.1)
+    assert error_of(found.solution, flame) < 3 * found.relative(errors=found.corrected)[1] < 1e-4
+
+
+def test_the_correction_keeps_a_kink_between_materials_sharp():
+    fit = fit_of("two-layer-slab", iterations=20)
+    assert (
+        error_of(sharp_bound(fit).solution, "two-layer-slab")
+        < 1e-10
+        < error_of(fit, "two-layer-slab")
+    )
 
 
 def test_a_missing_condition_is_flagged():

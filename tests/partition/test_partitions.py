@@ -9,6 +9,7 @@ from adaptive_dd import InputError, load_problem
 from adaptive_dd.geometry.regions import Box, Curve, Ellipsoid, LevelSet, Plane
 from adaptive_dd.partition.files import from_document, from_texts, to_document
 from adaptive_dd.partition.layout import lay_out, with_pinned
+from adaptive_dd.partition.tiling import tiling_of
 from adaptive_dd.partition.tree import Partition
 from tests.examples import problem_of
 
@@ -114,3 +115,66 @@ def test_an_empty_subdomain_is_refused():
     tree = {"cut": {"kind": "plane", "normal": [1, 0], "offset": 9}, "inside": 0, "outside": 1}
     with pytest.raises(InputError, match="subdomain 1 is empty"):
         lay_out(PLATE, from_document({"tree": tree}, PLATE))
+
+
+@settings(max_examples=20)
+@given(layouts())
+def test_tiles_hold_the_same_points_and_volumes_as_the_tree_and_make_it_again(layout):
+    try:
+        tiling = tiling_of(PLATE, layout.partition)
+    except InputError:
+        assume(False)
+    points = PLATE.domain.spread(10, seed=9)
+    assert (tiling.partition.label(points) == layout.partition.label(points)).mean() > 0.999
+    np.testing.assert_allclose(tiling.shares, layout.shares, atol=0.02)
+
+
+@pytest.mark.parametrize("edges", [[3, 3.5, 4], [2, 3, 3.5, 4, 5]])
+def test_a_grid_makes_a_subdomain_of_each_tile_that_is_not_in_a_hole(edges):
+    grid = {"kind": "grid", "edges": {"x": edges, "y": [0, 5e-4]}}
+    partition = from_document({"tree": grid}, PLATE)
+    document = json.loads(json.dumps(to_document(PLATE, partition)))
+    assert (document["format"], partition.count) == (2, 11)
+    assert document["cuts"] == ["a grid at x = 3, 3.5, 4 and at y = 0, 0.0005"]
+    assert document["subdomains"][0] == {
+        "id": 0,
+        "share": pytest.approx(4 / 23),
+        "neighbours": [1, 3],
+    }
+    points = PLATE.domain.spread(10)
+    assert (from_document(document, PLATE).label(points) == partition.label(points)).all()
+    assert lay_out(PLATE, partition).neighbours == tiling_of(PLATE, partition).neighbours
+
+
+def test_a_graded_grid_takes_two_numbers():
+    grid = {"kind": "grid", "edges": {"x": {"count": 2, "grading": 2}}}
+    assert to_document(PLATE, from_document(grid, PLATE))["tree"]["edges"]["x"] == pytest.approx(
+        [3]
+    )
+
+
+@pytest.mark.parametrize(
+    ("edges", "named"),
+    [
+        ({"x": [4, 3]}, "must rise"),
+        ({"x": [7]}, "between 2 and 5"),
+        ({"X": [3]}, "did you mean `x`"),
+        ({"x": {"count": 200}, "y": {"count": 200}}, "limit of 20,000"),
+    ],
+)
+def test_a_bad_grid_is_refused_with_its_cause(edges, named):
+    with pytest.raises(InputError, match=named):
+        from_document({"kind": "grid", "edges": edges}, PLATE)
+
+
+def test_a_curve_keeps_all_its_coefficients():
+    square = problem_of(domain={"x": [-1, 1], "y": [-1, 1]})
+    cut = {"kind": "curve", "axis": "y", "along": "x", "coefficients": [0] * 20 + [1]}
+    partition = from_document({"tree": {"cut": cut, "inside": 0, "outside": 1}}, square)
+    assert partition.label(np.array([[0.99, 0.8], [0.99, 0.83]])).tolist() == [0, 1]
+
+
+def test_a_condition_is_split_at_all_of_its_many_breakpoints():
+    steps = " + ".join(f"where(x < {k / 71}, 1, 0)" for k in range(1, 71))
+    problem = problem_of(conditions=f"u = {steps} at y = 0")
+    assert len(lay_out(problem, Partition()).conditions[0]) == 71

@@ -9,14 +9,16 @@ from adaptive_dd.execution.task import Task
 from adaptive_dd.execution.trial import run
 from adaptive_dd.geometry.regions import Curve, Plane
 from adaptive_dd.hyperbolic.characteristics import fronts
-from adaptive_dd.partition.files import describe, tree_from_json
+from adaptive_dd.partition.files import describe, tree_from_json, tree_to_json
 from adaptive_dd.partition.layout import lay_out
-from adaptive_dd.partition.tree import Partition
+from adaptive_dd.partition.tree import Node, Partition
 from adaptive_dd.proposers.from_clusters import fitted_cuts, hot_spots
+from adaptive_dd.proposers.from_optuna import candidates_from_optuna, draws_from_tpe
 from adaptive_dd.proposers.from_problem import candidates_from_problem
-from adaptive_dd.proposers.proposer import Proposer, horizon
+from adaptive_dd.proposers.proposer import Proposer
 from adaptive_dd.proposers.ranking import leader, to_confirm
-from adaptive_dd.store.rows import Proposal, Trial
+from adaptive_dd.proposers.structures import Template
+from adaptive_dd.store.rows import Outcome, Proposal, Trial
 from adaptive_dd.study.running import Request
 from adaptive_dd.study.studies import create
 from adaptive_dd.xpinn.budget import Budget
@@ -112,9 +114,33 @@ def test_a_peak_is_enclosed_and_a_ridge_is_followed():
     )
 
 
-@pytest.mark.parametrize("workers", [1, 2, 5])
-def test_a_trial_never_sees_the_last_few(workers):
-    assert all(horizon(n, workers) - 1 <= max(n - workers, -1) for n in range(99))
+def test_tpe_closes_in_on_the_least_of_a_known_objective():
+    space, observed = {"a": (-4.0, 4.0), "b": (0, 12)}, []
+    for seed in range(30):
+        params = draws_from_tpe(space, observed, seed)[0]
+        observed.append((params, (params["a"] - 1) ** 2 + abs(params["b"] - 9)))
+    values = [value for _, value in observed]
+    # The objective's mean over the space is about 10.
+    assert np.median(values[-10:]) < 3
+
+
+def test_optuna_keeps_a_fitted_shock_where_it_is_with_its_anchor():
+    problem = burgers(0.6, 0.2)
+    guess, fitted = (Plane.through(np.array([-0.5, -1]), np.array([1, -s])) for s in (0.1, 0.4))
+    trees = [
+        Partition(Node(cut, 0, Node(Plane.across(0, 0.8, 2), 1, 2))) for cut in (guess, fitted)
+    ]
+    structure = Template(trees[0])
+    params = dict.fromkeys(structure.space(problem), 0.0)
+    proposal = Proposal(
+        "characteristic", 0, 3, 0, structure.to_json(problem), params, ((0, (-0.5, -1)),)
+    )
+    trial = Trial(
+        0, proposal, Outcome("pruned", tree_to_json(trees[1].root, problem), fit_loss=1.0)
+    )
+    candidate = next(candidates_from_optuna(problem, [trial], [trial], "sharp", 0))
+    assert candidate.anchored == ((fitted, (-0.5, -1)),)
+    assert candidate.structure.build(problem, dict(candidate.params)).cuts[0] == fitted
 
 
 def test_the_users_seed_pin_axes_and_limit_hold_in_every_trial(tmp_path):

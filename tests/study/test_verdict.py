@@ -1,7 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
 from adaptive_dd.bounds.scores import Accuracy, Scores, SharpParts
+from adaptive_dd.proposers.ranking import simplest_best
 from adaptive_dd.store.rows import Outcome, Proposal, Trial
+from adaptive_dd.study.agreement import disagreements
 from adaptive_dd.study.verdict import verdict
 
 
@@ -16,8 +20,9 @@ def confirmed(number, bound):
 @pytest.mark.parametrize(
     ("bounds", "said"),
     [
-        ((1e-2, 1e-4, 1), "gain over one network, at equal compute, is 100 times"),
+        ((1e-2, 1e-4, 1), "at equal compute, is 100 times by the bounds, of which 20 times is"),
         ((1e-4, 1e-2, 1), "Decomposing does not pay here"),
+        ((3e-4, 1e-4, 1), "no gain is claimed"),
         ((1.1e-4, 1e-4, 1), "ties with one network"),
         ((1, 1e-4, 1.1e-4), "The leaders tie"),
     ],
@@ -27,3 +32,38 @@ def test_the_verdict_says_what_the_bounds_say(bounds, said):
     text = verdict(runs[bounds.index(min(bounds))], runs[0], runs, pinned=False)
     assert said in text
     assert "5.0e-05" in text
+
+
+def scored(trial, **figures):
+    return replace(trial, outcome=replace(trial.outcome, scores=replace(trial.scores, **figures)))
+
+
+def test_no_gain_is_claimed_over_a_baseline_whose_confirmation_failed():
+    short, best = replace(confirmed(0, 1e-2), round=0), confirmed(1, 1e-4)
+    text = verdict(best, short, [best], pinned=False, short_runs=[short])
+    assert "no gain is claimed" in text
+    assert "at equal compute" not in text
+
+
+def test_an_unverified_estimate_opens_the_verdict_and_says_nothing_against_decomposing():
+    runs = [scored(confirmed(k, bound), trusted=False) for k, bound in enumerate((1e-4, 1e-2))]
+    text = verdict(runs[0], runs[0], runs, pinned=False, distrust=["it did not settle"])
+    assert text.startswith("Not trusted: it did not settle.")
+    assert "does not pay" not in text
+
+
+def test_the_best_is_verified_and_the_simplest_of_those_that_tie():
+    simple, intricate = (
+        scored(confirmed(k, b), trusted=True) for k, b in enumerate((1.2e-4, 1e-4))
+    )
+    unverified = scored(confirmed(2, 2e-5), trusted=False)
+    assert simplest_best([unverified, intricate, simple]) is simple
+
+
+@pytest.mark.parametrize(("gap", "is_flagged"), [(1e-4, False), (1e-3, True)])
+def test_two_trials_further_apart_than_their_bounds_prove_one_wrong(gap, is_flagged):
+    first, second = (
+        scored(confirmed(k, 1e-4), trusted=True, probes=(k * gap,) * 100, by_field={"u": None})
+        for k in (0, 1)
+    )
+    assert bool(disagreements(first, [first, second])) == is_flagged

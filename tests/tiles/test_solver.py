@@ -1,0 +1,163 @@
+import numpy as np
+import pytest
+import torch
+
+from adaptive_dd import load_problem
+from adaptive_dd.partition.files import from_document
+from adaptive_dd.partition.tiling import tiling_of
+from adaptive_dd.tiles.marching import Goal, March
+from adaptive_dd.tiles.multifrontal import Factors, fronts_of
+from adaptive_dd.tiles.refinement import hot_cluster
+from adaptive_dd.tiles.roots import pinned_tiling, with_data_cuts
+from adaptive_dd.tiles.scales import with_learned_scales
+from adaptive_dd.tiles.training import as_fit, features_of, solved_on
+from adaptive_dd.tiles.window import WindowSolver
+from adaptive_dd.xpinn.budget import Budget, Meter
+from adaptive_dd.xpinn.checkpoint import Checkpoint
+from tests.examples import STRIP, error_of, problem_of
+
+
+def solver_for(problem, degree):
+    blind = load_problem(problem, stored=True).blind
+    return WindowSolver(blind, features_of(blind, degree), Meter(Budget(work=1e11)))
+
+
+def solved(problem, partition, degree):
+    solver = solver_for(problem, degree)
+    partition = from_document(partition, solver.problem)
+    return as_fit(
+        solver.problem, solved_on(solver, tiling_of(solver.problem, partition)), partition
+    )
+
+
+def marched(problem, degree, tolerance):
+    solver = solver_for(problem, degree)
+    roots = with_data_cuts(pinned_tiling(solver.problem))
+    return as_fit(solver.problem, March(solver, roots, Goal(tolerance)).run().mosaic)
+
+
+def grid(**counts):
+    return {"kind": "grid", "edges": {name: {"count": count} for name, count in counts.items()}}
+
+
+def test_the_factors_solve_as_a_dense_solver_does():
+    rng, count, size = np.random.default_rng(0), 30, 3
+    pairs = {tuple(sorted(rng.choice(count, 2, replace=False).tolist())) for _ in range(50)}
+    matrix = 20 * np.eye(count * size).reshape(count, size, count, size)
+    for i, j in pairs:
+        matrix[i, :, j] = rng.normal(size=(size, size))
+        matrix[j, :, i] = matrix[i, :, j].T
+    blocks = {
+        (i, j): matrix[i, :, j] for i, j in [*pairs, *zip(range(count), range(count), strict=True)]
+    }
+    right = rng.normal(size=(count, size))
+    found = Factors(fronts_of(count, pairs), blocks, 0.0).solve(right)
+    np.testing.assert_allclose(
+        found.ravel(), np.linalg.solve(matrix.reshape(count * size, -1), right.ravel())
+    )
+
+
+def test_halving_the_tiles_gains_about_two_to_the_degree():
+    wave = "sin(3*x + 1)*exp(3*y)"
+    problem = problem_of(conditions=f"u = {wave} on boundary", reference={"u": wave})
+    coarse, fine = (error_of(solved(problem, grid(x=n, y=n), 6), problem) for n in (3, 6))
+    assert 2**5 < coarse / fine < 2**8
+
+
+@pytest.mark.parametrize(
+    ("name", "partition", "degree", "error"),
+    [
+        ("struck-string", grid(x=4, t=4), 12, 1e-8),
+        ("periodic-advection", grid(x=3, t=3), 12, 1e-9),
+        ("advection", ["abs(x - 0.5*t) < 0.2"], 4, 1e-10),
+        ("l-shape-hole", grid(x=6, y=6), 12, 1e-6),
+        ("clamped-beam", ["x = 1"], 6, 1e-10),
+        ("oscillator", grid(x=15), 14, 1e-9),
+        ("heat", ["abs(x) < 0.5 and 0.3 < t < 0.6"], 24, 1e-5),
+    ],
+)
+def test_an_exact_last_layer_reaches_the_closed_form(name, partition, degree, error):
+    assert error_of(solved(name, partition, degree), name) < error
+
+
+def test_a_shallow_subnet_is_a_torch_network_with_the_same_derivatives_after_storage():
+    fit = solved("heat", grid(x=2, t=2), 8)
+    subnet = Checkpoint.from_bytes(fit.checkpoint.to_bytes(), fit.problem.scales).subnets[3]
+    points = torch.tensor([[0.3, 0.6], [0.9, 0.1]], dtype=torch.float64, requires_grad=True)
+    own = points @ torch.tensor(subnet.frame.matrix).T + torch.tensor(subnet.frame.shift)
+    (slopes,) = torch.autograd.grad(subnet.module()(own).sum(), points)
+    np.testing.assert_allclose(fit.gradients(points.detach().numpy())[0].T, slopes, 1e-7)
+
+
+def test_windows_are_short_through_an_ignition_and_long_elsewhere():
+    exact = "1/(1 + (1e4 - 1)*exp(-t))"
+    flame = problem_of("u_t = u*(1 - u)", "u(0) = 1e-4", {"t": [0, 200]}, reference={"u": exact})
+    fit = marched(flame, 10, 1e-9)
+    subnets = fit.checkpoint.subnets
+    times, lengths = 100 * (subnets.center[:, 0] + 1), 200 * subnets.half[:, 0]
+    assert error_of(fit, flame) < 1e-6
+    assert lengths[np.abs(times - 9.2).argmin()] < lengths.max() / 10
+
+
+def test_tiles_crowd_into_a_viscous_shock():
+    fit = marched("burgers", 10, 1e-5)
+    subnets = fit.checkpoint.subnets
+    assert error_of(fit, "burgers") < 1e-5
+    assert abs(subnets.center[subnets.half[:, 0].argmin(), 0]) < 0.02
+
+
+def test_tiles_grade_toward_a_reentrant_corner():
+    exact = "(x^2 + y^2)^(1/3)*cos(2/3*atan2(x + y, y - x))"
+    notch = {"notch": {"x": [0, 1], "y": [-1, 0], "hole": True}}
+    square = {"x": [-1, 1], "y": [-1, 1]}
+    problem = problem_of(
+        conditions=f"u = {exact} on boundary", domain=square, shapes=notch, reference={"u": exact}
+    )
+    fit = marched(problem, 8, 1e-6)
+    subnets = fit.checkpoint.subnets
+    assert error_of(fit, problem) < 1e-5
+    assert np.abs(subnets.center[subnets.half.prod(axis=1).argmin()]).max() < 1e-3
+
+
+def test_a_source_too_narrow_for_the_first_points_is_not_missed():
+    exact = "exp(-((x - 0.371)/2e-4)^2)"
+    problem = problem_of(f"u'' = diff({exact}, x, 2)", "u = 0 on boundary", {"x": [0, 1]})
+    assert marched(problem, 14, 1e-8).values(np.array([[2 * 0.371 - 1]])).item() == pytest.approx(
+        1, 1e-4
+    )
+
+
+def test_a_flux_is_conserved_between_materials_of_high_contrast():
+    # A checkerboard of two by two conducts as the geometric mean of its materials (Keller, 1964).
+    conditions = ["u = 0 at x = 0", "u = 1 at x = 1", "u_n = 0 at y = 0 or y = 1"]
+    k = "where(x < 0.5, where(y < 0.5, 16, 1), where(y < 0.5, 1, 16))"
+    fit = marched(problem_of(f"div({k}*grad(u)) = 0", conditions), 6, 3e-5)
+    y = (np.arange(400) + 0.5) / 200 - 1
+    slopes = 2 * fit.problem.scales.sizes * fit.gradients(np.column_stack([0 * y - 1, y]))[0, 0]
+    assert np.mean(np.where(y < 0, 16, 1) * slopes) == pytest.approx(4, rel=0.02)
+
+
+def test_the_hot_cluster_is_the_tiles_with_large_residuals():
+    scores = np.array([1e-7, 3e-3, 2e-7, 1e-5, 2e-3, 2e-5])
+    assert np.flatnonzero(hot_cluster(scores, 3)).tolist() == [1, 4]
+
+
+def test_a_size_that_the_data_hide_is_learned_unless_it_is_given():
+    # Near a resonance the response is 1/(pi^2 - 9.8) = 14.4 times the source.
+    given = ("u'' + 9.8*u = -sin(pi*x)", "u = 0 on boundary", {"x": [0, 1]})
+    assert problem_of(*given).scales.sizes < 1
+    assert with_learned_scales(problem_of(*given)).scales.sizes == pytest.approx([7.2], rel=0.05)
+    assert with_learned_scales(problem_of(*given, scales={"u": 0.1})).scales.sizes == [0.1]
+
+
+def test_a_nonlinear_system_in_a_plane_and_time_is_marched():
+    exact = {"u": "sin(x + y - t)", "v": "exp(-t)*x*y"}
+    equations = [
+        f"{f}_t - laplace({f}) + u*v = diff({g}, t) - laplace({g}) + ({exact['u']})*({exact['v']})"
+        for f, g in exact.items()
+    ]
+    conditions = [f"{f} = {g} {at}" for f, g in exact.items() for at in ("at t = 0", "on boundary")]
+    problem = problem_of(
+        equations, conditions, STRIP | {"y": [0, 1]}, fields=["u", "v"], reference=exact
+    )
+    assert error_of(solved(problem, grid(x=2, t=2), 6), problem) < 1e-5
