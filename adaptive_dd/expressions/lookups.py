@@ -1,5 +1,6 @@
 """Functions that have no formula, such as tables and unknown functions, as SymPy nodes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
@@ -7,6 +8,7 @@ import numpy as np
 import sympy as sp
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.errors import InputError, quoted, suggestion
 
 
 class Evaluator(Protocol):
@@ -65,6 +67,16 @@ class Lookup(sp.Function):
 
     def _eval_evalf(self, precision: int) -> None:
         return None
+
+
+def refuse_bad_arguments(of: Sequence[Any], allowed: Sequence[str]) -> None:
+    """Check the names that a table or an unknown function is said to depend on."""
+    for argument in of:
+        if argument not in allowed:
+            hint = suggestion(str(argument), allowed)
+            raise InputError(f"of: {quoted(argument)} is no coordinate or field{hint}")
+        if of.count(argument) > 1:
+            raise InputError(f"of: `{argument}` is given twice")
 
 
 def lookups_in(expression: sp.Expr) -> list[Lookup]:

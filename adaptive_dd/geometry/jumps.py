@@ -64,10 +64,10 @@ def _recognised(level: sp.Expr, domain: Domain) -> list[Cut]:
         fit[np.abs(fit) < _EXACT] = 0
         constant, slope, bend = fit[0], fit[1 : d + 1], fit[d + 1 :]
         if np.abs(basis @ fit - values).max() < 10 * _EXACT:
+            if not bend.any() and not slope.any():
+                return []
             if not bend.any():
-                return [
-                    Plane.through(-constant * slope / (slope @ slope), slope)
-                ] * slope.any().item()
+                return [Plane.through(-constant * slope / (slope @ slope), slope)]
             bent = bend != 0
             if not slope[~bent].any() and len(set(np.sign(bend[bent]))) == 1:
                 center, radii = np.zeros(d), np.full(d, np.inf)

@@ -8,7 +8,13 @@ from typing import Any, TypeAlias
 import sympy as sp
 
 from adaptive_dd.errors import InputError, quoted, suggestion
-from adaptive_dd.expressions.lookups import Evaluator, Lookup, Supplied, lookups_in
+from adaptive_dd.expressions.lookups import (
+    Evaluator,
+    Lookup,
+    Supplied,
+    lookups_in,
+    refuse_bad_arguments,
+)
 from adaptive_dd.expressions.operations import scalar
 from adaptive_dd.expressions.parser import parse_number
 from adaptive_dd.expressions.scope import Scope
@@ -50,12 +56,7 @@ def declare_unknown(name: str, given: Any, scope: Scope) -> Unknown:
     arguments = [*scope.coordinates, *scope.fields]
     if not isinstance(of, list):
         raise InputError(f'`of` lists coordinates or fields, as in of = ["{arguments[0]}"]')
-    for argument in of:
-        if argument not in arguments:
-            hint = suggestion(str(argument), arguments)
-            raise InputError(f"of: {quoted(argument)} is no coordinate or field{hint}")
-        if of.count(argument) > 1:
-            raise InputError(f"of: `{argument}` is given twice")
+    refuse_bad_arguments(of, arguments)
     if not of:
         return Unknown(name, unknown_constant(scope.unknowns.index(name)))
     return Unknown(name, Supplied(name)(*(scalar(scope.lookup(a).value) for a in of)), tuple(of))
