@@ -16,6 +16,7 @@ from adaptive_dd.correction.sharp import ROUGH_SHARE, SharpBound, sharp_bound
 from adaptive_dd.errors import InputError
 from adaptive_dd.execution.as_given import inherited, trained_as_given, trained_on
 from adaptive_dd.execution.task import Report, Task
+from adaptive_dd.outputs.estimates import with_outputs
 from adaptive_dd.partition.files import describe_all, tree_from_json, tree_to_json
 from adaptive_dd.partition.tiling import tiling_of
 from adaptive_dd.partition.tree import Partition
@@ -171,7 +172,7 @@ def report_on(sharp: SharpBound, problem: Problem) -> Report:
         raise Diverged("training diverged: its bounds are not finite")
     if sharp.solution.tiles and (sharp.solution.delivered or not sharp.is_rough):
         report.attachments["correction"] = sharp.solution.to_bytes()
-    scores = with_errors(scores, sharp, problem.reference)
+    scores = with_outputs(with_errors(scores, sharp, problem.reference), sharp, problem.reference)
     return replace(report, outcome=replace(report.outcome, state="complete", scores=scores))
 
 

@@ -65,6 +65,7 @@ def _parts(solution: Corrected, module: Literal["np", "torch"]) -> dict[str, obj
     positions = PositionCode(solution.problem)
     tiles = solution.tiles if solution.delivered else None
     return network_parts(solution.fit) | {
+        "correction_adds": solution.adds,
         "correction_tree": tiles and positions.tree(tiles.partition),
         "correction_sizes": tiles and [tiles.partition.count, *tiles.checkpoint.subnets[0].sizes],
         "presence": positions.presence(),

@@ -1,0 +1,1 @@
+"""The numbers that `[outputs]` asks of a solution, each with an estimate of its error."""

@@ -1,0 +1,108 @@
+"""Integrals and means: two orders on each cell, and halving of the cells on which they differ."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from adaptive_dd.arrays import Array
+from adaptive_dd.outputs.charts import Cells, Chart
+from adaptive_dd.outputs.integrand import Integrand, Reading
+
+HIGHEST_ORDER = 12
+TOLERANCE = 1e-10
+"""Of the integral of the absolute value. Quadrature also stops far below the solution's error."""
+
+UNCANCELLED = 0.05
+"""The share of the change's absolute integral that is added to it, lest it cancel by chance."""
+
+_CLOUD_ERROR = 0.75
+"""N scattered points give a surface's measure to about N to minus this power."""
+
+_ROUNDS, _CHUNK = 40, 200_000
+_VALUE, _MEASURE, _LOWER_VALUE, _LOWER_MEASURE, _SIZE, _CHANGE, _CHANGE_SIZE, _RESPONSE = range(8)
+
+
+def order_within(charts: Sequence[Chart], points: float) -> int:
+    """Return the highest even order at which the charts' first cells have so many points."""
+
+    def cost(order: int) -> int:
+        return sum(c.cost * len(c.cells.kinds) * order ** len(c.lower) for c in charts)
+
+    return next((n for n in range(HIGHEST_ORDER, 2, -2) if cost(n) <= points), 2)
+
+
+@dataclass
+class _Sums:
+    """The cells of one chart, and each one's sums (cells, 8)."""
+
+    chart: Chart
+    integrand: Integrand
+    order: int
+
+    def __post_init__(self) -> None:
+        self.spent = 0
+        self.cells, self.sums = self.chart.cells, self._of(self.chart.cells)
+
+    def _of(self, cells: Cells) -> Array:
+        count = len(cells.kinds)
+        parts = min(1 + count * self.order ** len(self.chart.lower) // _CHUNK, count)
+        chunks = np.array_split(np.arange(count), parts) if count else []
+        return np.vstack([np.zeros((0, 8)), *(self._of_few(cells.only(rows)) for rows in chunks)])
+
+    def _of_few(self, cells: Cells) -> Array:
+        integrand, count = self.integrand, len(cells.kinds)
+        high = self.chart.nodes(cells, self.order)
+        low = self.chart.nodes(cells, self.order - (3 if self.order > 6 else 1))
+        values, lower = (integrand.values(each.points, each.normals) for each in (high, low))
+        changes = integrand.changes(low.points, low.normals, lower)
+        self.spent += self.chart.cost * len(values) + count
+        columns = (
+            *((high, values), (high, 1), (low, lower), (low, 1), (high, np.abs(values))),
+            *((low, changes), (low, np.abs(changes))),
+        )
+        sums = [np.bincount(nodes.cells, nodes.weights * each, count) for nodes, each in columns]
+        few = low.only(np.arange(0, len(lower), 7))
+        responses = integrand.responses(few.points, few.normals)
+        typical = responses @ few.weights / (few.weights.sum() or 1)
+        return np.column_stack([*sums, typical * sums[_MEASURE]])
+
+    def errors(self, mean: float) -> Array:
+        """Return each cell's error in the integral of the integrand less `mean`."""
+        value, measure, lower_value, lower_measure = self.sums.T[:4]
+        return np.abs(value - lower_value - mean * (measure - lower_measure))
+
+    def halve(self, chosen: Array) -> None:
+        halves, kept = self.cells.only(chosen).halved(), self.cells.only(~chosen)
+        self.cells = Cells(*map(np.concatenate, zip(kept, halves, strict=True)))
+        self.sums = np.vstack([self.sums[~chosen], self._of(halves)])
+
+
+def integral(
+    integrand: Integrand, charts: Sequence[Chart], points: float, is_mean: bool = False
+) -> Reading:
+    """Return the integral or the mean, from about so many `points` at most."""
+    order = order_within(charts, points / 2)
+    parts = [_Sums(chart, integrand, order) for chart in charts]
+    refinable = [part for part in parts if not part.chart.scattered]
+    for done in range(_ROUNDS + 1):
+        totals = sum(part.sums.sum(axis=0) for part in parts)
+        mean = is_mean * totals[_VALUE] / totals[_MEASURE]
+        errors = np.concatenate([[0], *(part.errors(mean) for part in refinable)])
+        enough = max(TOLERANCE * totals[_SIZE], 0.2 * UNCANCELLED * totals[_CHANGE_SIZE])
+        spent = sum(part.spent for part in parts)
+        cost = spent / sum(len(part.sums) for part in parts) * 2 ** len(charts[0].lower)
+        affordable = int((points - spent) / cost / 2)
+        if not errors.sum() > enough or affordable < 1 or done == _ROUNDS:
+            break
+        least = max(errors.max() / 30, np.sort(errors)[-affordable:][0])
+        for part in refinable:
+            part.halve(part.errors(mean) >= least)
+    error = errors.sum()
+    for part in parts:
+        if part.chart.scattered:
+            bias = abs(part.sums[:, _VALUE] - mean * part.sums[:, _MEASURE]).sum()
+            error += np.linalg.norm(part.errors(mean)) + bias / part.spent**_CLOUD_ERROR
+    sums = totals[_VALUE], totals[_CHANGE], UNCANCELLED * totals[_CHANGE_SIZE], error
+    figures = np.array([*sums, totals[_RESPONSE], totals[_SIZE]])
+    return Reading(*(figures / (totals[_MEASURE] if is_mean else 1)).tolist())

@@ -1,0 +1,72 @@
+"""The values of a problem's outputs on a solution."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from adaptive_dd.arrays import Array
+from adaptive_dd.correction.corrected import Corrected
+from adaptive_dd.expressions.form import compiled
+from adaptive_dd.outputs.extremes import at_point, maximum
+from adaptive_dd.outputs.integrals import integral
+from adaptive_dd.outputs.integrand import Integrand, Reading
+from adaptive_dd.outputs.places import charts_of
+from adaptive_dd.partition.tiles import TOUCHING, boxes_of
+from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.outputs import Output, Reduction
+from adaptive_dd.xpinn.fit import Fit
+
+
+class _Effort(NamedTuple):
+    """The points that one reduction may take, and the places from which an extreme is sought."""
+
+    points: int
+    starts: int
+
+
+_FULL, _ROUGH = _Effort(600_000, 5), _Effort(20_000, 1)
+
+
+def _reach(tiles: Fit, point: Array) -> Array:
+    """Return about the distance between two zeros of the error, on the tile that holds a point."""
+    lower, upper = boxes_of(tiles.tiling.tiles)
+    holds = ((lower - TOUCHING <= point) & (point <= upper + TOUCHING)).all(axis=1)
+    return (upper - lower)[holds.argmax()] / 6
+
+
+def _reading(reduction: Reduction, integrand: Integrand, effort: _Effort) -> Reading:
+    solution = integrand.solution
+    tiles = solution.tiles if solution.tiles and solution.delivered else solution.fit
+    if reduction.point is not None:
+        return at_point(integrand, reduction.point, _reach(tiles, reduction.point))
+    charts = charts_of(reduction, integrand.problem.domain, tiles)
+    if reduction.kind in ("integral", "mean"):
+        return integral(integrand, charts, effort.points, reduction.kind == "mean")
+    found = maximum(integrand, charts, *effort)
+    sign = 1 if reduction.kind == "maximum" else -1
+    return found._replace(value=sign * found.value, change=sign * found.change)
+
+
+def readings_of(
+    problem: Problem, solution: Corrected, check: Corrected | None, rough: bool
+) -> dict[Output, list[Reading]]:
+    """Return the reading of each reduction of each output. One that they share is taken once."""
+    found = {}
+    for reduction in (each for output in problem.outputs for each in output.reductions):
+        if reduction.symbol not in found:
+            form = compiled(reduction.integrand * (-1 if reduction.kind == "minimum" else 1))
+            integrand = Integrand(problem, form, solution, check)
+            with np.errstate(all="ignore"):
+                found[reduction.symbol] = _reading(reduction, integrand, _ROUGH if rough else _FULL)
+    return {output: [found[r.symbol] for r in output.reductions] for output in problem.outputs}
+
+
+def output_values(
+    problem: Problem, solution: Fit | Corrected, rough: bool = False
+) -> dict[str, float]:
+    """Return the outputs of `problem`, on what `solution` delivers. `rough` takes fewer points."""
+    corrected = Corrected(solution) if isinstance(solution, Fit) else solution
+    return {
+        output.name: output.combined([reading.value for reading in readings])[0]
+        for output, readings in readings_of(problem, corrected, None, rough).items()
+    }
