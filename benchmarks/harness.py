@@ -28,6 +28,8 @@ def case_file(name: str) -> Path:
     folder = os.environ.get("ADAPTIVE_DD_CASES")
     if folder and (own := next(Path(folder).rglob(f"{name}.toml"), None)):
         return own
+    if kept := next((ROOT / "benchmarks" / "problems").glob(f"*/{name}.toml"), None):
+        return kept
     if name in COMPUTED:
         return with_reference(name, RESULTS / "cases")
     if not (study := ROOT / "studies" / f"{name}.toml").exists():

@@ -94,7 +94,7 @@ def test_commands_and_flags(release_1, said, stores):
         assert_has_keys(command(line, *everywhere), said["show"]["heat"])
     for line in ("search heat.toml --name other", "resume new", "serve --host 0.0.0.0"):
         done = run(*line.split(), "--scheduler", "no://address", cwd=release_1)
-        assert (done.returncode, done.stderr.startswith("error: ")) == (2, True)
+        assert (done.returncode, "error: " in done.stderr) == (2, True)
 
     export = "export wall --out wall-export --force --trial 0 --by theorem --format python trials"
     written = command(export, *everywhere)

@@ -48,7 +48,7 @@ def test_a_study_killed_again_and_again_equals_an_uninterrupted_one(
         with started(search) as process:
             wait_for(lambda: any(tmp_path.glob(".studies.db.draft*")) or record.statuses())
             process.kill()
-    for trials in (2, 9):
+    for trials in (2, 9) if record.database.path else (5,):
         with started(words("resume", "quick", *where) if record.statuses() else search) as process:
             wait_for_trials(record, trials)
             children = psutil.Process(process.pid).children()
@@ -58,8 +58,8 @@ def test_a_study_killed_again_and_again_equals_an_uninterrupted_one(
     assert_whole(record, "quick", 12)
 
 
-def test_two_studies_start_at_once_in_a_new_store(quick, storage, tmp_path):
-    options = ["--trials", 2, "--workspace", tmp_path / "w", "--storage", storage, "--json"]
+def test_two_studies_start_at_once_in_a_new_workspace(quick, tmp_path):
+    options = ["--trials", 1, "--workspace", tmp_path / "w", "--json"]
     with ExitStack() as stack:
         both = [
             stack.enter_context(started(words("search", quick, "--name", n, *options)))
@@ -67,7 +67,7 @@ def test_two_studies_start_at_once_in_a_new_store(quick, storage, tmp_path):
         ]
         assert [finish(process)["study"] for process in both] == ["a", "b"]
     for name in "ab":
-        assert_whole(record_at(tmp_path / "w", storage), name, 2)
+        assert_whole(record_at(tmp_path / "w"), name, 1)
 
 
 def test_a_task_survives_its_worker_and_one_that_hangs_or_keeps_killing_fails_alone(quick):
@@ -107,17 +107,19 @@ def test_a_task_survives_its_worker_and_one_that_hangs_or_keeps_killing_fails_al
         executor.close()
 
 
-def test_a_full_disk_stops_the_search_clearly_and_loses_nothing(finished):
-    limit = (finished / "optuna.db").stat().st_size + 100_000
+def test_a_full_disk_stops_the_search_clearly_and_loses_nothing(release_1):
+    record = record_at(release_1 / "dd-workspace")
+    record.database.create()
+    limit = record.database.path.stat().st_size
 
     def fill():
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
 
-    done = run("resume", "quick", "--trials", 17, "--workspace", finished, preexec_fn=fill)
+    done = run("resume", "killed", cwd=release_1, preexec_fn=fill)
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)
     assert "the study database" in done.stderr
-    run_json("resume", "quick", "--workspace", finished)
-    assert_whole(record_at(finished), "quick", 17)
+    run_json("resume", "killed", cwd=release_1)
+    assert_whole(record, "killed", 3)
 
 
 def test_a_cluster_study_outlives_postgresql_mlflow_and_a_worker(

@@ -63,6 +63,11 @@ class User:
         expect(error).to_be_in_viewport()
         assert not re.search(r"--\w|adaptive-dd ", error.inner_text())
 
+    def sees_all_of_the_study(self):
+        runs = re.compile(r"/experiments/\d+/runs\?workflowType=machine_learning")
+        expect(self.page.locator("#mlflow")).to_have_attribute("href", runs)
+        expect(self.page.locator("#solution-picture")).to_be_visible()
+
     def sees_nothing_cut_off(self):
         assert self.page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
@@ -125,8 +130,11 @@ def test_a_study_is_read_extended_renamed_and_deleted(user, serving, release_1):
     user.press("#login button")
     user.press("#studies a[href='#heat']")
     expect(page.locator("#answer")).to_contain_text("3 subdomains")
-    expect(page.locator("#mlflow")).to_have_attribute("href", re.compile(r"/experiments/1/runs"))
-    expect(page.locator("#solution-picture")).to_be_visible()
+    user.sees_all_of_the_study()
+    with page.expect_response(re.compile(r"picture.*time=0.25")) as drawn:
+        user.type("#time", "0.25")
+        page.keyboard.press("Enter")
+    assert drawn.value.ok
     user.press("#all-short-runs-title")
     user.sees_nothing_cut_off()
 
@@ -149,7 +157,9 @@ def test_a_study_is_read_extended_renamed_and_deleted(user, serving, release_1):
     user.type("#rename-name", MARKUP)
     page.keyboard.press("Enter")
     expect(page.locator("#title")).to_have_text(MARKUP)
+    user.sees_all_of_the_study()
     page.reload()
+    user.sees_all_of_the_study()
     user.press("#delete")
     user.press("#delete-dialog .danger")
     expect(page.locator("#notice")).to_have_text(f"Deleted {MARKUP}.")

@@ -91,11 +91,12 @@ def test_the_queue_is_bounded_and_names_are_unique(client_of, tmp_path):
     ]
 
 
-def test_a_search_goes_on_after_the_server_and_the_search_are_killed(tmp_path, storage):
-    serve = words(
-        "serve", "--port", 0, "--workers", 1, "--workspace", tmp_path, "--storage", storage
+def test_a_search_goes_on_after_the_server_and_the_search_are_killed(tmp_path, postgres_url):
+    where = ["--workspace", tmp_path, "--storage", postgres_url]
+    serve, record = (
+        words("serve", "--port", 0, "--workers", 1, *where),
+        record_at(tmp_path, postgres_url),
     )
-    record = record_at(tmp_path, storage)
     with started(serve) as server:
         url = server.stdout.readline().split()[-1]
         body = {"name": "s", "problem": QUICK, "trials": 8, "score": "sharp", "seed": 3}

@@ -1,5 +1,6 @@
 """Databases of earlier formats, and those that earlier versions of Optuna and MLflow wrote."""
 
+import multiprocessing
 import os
 import signal
 import sqlite3
@@ -109,3 +110,20 @@ def test_a_store_of_a_newer_mlflow_is_named_and_left_as_it_is(release_1):
     before, done = store.read_bytes(), run("ui", "--port", 0, cwd=release_1)
     assert (done.returncode, "from a newer MLflow" in done.stderr) == (1, True)
     assert store.read_bytes() == before
+
+
+def test_several_processes_may_create_the_tables_at_once(storage, tmp_path):
+    context = multiprocessing.get_context("fork")
+    start = context.Barrier(3)
+
+    def create():
+        start.wait()
+        record_at(tmp_path, storage).database.create()
+
+    processes = [context.Process(target=create) for _ in range(start.parties)]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    assert [process.exitcode for process in processes] == [0, 0, 0]
+    assert record_at(tmp_path, storage).database.format == FORMAT
