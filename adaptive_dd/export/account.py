@@ -47,9 +47,9 @@ _MEANINGS = {
     "rung": "the round of a tournament; each rung trains three times as long as the one below",
     "origin": "what proposed the partition; baseline is the undivided domain",
     "parent": "the trial that it was derived from",
-    "parts": "the number of subdomains, each with a network of its own",
+    "parts": "the number of subdomains, each with a network; a long run may refine them",
     "short bound": "the sharp bound after the search's short run, if that was completed",
-    "gain": "how many times smaller the short bound is than its parent's",
+    "gain": "how many times smaller the short bound is than in the row above",
     "long bound": "the sharp bound after the long run that confirms a leader, which decides",
     "long estimate": "the estimated relative error after that long run",
     "long error": "the error against the reference after that long run",
@@ -194,10 +194,11 @@ class _Account:
         is_tournament = any(trial.get("rung") for trial in self._short.values())
         rung = [Column("rung", _of("rung", str))] * is_tournament
         long = [f"long {name}" for name in ("bound", "estimate", "error")]
-        columns = [Column("role", _of("role", str)), _NUMBER, _PARTS, *rung, _SHORT_BOUND]
+        parts = Column("parts", _of("parts", str))
+        columns = [Column("role", _of("role", str)), _NUMBER, parts, *rung, _SHORT_BOUND]
         columns += [*(Column(name, _of(name)) for name in long), _THEOREM, _GUARD]
         yield from self._table("The leaders", columns, self._leaders())
-        gain = Column("gain", _of("gain", "{:.3g}".format))
+        gain = Column("gain", _of("gain", lambda g: f"{g:,.0f}" if 100 <= g < 1e6 else f"{g:.3g}"))
         columns = [_NUMBER, _ORIGIN, _PARTS, *rung, _SHORT_BOUND, gain]
         yield from self._table("How the winner came about", columns, self._lineage())
         columns = [_NUMBER, _ORIGIN, Column("parent", _of("parent", str)), _PARTS]
@@ -219,7 +220,8 @@ class _Account:
             keys = {"bound": "sharp_bound", "estimate": "error_estimate", "error": "error"}
             short = self._short[run["number"]]
             long = {f"long {name}": run[key] for name, key in keys.items() if run != short}
-            yield {**short, **long, "role": ", ".join(roles) or "runner-up"}
+            parts = " to ".join(dict.fromkeys(f"{each['subdomains']:,}" for each in (short, run)))
+            yield {**short, **long, "parts": parts, "role": ", ".join(roles) or "runner-up"}
 
     def _lineage(self) -> list[Json]:
         """Return the winner's ancestors and then the winner, or nothing if it has no parent."""
