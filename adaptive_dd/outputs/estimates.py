@@ -45,7 +45,9 @@ def _warning(sharp: SharpBound, output: Output, readings: Sequence[Reading]) -> 
             )
         error = _estimate(sharp, [reading], [1.0])
         # A value that ought to be zero is judged by what the fields' own size would make of it.
-        if error > UNSETTLED * max(reading.size, UNSETTLED * reading.response):
+        is_unsettled = error > UNSETTLED * max(reading.size, UNSETTLED * reading.response)
+        # Where the fields themselves are that far off, a warning says so already.
+        if is_unsettled and sharp.relative(errors=sharp.corrected)[1] < UNSETTLED:
             return (
                 f"the output `{output.name}` has not converged: a part of it is "
                 f"{reading.value:.3g} ± {error:.2g}. It may be infinite, as at a sharp inner "

@@ -16,6 +16,7 @@ UNCANCELLED = 0.5
 """The share of the typical change around a point that is added, lest it vanish there by chance."""
 
 _ELITE, _LOG2_TRIES, _WIDENING, _TOLERANCE = 10, 7, 2.2, 1e-11
+_NEAR_A_SOURCE = 1e-5, 1e-4
 _INSET = 4 * NUDGE
 """The search keeps this far from the ends of a chart, where its labels are a matter of rounding."""
 
@@ -122,7 +123,8 @@ def maximum(integrand: Integrand, charts: Sequence[Chart], points: float, effort
         start = best._replace(value=_heights(other, chart, best.parameters[None])[0])
         change = best.value - _climbed(other, start, rounds, max(enough, rms(changes) / 100)).value
     # A point source is exact, so it grows at any scale; a corner only down to the tiles' size.
-    reaches = [np.full(m, 1e-6), *[best.reach] * bool(abs(change) + rms(changes) > 1e-3 * span)]
+    reaches = [np.full(m, size) for size in _NEAR_A_SOURCE if integrand.problem.singular]
+    reaches += [best.reach] * bool(abs(change) + rms(changes) > 1e-3 * span)
     is_unbounded = m and any(_keeps_growing(integrand, best, reach) for reach in reaches)
     response = rms(integrand.responses(near, normals))
     doubt = UNCANCELLED * rms(changes)

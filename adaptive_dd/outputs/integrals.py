@@ -9,7 +9,9 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.outputs.charts import Cells, Chart
 from adaptive_dd.outputs.integrand import Integrand, Reading
 
-HIGHEST_ORDER = 12
+HIGHEST_ORDER, _HIGHEST_WHEN_PROBED = 12, 6
+"""Cells that are clipped at unknown places gain more from halving than from a high order."""
+
 TOLERANCE = 1e-10
 """Of the integral of the absolute value. Quadrature also stops far below the solution's error."""
 
@@ -29,7 +31,8 @@ def order_within(charts: Sequence[Chart], points: float) -> int:
     def cost(order: int) -> int:
         return sum(c.cost * len(c.cells.kinds) * order ** len(c.lower) for c in charts)
 
-    return next((n for n in range(HIGHEST_ORDER, 2, -2) if cost(n) <= points), 2)
+    highest = HIGHEST_ORDER if all(c.cost == 1 for c in charts) else _HIGHEST_WHEN_PROBED
+    return next((n for n in range(highest, 2, -2) if cost(n) <= points), 2)
 
 
 @dataclass

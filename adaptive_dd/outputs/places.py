@@ -9,20 +9,40 @@ from adaptive_dd.expressions.form import evaluate
 from adaptive_dd.expressions.symbols import has_normal
 from adaptive_dd.geometry.domain import Domain, Surface
 from adaptive_dd.geometry.jumps import cuts_at_jumps
-from adaptive_dd.geometry.patches import Patch, flat
-from adaptive_dd.geometry.regions import Cut
+from adaptive_dd.geometry.meshed import Polyhedron
+from adaptive_dd.geometry.patches import NUDGE, Patch, flat
+from adaptive_dd.geometry.regions import ROUNDING, Cut, Plane
 from adaptive_dd.outputs.charts import Chart
 from adaptive_dd.outputs.curves import axes_moved_by
 from adaptive_dd.outputs.flats import Flat
 from adaptive_dd.outputs.walls import wall_chart
 from adaptive_dd.problem.outputs import Reduction
+from adaptive_dd.problem.places import sample_of
 from adaptive_dd.xpinn.fit import Fit
+
+_MOST_FACES = 8
 
 
 @lru_cache(maxsize=256)
 def _patches(cut: Cut, dimension: int) -> list[Patch]:
     """The same patches each time, so that their curves are traced once."""
-    return cut.patches(dimension)
+    patches = cut.patches(dimension)
+    return patches + _level_faces(cut, dimension) if isinstance(cut, Polyhedron) else patches
+
+
+def _level_faces(solid: Polyhedron, dimension: int) -> list[Patch]:
+    """Return the planes of a mesh's largest faces that are square to an axis.
+
+    Parts have many of them, and lines that run beside one find its place only very slowly.
+    """
+    corners, planes = solid.vertices[solid.facets], []
+    areas = np.linalg.norm(np.cross(*(corners[:, 1:] - corners[:, :1]).swapaxes(0, 1)), axis=1)
+    for k, axis in enumerate(solid.axes):
+        level = np.ptp(corners[..., k], axis=1) < NUDGE
+        positions, which = np.unique(corners[level, 0, k].round(12), return_inverse=True)
+        largest = np.argsort(-np.bincount(which, areas[level]))[:_MOST_FACES]
+        planes += [Plane.across(axis, position, dimension) for position in positions[largest]]
+    return [patch for plane in planes for patch in plane.patches(dimension)]
 
 
 def _flattened(surface: Surface) -> Surface:
@@ -32,6 +52,14 @@ def _flattened(surface: Surface) -> Surface:
         return surface
     (point,), (normal,) = patch.locate(np.full((1, patch.dimension), 0.5))
     return Surface(flat(point, point, normal), surface.keeps)
+
+
+def _is_only_grazed(surface: Surface, domain: Domain) -> bool:
+    """Tell whether this is the sliver of the bounding box that a round wall seems to lie on."""
+    if not surface.patch.box or not surface.patch.dimension or not domain.shapes:
+        return False
+    points, normals = sample_of([surface], 32)
+    return bool(domain.contains(points - 4 * ROUNDING * normals).mean() < 0.3)
 
 
 def charts_of(reduction: Reduction, domain: Domain, fit: Fit) -> list[Chart]:
@@ -47,9 +75,10 @@ def charts_of(reduction: Reduction, domain: Domain, fit: Fit) -> list[Chart]:
         return domain.contains(points) & chosen
 
     volume = Surface(flat(-np.ones(d), np.ones(d), np.zeros(d)), is_inside)
+    surfaces = [surface for surface in reduction.surfaces if not _is_only_grazed(surface, domain)]
     return [
         Flat(domain, surface.patch.box, surface.keeps, tiles, edges)
         if surface.patch.box
         else wall_chart(domain, surface, fit.partition)
-        for surface in map(_flattened, reduction.surfaces or [volume])
+        for surface in map(_flattened, surfaces or reduction.surfaces or [volume])
     ]

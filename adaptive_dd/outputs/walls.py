@@ -13,6 +13,9 @@ from adaptive_dd.partition.tree import Partition
 _STEP = 1e-5
 """Central differences of this step, as a share of a cell, give a tangent to about 1e-10."""
 
+_PAST_GRAZING = 3e-4
+"""A circle that touches its box is within `NUDGE` of it over about 1e-5 of its parameter."""
+
 _BLOCKS = 16
 """A cloud is summed in this many parts, so that their errors cannot cancel by chance."""
 
@@ -73,12 +76,32 @@ class Swept(Wall):
     def __init__(
         self, domain: Domain, surface: Surface, partition: Partition, curve: PlaneCurve
     ) -> None:
+        self._curve = curve
         super().__init__(domain, surface, partition)
-        self._curve, self._along = curve, self._used.index(curve.parameter)
         self.cells = self.cells.divided_at(self._along, curve.breaks)
         ends = self._placed(np.array([self.lower, self.upper]))[0] * domain.half
         swept = [axes[0] for k, axes in enumerate(self._moved) if k != self._along]
         self._sweep = float(np.abs(ends[1] - ends[0])[swept].prod())
+
+    @property
+    def _along(self) -> int:
+        return self._used.index(self._curve.parameter)
+
+    def locate(self, parameters: Array) -> tuple[Array, Array, Array]:
+        """Where the curve grazes the bounding box, the place is judged a little further on."""
+        points, normals, kept = super().locate(parameters)
+        grazes = ((points * np.round(normals)).max(axis=1) > 1 - 2 * NUDGE) & ~kept
+        grazes &= np.abs(normals).max(axis=1) > 1 - 1e-5
+        grazes &= np.abs(points).max(axis=1) <= 1 + NUDGE
+        grazes &= (np.abs(normals) > 1e-12).sum(axis=1) > 1
+        if grazes.any():
+            step = _PAST_GRAZING * np.eye(len(self._used))[self._along]
+            ahead = super().locate(np.minimum(parameters[grazes] + step, 1))
+            behind = super().locate(np.maximum(parameters[grazes] - step, 0))
+            face = np.round(normals[grazes])
+            is_deeper = ((ahead[0] - behind[0]) * face).sum(axis=1) < 0
+            kept[grazes] = np.where(is_deeper, ahead[2], behind[2])
+        return points, normals, kept
 
     def nodes(self, cells: Cells, order: int) -> Nodes:
         curve, k, half = self._curve, self._along, self._domain.half

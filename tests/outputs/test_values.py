@@ -106,6 +106,18 @@ def test_an_ellipse_has_its_perimeter_and_a_rod_its_ends():
     assert_outputs(expected, exponential, {"x": 2}, domain={"x": [0, 1]})
 
 
+def test_a_disc_that_touches_its_box_loses_no_sliver_and_counts_none_twice():
+    shapes = {"rim": {"center": [0.5, 0.5], "radius": 0.5}}
+    expected = {"integral(1, rim)": pi, "integral(1, rim and y > 0.5)": pi / 2}
+    assert_outputs(expected, exponential, {"x": 3}, shapes=shapes)
+
+
+def test_the_walls_of_a_notch_belong_to_the_boundary():
+    shapes = {"notch": {"x": [0.4, 1], "y": [0.5, 1], "hole": True}}
+    expected = {"integral(1, boundary)": 4, "integral(u)": (e - 1 + e**0.4 - 1) / 2}
+    assert_outputs(expected, exponential, {"x": 3}, shapes=shapes)
+
+
 def test_a_ball_and_a_mesh_in_space_come_close():
     shapes = {"ball": {"center": [0.4, 0.5, 0.5], "radius": 0.2, "hole": True}}
     expected = {"integral(x*n_x, ball)": -4 / 3 * pi * 0.008, "integral(1, ball)": 0.16 * pi}
