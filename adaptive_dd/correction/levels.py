@@ -31,6 +31,7 @@ TIGHTENING = 15.0
 """Each level aims at this many times smaller residuals than the last has left."""
 
 _MOST_ADDED_DEGREES, _FEW, _AMPLE, _FIRST_SHARE = 6, 64, 3.0, 0.3
+_LEAST_WORK = 4e9
 _COST_POWER = 2.3
 """A solve on given tiles costs about the width of their subnets to this power."""
 
@@ -139,6 +140,10 @@ def richer_levels(fit: Fit, meter: Meter) -> Iterator[Level]:
         guide = None if adds else _Networks(fit)
         tolerance = min(sqrt(loss_and_hidden_error(fit)[0]), 0.1) / (3 if adds else 30)
     highest, is_steady = degree + _MOST_ADDED_DEGREES, marching_axis(problem) is None
+    if not work and meter.share_of(_LEAST_WORK) > 1 - meter.used:
+        meter = Meter(
+            Budget(work=_LEAST_WORK)
+        )  # However late it is, an estimate is worth a moment.
     while meter.used < 1:
         added = min(2, highest - degree)
         share = meter.share_of(work) / (1 - meter.used)

@@ -14,7 +14,7 @@ from adaptive_dd.hyperbolic.characteristics import fronts
 from adaptive_dd.partition.files import tree_to_json
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.proposers.from_optuna import HISTORY, draws_from_tpe
-from adaptive_dd.proposers.ranking import EXACT, objectives, sharp_of
+from adaptive_dd.proposers.ranking import EXACT, objectives, promise_of, sharp_of
 from adaptive_dd.proposers.recipes import Recipe, recipe_space, usual_params
 from adaptive_dd.proposers.structures import Params, cut_axes
 from adaptive_dd.store.rows import Proposal, Trial
@@ -36,7 +36,7 @@ def _promoted(
         rivals = [
             t for t in seen if t.scores and t.proposal.rung == rung and t.proposal.kind != "deep"
         ]
-        for trial in sorted(rivals, key=sharp_of)[: len(rivals) // PROMOTION]:
+        for trial in sorted(rivals, key=promise_of)[: len(rivals) // PROMOTION]:
             if trial.number not in taken and sharp_of(trial) > EXACT:
                 origin = (
                     _refining(problem)

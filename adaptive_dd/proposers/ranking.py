@@ -15,7 +15,7 @@ TIE = 1.3
 EXACT = 1e-11
 """Bounds below this differ by rounding alone."""
 
-UNVERIFIED = 30.0
+UNVERIFIED, _FAR_OFF = 30.0, 0.1
 
 
 def best_fit_loss(trials: Sequence[Trial]) -> float:
@@ -24,6 +24,17 @@ def best_fit_loss(trials: Sequence[Trial]) -> float:
 
 def sharp_of(trial: Trial) -> float:
     return trial.scores.sharp.bound if trial.scores else inf
+
+
+def promise_of(trial: Trial) -> float:
+    """Return the bound or, for tiles that are still far off, a figure that ranks their residuals.
+
+    In chaos every short run is wholly wrong, and only the local errors tell which will get there.
+    """
+    bound, loss = sharp_of(trial), trial.outcome and trial.outcome.train_loss
+    if trial.proposal.kind == "shallow" and isinstance(loss, float) and bound > _FAR_OFF:
+        return _FAR_OFF + min(loss**0.5, 1) * 1e-3
+    return bound
 
 
 def rank_of(trial: Trial) -> float:
@@ -87,7 +98,8 @@ def objectives(trials: Sequence[Trial], score: str) -> dict[int, float]:
     for trial in trials:
         if trial.outcome and trial.number not in values:
             loss = trial.fit_loss if trial.fit_loss is not None and best < inf else inf
-            values[trial.number] = worst + 1 + min(log10(max(loss / (best + 1e-300), 1)), 100)
+            behind = log10(max(loss / (best + 1e-300), 1)) if loss < inf else inf
+            values[trial.number] = worst + 1 + min(behind, 100)
     return values
 
 
@@ -104,9 +116,13 @@ def to_confirm(trials: Sequence[Trial], workers: int = 1) -> list[Trial]:
     if all(trial.proposal.kind != "deep" for trial in trials):
         # Tiles refine themselves, so time is worth more than variety: one long run on each core.
         families: dict[int, Trial] = {}
-        for trial in ranked:
+        for trial in sorted(ranked, key=promise_of):
             families.setdefault(trial.proposal.family, trial)
-        return sorted(list(families.values())[: min(workers, LEADERS)], key=lambda t: t.number)
+        first, *others = families.values()
+        # Wider subnets gain more from a long run than a short one shows, so they get the next place.
+        degree = first.proposal.params.get("degree", 0)
+        others.sort(key=lambda t: t.proposal.params.get("degree", 0) <= degree)
+        return sorted([first, *others][: min(workers, LEADERS)], key=lambda t: t.number)
     musts = (trials[0], ranked[0], leader(trials, "theorem"))
     chosen = {trial.number: trial for trial in musts if trial and trial.scores}
     for trial in ranked:

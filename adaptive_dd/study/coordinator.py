@@ -23,7 +23,7 @@ from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Study, Trial
 from adaptive_dd.xpinn.budget import SEARCH_SHARE, TILES_SEARCH_SHARE, Budget, trial_budget
 
-_FEWEST_TRIALS, _LATEST_START = 3, 0.5
+_FEWEST_TRIALS, _LATEST_START = 3, 0.45
 _CLOSING_SECONDS = 1.5
 _POLL_SECONDS = 0.5
 
@@ -54,6 +54,7 @@ class Coordinator:
         self._runs = [trial for trial in stored if trial.round]
         self._resumed_at, self._uses_tiles = len(self._trials), uses_tiles(problem, study)
         self._share = TILES_SEARCH_SHARE if self._uses_tiles else SEARCH_SHARE
+        self._loaded: float | None = None
         self._running: dict[Future[Report], Trial] = {}
         self._budget = trial_budget(problem) * study.effort
         self._proposer = Proposer(problem, study, lambda t: record.attachment(study, t, "evidence"))
@@ -75,10 +76,17 @@ class Coordinator:
     def _is_done(self, trials: list[Trial]) -> bool:
         return any(is_within(trial, self._study.tolerance) for trial in trials)
 
+    def _search_ends(self) -> float:
+        """Return when the search gives way to confirmation. Loading counts against neither."""
+        if self._loaded is None:
+            return _LATEST_START * self._seconds
+        return self._loaded + self._share * (self._seconds - self._loaded)
+
     def _is_in_time(self, number: int) -> bool:
-        """The first few trials start even if loading has used up the search's share of the time."""
-        share = self._share if number >= _FEWEST_TRIALS else _LATEST_START
-        return not number or (self._elapsed() < share * self._seconds and not self._is_exact())
+        end = max(
+            self._search_ends(), _LATEST_START * self._seconds if number < _FEWEST_TRIALS else 0
+        )
+        return not number or (self._elapsed() < end and not self._is_exact())
 
     def _is_exact(self) -> bool:
         """Tell whether a search by the clock has reached rounding, so that more is wasted."""
@@ -121,10 +129,8 @@ class Coordinator:
         budget = self._budget * (
             1 if proposal.kind == "deep" else FIRST_RUNG * PROMOTION**proposal.rung
         )
-        left = max(self._share * self._seconds - self._elapsed(), 0)
-        budget = replace(
-            budget, seconds=min(self._share / 2 * self._seconds, left + self._seconds / 25)
-        )
+        left = max(self._search_ends() - self._elapsed(), 0) + self._seconds / 25
+        budget = replace(budget, seconds=min(self._share / 2 * self._seconds, left))
         self._hand_out(
             trial,
             Task(self._problem.source, proposal, seed, budget, self._problem.search.timeout, start),
@@ -185,6 +191,8 @@ class Coordinator:
         for future in done:
             report, begun = future.result(), self._running.pop(future)
             trial = replace(begun, outcome=report.outcome)
+            if self._loaded is None:
+                self._loaded = min(self._elapsed(), _LATEST_START * self._seconds)
             if trial.scores and trial.proposal.kind == "shallow":
                 count = len(trial.scores.subnets)
                 trial = replace(trial, proposal=replace(trial.proposal, subdomains=count))

@@ -50,10 +50,10 @@ def test_the_correction_is_the_error_itself():
 
 
 def test_c1_is_the_least_singular_value():
-    # Scaled, u' = 0 is v'/2 on [-1, 1]. Minimising mean(v'^2)/4 + v(-1)^2 over mean(v^2) gives
-    # v = cos(k (1 - x)) with k tan(2k) = 8, so k = 0.73933 and C1 = k/2.
+    # Scaled, u' = 0 is v'/2 on [-1, 1], whose mean weighs so much that v(1) = v(-1). Minimising
+    # mean(v'^2)/4 + v(-1)^2 over mean(v^2) gives v = cos(k x) with k tan k = 4, and C1 = k/2.
     fit = fit_of(problem_of("u' = 0", "u(0) = 1", {"x": [0, 1]}))
-    assert sharp_bound(fit).stability == pytest.approx(0.73933 / 2, rel=2e-3)
+    assert sharp_bound(fit).stability == pytest.approx(1.26459 / 2, rel=2e-3)
 
 
 def test_the_bound_holds_at_a_corner_where_the_data_jump():

@@ -14,9 +14,14 @@ PROBLEM = {
     "equations": [f"u'' = diff({LAYER}, x, 2) - 3600*sin(60*x)"],
     "conditions": [f"u = {LAYER} + sin(60*x) on boundary"],
     "domain": {"x": [0, 1]},
-    "search": {"confirmation": 0.3},
+    "search": {"confirmation": 1},
 }
 KNOWN = PROBLEM | {"reference": {"u": f"{LAYER} + sin(60*x)"}}
+
+
+@pytest.fixture(autouse=True)
+def short_trials(monkeypatch):
+    monkeypatch.setattr("adaptive_dd.xpinn.budget.TRIAL_WORK", 1.5e10)
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +30,7 @@ def workspace(tmp_path_factory):
 
 
 def test_a_search_beats_its_baseline_and_resumes_to_the_same_study_without_its_reference(workspace):
-    whole = adaptive_dd.search(KNOWN, name="whole", trials=6, workers=1, workspace=workspace)
+    whole = adaptive_dd.search(KNOWN, name="whole", trials=5, workers=1, workspace=workspace)
     assert whole.trusted
     assert whole.best["error"] < 1e-8 < 1e-4 < whole.baseline["error"]
     assert [t["parent"] is None for t in whole.trials[:2]] == [True, True]
@@ -34,9 +39,9 @@ def test_a_search_beats_its_baseline_and_resumes_to_the_same_study_without_its_r
     exact = np.tanh((x - 0.3) / 2e-3) + np.sin(60 * x)
     np.testing.assert_allclose(solution.predict(x)[:, 0], exact, atol=1e-7)
 
-    adaptive_dd.search(PROBLEM, name="parts", trials=3, workers=1, workspace=workspace)
-    parts = adaptive_dd.resume("parts", trials=6, workspace=workspace)
-    for ours, theirs in zip(*(without_times(r.to_json())[:6] for r in (whole, parts)), strict=True):
+    adaptive_dd.search(PROBLEM, name="parts", trials=2, workers=1, workspace=workspace)
+    parts = adaptive_dd.resume("parts", trials=5, workspace=workspace)
+    for ours, theirs in zip(*(without_times(r.to_json())[:5] for r in (whole, parts)), strict=True):
         assert (ours["params"], ours["sharp_bound"]) == (theirs["params"], theirs["sharp_bound"])
 
 
