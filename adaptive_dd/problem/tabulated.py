@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError, located, quoted, suggestion
+from adaptive_dd.expressions.lookups import refuse_bad_arguments
 from adaptive_dd.expressions.scope import Scope
 from adaptive_dd.problem.interpolants import DEGREES, Interpolant, grid_axes, interpolant
 from adaptive_dd.problem.samples import FILE_KEYS, read_samples
@@ -128,12 +129,7 @@ def _table(name: str, entry: Any, arguments: Sequence[str], source: Source) -> T
     of = [entry["of"]] if isinstance(entry.get("of"), str) else entry.get("of")
     if "file" not in entry or not of or not isinstance(of, list):
         raise InputError(f'write {name} = {{ file = "{name}.csv", of = ["{arguments[0]}"] }}')
-    for argument in of:
-        if argument not in arguments:
-            hint = suggestion(str(argument), arguments)
-            raise InputError(f"of: {quoted(argument)} is no coordinate or field{hint}")
-        if of.count(argument) > 1:
-            raise InputError(f"of: `{argument}` is given twice")
+    refuse_bad_arguments(of, arguments)
     interpolation = str(entry.get("interpolation", "linear")).lower()
     if interpolation not in DEGREES:
         raise InputError(
