@@ -20,7 +20,9 @@ from adaptive_dd.geometry.patches import (
     evenly_chosen,
     extruded,
     polyline,
+    unit_rows,
 )
+from adaptive_dd.geometry.smoothing import corner_normals
 
 _ROUNDING = 1e-12
 _LEAST_CLOUD = 1024
@@ -81,14 +83,28 @@ def _in_space(points: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Meshed(Facets, ABC):
-    """What closed facets enclose. `groups` are named pieces of surface, such as an inlet."""
+    """What closed facets enclose. `groups` are named pieces of surface, such as an inlet.
+
+    If it is `smooth`, its patches have the normals of the curved surface that the facets stand for.
+    `stretch` is the true length of one unit along each of its axes.
+    """
 
     name: str
     groups: Mapping[str, Facets] = field(default_factory=dict)
+    smooth: bool = True
+    stretch: Array | float = 1.0
 
     def mapped(self, shift: Array, scale: Array) -> Self:
         groups = {name: group.mapped(shift, scale) for name, group in self.groups.items()}
-        return replace(super().mapped(shift, scale), groups=groups)
+        stretch = self.stretch / scale[list(self.axes)]
+        return replace(super().mapped(shift, scale), groups=groups, stretch=stretch)
+
+    def _blended(self, vertices: Array, facets: Array, normals: Array) -> Array:
+        """Return normals (f, k, k) at the corners of `facets`, which may be interpolated."""
+        if not self.smooth:
+            return np.repeat(normals[:, None], facets.shape[1], axis=1)
+        true = corner_normals(vertices * self.stretch, facets, unit_rows(normals / self.stretch))
+        return true * self.stretch
 
     def patches(self, dimension: int) -> list[Patch]:
         return [extruded(patch, list(self.axes), dimension) for patch in self._own_patches]
@@ -133,9 +149,12 @@ class Outline(Meshed):
 
         paths = []
         for ring in map(shapely.get_coordinates, shapely.get_rings(shapely.get_parts(self._area))):
+            edges = np.column_stack([np.arange(len(ring) - 1), np.arange(1, len(ring))])
+            outward = np.diff(ring, axis=0)[:, ::-1] * [1, -1]
+            normals = self._blended(ring, edges % len(edges), unit_rows(outward))
             groups = self._memberships((ring[1:] + ring[:-1]) / 2)
             ends = np.r_[0, np.flatnonzero(np.diff(groups)) + 1, len(groups)]
-            paths += [polyline(ring[a : b + 1]) for a, b in pairwise(ends)]
+            paths += [polyline(ring[a : b + 1], normals=normals[a:b]) for a, b in pairwise(ends)]
         return paths
 
 
@@ -212,6 +231,7 @@ class Polyhedron(Meshed):
         corners = self.vertices[self.facets]
         sides, middles = corners[:, 1:] - corners[:, :1], corners.mean(axis=1)
         areas = np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1) / 2
+        at_corners = self._blended(self.vertices, self.facets, self._normals[0])
         groups, clouds = self._memberships(middles), []
         for own in (np.flatnonzero(groups == number) for number in range(groups.max() + 1)):
             area = float(areas[own].sum())
@@ -222,5 +242,7 @@ class Polyhedron(Meshed):
             shares = np.where(shares.sum(axis=1, keepdims=True) > 1, 1 - shares, shares)
             shares = shares * (1 - 3e-4) + 1e-4
             points = corners[facet, 0] + np.einsum("nj,njk->nk", shares, sides[facet])
-            clouds.append(cloud_of(points, self._normals[0][facet], area))
+            first, others = at_corners[facet, 0], at_corners[facet, 1:]
+            normals = first + np.einsum("nj,njk->nk", shares, others - first[:, None])
+            clouds.append(cloud_of(points, unit_rows(normals), area))
         return clouds

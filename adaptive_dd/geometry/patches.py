@@ -119,19 +119,25 @@ def flat(lower: Array, upper: Array, normal: Array) -> Patch:
     return Patch(len(free), locate, measure, box=(lower, upper, normal))
 
 
-def polyline(vertices: Array, lengths: Array | None = None) -> Patch:
+def unit_rows(vectors: Array) -> Array:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+
+
+def polyline(vertices: Array, lengths: Array | None = None, normals: Array | None = None) -> Patch:
     """Return the path through `vertices` (k, 2), with its normals to the right.
 
     Each edge takes a share of the parameter in proportion to `lengths`, by default its own.
+    `normals` (k - 1, 2, 2) at the two ends of each edge take the place of the edges' own.
     """
     edges = np.diff(vertices, axis=0)
     own = np.linalg.norm(edges, axis=1)
-    normals = edges[:, ::-1] * [1, -1] / own[:, None]
+    ends = np.stack([edges[:, ::-1] * [1, -1]] * 2, axis=1) if normals is None else normals
     stations = stations_along(own if lengths is None else lengths)
 
     def locate(s: Array) -> tuple[Array, Array]:
         edge, fraction = place_along(stations, s[:, 0])
-        return vertices[edge] + fraction * edges[edge], normals[edge]
+        outward = ends[edge, 0] + fraction * (ends[edge, 1] - ends[edge, 0])
+        return vertices[edge] + fraction * edges[edge], unit_rows(outward)
 
     return Patch(1, locate, float(own.sum()))
 

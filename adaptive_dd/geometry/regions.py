@@ -18,7 +18,7 @@ from adaptive_dd.expressions.form import evaluate
 from adaptive_dd.expressions.symbols import coordinate
 from adaptive_dd.geometry.level_sets import zero_set
 from adaptive_dd.geometry.meshed import Meshed
-from adaptive_dd.geometry.patches import Patch, extruded, flat, polyline
+from adaptive_dd.geometry.patches import Patch, extruded, flat, polyline, unit_rows
 
 ROUNDING = 1e-12
 """A point this near to a region's surface belongs to the region."""
@@ -28,10 +28,6 @@ Numbers: TypeAlias = tuple[float, ...]
 
 def numbers(values: Any) -> Numbers:
     return tuple(float(value) for value in values)
-
-
-def unit_rows(vectors: Array) -> Array:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ class MeshedShape:
 
 
 def meshed_shape(
-    name: str, mesh: Mesh, scope: Scope, box: Box, taken: Collection[str]
+    name: str, mesh: Mesh, scope: Scope, box: Box, taken: Collection[str], smooth: bool
 ) -> MeshedShape:
     """Build the shape `name`. Its groups get names that are not `taken`."""
     extent = np.ptp(mesh.vertices, axis=0)
@@ -55,7 +55,9 @@ def meshed_shape(
         if len(surface) > MAX_FACETS:
             raise InputError(f"its surface is past the limit of {MAX_FACETS:,} facets")
         kind = Outline if dimension == 2 else Polyhedron
-        return kind(axes, *_compact(vertices, closed(vertices, surface, oriented)), own_name)
+        return kind(
+            axes, *_compact(vertices, closed(vertices, surface, oriented)), own_name, smooth=smooth
+        )
 
     if cells:
         shape = enclosed(name, boundary_of(vertices, [block.corners for block in cells]), True)

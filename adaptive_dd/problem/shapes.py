@@ -21,7 +21,18 @@ from adaptive_dd.readers.headers import required_name
 from adaptive_dd.readers.meshes import read_mesh
 from adaptive_dd.readers.tables import read_table
 
-_KEYS = ("center", "radius", "vertices", "delimiter", "decimal", "level", "file", "scale", "hole")
+_KEYS = (
+    "center",
+    "radius",
+    "vertices",
+    "delimiter",
+    "decimal",
+    "level",
+    "file",
+    "scale",
+    "smooth",
+    "hole",
+)
 MAX_VERTICES = 100_000
 
 
@@ -133,8 +144,13 @@ def _refuse_empty(shape: LevelSet, box: Box) -> None:
 def _meshed(
     name: str, given: dict[str, Any], scope: Scope, source: Source, box: Box, taken: set[str]
 ) -> MeshedShape:
-    if given.keys() - {"file", "scale"} or not isinstance(given["file"], str):
-        raise InputError("`file` is a file's name, and only `scale` and `hole` may stand beside it")
+    if given.keys() - {"file", "scale", "smooth"} or not isinstance(given["file"], str):
+        raise InputError(
+            "`file` is a file's name, with at most `scale`, `smooth` and `hole` beside it"
+        )
+    smooth = given.get("smooth", True)
+    if not isinstance(smooth, bool):
+        raise InputError("`smooth` is true or false")
     with located("scale"):
         (scale,) = _numbers([given.get("scale", 1)], 1, scope)
         if scale <= 0:
@@ -142,7 +158,7 @@ def _meshed(
     with located(given["file"]):
         mesh = read_mesh(given["file"], source.file(given["file"]))
         meshed = meshed_shape(
-            name, replace(mesh, vertices=scale * mesh.vertices), scope, box, taken
+            name, replace(mesh, vertices=scale * mesh.vertices), scope, box, taken, smooth
         )
         lower, upper = meshed.shape.bounds(len(scope.coordinates))
         if (lower >= box.upper).any() or (upper <= box.lower).any():
