@@ -34,12 +34,11 @@ atexit.register(_TREES.clear)
 
 
 @dataclass(frozen=True, eq=False)
-class Facets:
-    """Segments on two `axes`, or triangles on three: `vertices` (v, k) and `facets` (f, k)."""
+class Spanned:
+    """A figure between `vertices` (v, k) on k `axes`, which extends unchanged along the others."""
 
     axes: tuple[int, ...]
     vertices: Array
-    facets: Array
 
     def mapped(self, shift: Array, scale: Array) -> Self:
         axes = list(self.axes)
@@ -49,6 +48,13 @@ class Facets:
         lower, upper = np.full(dimension, -np.inf), np.full(dimension, np.inf)
         lower[list(self.axes)], upper[list(self.axes)] = self.vertices.min(0), self.vertices.max(0)
         return lower, upper
+
+
+@dataclass(frozen=True, eq=False)
+class Facets(Spanned):
+    """Segments on two axes, or triangles on three: `facets` (f, k) number their vertices."""
+
+    facets: Array
 
     def _tree(self) -> tuple[Any, Array, Array]:
         import igl

@@ -17,7 +17,7 @@ from adaptive_dd.arrays import Array, sobol
 from adaptive_dd.expressions.form import evaluate
 from adaptive_dd.expressions.symbols import coordinate
 from adaptive_dd.geometry.level_sets import zero_set
-from adaptive_dd.geometry.meshed import Meshed
+from adaptive_dd.geometry.meshed import Meshed, Spanned
 from adaptive_dd.geometry.patches import Patch, extruded, flat, polyline, unit_rows
 
 ROUNDING = 1e-12
@@ -150,11 +150,9 @@ def _on_sphere(s: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Polygon:
+class Polygon(Spanned):
     """A simple polygon on two axes: anticlockwise `vertices` (k, 2) and each edge's true length."""
 
-    axes: tuple[int, int]
-    vertices: Array
     lengths: Array
 
     @cached_property
@@ -169,15 +167,6 @@ class Polygon:
         import shapely
 
         return shapely.intersects_xy(self._outline, *points[:, self.axes].T)
-
-    def mapped(self, shift: Array, scale: Array) -> "Polygon":
-        axes = list(self.axes)
-        return replace(self, vertices=shift[axes] + scale[axes] * self.vertices)
-
-    def bounds(self, dimension: int) -> tuple[Array, Array]:
-        lower, upper = np.full(dimension, -np.inf), np.full(dimension, np.inf)
-        lower[list(self.axes)], upper[list(self.axes)] = self.vertices.min(0), self.vertices.max(0)
-        return lower, upper
 
     def patches(self, dimension: int) -> list[Patch]:
         outline = polyline(np.vstack([self.vertices, self.vertices[:1]]), self.lengths)

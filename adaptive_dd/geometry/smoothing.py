@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.geometry.patches import unit_rows
 
 GENTLE = np.radians(25)
 MAX_SAG = 2e-3
@@ -37,7 +38,7 @@ def corner_normals(vertices: Array, facets: Array, normals: Array) -> Array:
     own, turn, weight = own[close], turn[close], _weights(vertices[facets]).ravel()[other[close]]
     totals = np.maximum(np.bincount(own, weight, at.size), 1e-300)
     means = np.column_stack([np.bincount(own, weight * part, at.size) / totals for part in turn.T])
-    return normals[:, None] + means.reshape(-1, k, k)
+    return unit_rows(normals[:, None] + means.reshape(-1, k, k))
 
 
 def _weights(corners: Array) -> Array:
