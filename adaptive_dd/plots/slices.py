@@ -127,7 +127,7 @@ def take_slice(
         labels[inside] = partition.label(points[inside])
         labels, seen = labels.reshape(shape), np.unique(labels[inside])
         cuts = _edges(labels)
-        if len(seen) <= MAX_NUMBERED:
+        if len(seen) <= MAX_NUMBERED and partition.count <= 2 * MAX_NUMBERED:
             numbers = {k: points[pixel, list(axes)] for k, pixel in _middles(labels, seen).items()}
         part = f"{len(seen):,} of " * (len(seen) < partition.count)
         caption = f"{part}{partition.count:,} subdomains"
