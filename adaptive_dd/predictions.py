@@ -31,9 +31,9 @@ def predict_table(
     decimal: str | None = None,
     correction: bool = True,
 ) -> Predicted:
-    """Write the rows of `source` to `out`, with the fields and the subdomain added."""
+    """Write the rows of `source` to `out`, with the fields, fitted functions and subdomain."""
     table, places, notes = _read_points(solution, source, delimiter, decimal)
-    added = [*solution.fields, "subdomain"]
+    added = [*solution.fields, *solution.functions, "subdomain"]
     header = [f"{name}_given" if name in added else name for name in table.header]
     for place, name in zip(places, solution.coordinates, strict=True):
         header[place] = name
@@ -53,6 +53,7 @@ def predict_table(
             ]
             columns += [
                 *map(_cells, values.T),
+                *map(_cells, solution.predict_functions(points, correction).T),
                 [k if k != OUTSIDE else "" for k in labels.tolist()],
             ]
             yield to_csv(zip(*columns, strict=True))

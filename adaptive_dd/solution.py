@@ -17,6 +17,8 @@ from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.errors import InputError, located
 from adaptive_dd.export.folder import MARKER, whole_folder
 from adaptive_dd.export.formats import ALL_FILES, checked_formats, writer_of
+from adaptive_dd.inverse.estimate import stored_estimate, weights_of
+from adaptive_dd.inverse.functions import function_names, function_values
 from adaptive_dd.partition.files import from_document, parse_json, to_document
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.build import load_problem, with_settings
@@ -53,6 +55,11 @@ class Solution:
     @property
     def fields(self) -> tuple[str, ...]:
         return self._problem.fields
+
+    @property
+    def functions(self) -> tuple[str, ...]:
+        """The names of the unknown functions that were fitted."""
+        return function_names(self._problem)
 
     @property
     def partition(self) -> dict[str, Any]:
@@ -98,6 +105,16 @@ class Solution:
             values[inside] = (self._corrected if correction else self._fit).values(unit[inside])
         return values
 
+    def predict_functions(self, points: ArrayLike, correction: bool = True) -> Array:
+        """Return the fitted `functions`, with NaN outside the domain: shape (n, functions)."""
+        unit, problem = self._unit(points), self._fit.problem
+        inside, values = self._inside(unit), np.full((len(unit), len(self.functions)), np.nan)
+        if self.functions and inside.any():
+            unit, fields = unit[inside], self.predict(points, correction)[inside]
+            for k, name in enumerate(self.functions):
+                values[inside, k] = function_values(problem, problem.values[name], unit, fields)
+        return values
+
     def plot(self, field: str | None = None, time: float | None = None) -> "Figure":
         """Return the partition over one field or each, as a Matplotlib figure."""
         from adaptive_dd.plots.fields import solution_slices
@@ -127,7 +144,7 @@ class Solution:
                 (folder / name).write_text(json.dumps(document, indent=indent, allow_nan=False))
             if self._corrected.tiles:
                 (folder / CORRECTION).write_bytes(self._corrected.to_bytes())
-            (folder / WEIGHTS).write_bytes(self._fit.checkpoint.to_bytes())
+            (folder / WEIGHTS).write_bytes(weights_of(self._fit))
             _write_problem(self._problem, folder)
             (folder / REPORT).write_text(report_html(self._with_error, self._summary), "utf-8")
             for name in wanted:
@@ -174,14 +191,17 @@ def _digest(problem: Problem) -> str:
 def restored(
     problem: Problem, partition: Partition, weights: bytes, correction: bytes | None
 ) -> Corrected:
-    """Return a stored solution, with the scales that it was trained with."""
+    """Return a stored solution, with the scales and the unknowns that it was trained with."""
+    problem = _on_cpu(problem).blind
     with located(WEIGHTS):
+        if problem.observations:
+            problem = stored_estimate(weights, problem).problem
         checkpoint = Checkpoint.from_bytes(weights, problem.scales, keep_scales=True)
         if len(checkpoint.subnets) != partition.count:
             raise InputError(
                 f"it has {len(checkpoint.subnets)} subnets for {partition.count} subdomains"
             )
-    fit = Fit(replace(_on_cpu(problem).blind, scales=checkpoint.scales), partition, checkpoint)
+    fit = Fit(replace(problem, scales=checkpoint.scales), partition, checkpoint)
     with located(CORRECTION):
         return Corrected.from_bytes(correction, fit) if correction else Corrected(fit)
 

@@ -16,6 +16,8 @@ from adaptive_dd.correction.sharp import ROUGH_SHARE, SharpBound, sharp_bound
 from adaptive_dd.errors import InputError
 from adaptive_dd.execution.as_given import inherited, trained_as_given, trained_on
 from adaptive_dd.execution.task import Report, Task
+from adaptive_dd.inverse.estimate import weights_of
+from adaptive_dd.inverse.trials import fitted, with_inference
 from adaptive_dd.outputs.estimates import with_outputs
 from adaptive_dd.partition.files import describe_all, tree_from_json, tree_to_json
 from adaptive_dd.partition.tiling import tiling_of
@@ -45,7 +47,11 @@ def run(task: Task) -> Report:
     """Carry out a task. A trial that diverges, or cannot be laid out, fails alone."""
     began, problem = time.perf_counter(), build_problem(task.source)
     try:
-        blind = with_learned_scales(problem.blind) if task.learns_scales else problem.blind
+        weights = task.start[1] if task.start else None
+        blind, still_fits = fitted(problem.blind, task.budget.seconds, weights, task.confirms)
+        if not still_fits and task.proposal.kind != "deep":
+            task = replace(task, start=None)
+        blind = with_learned_scales(blind) if task.learns_scales else blind
         budget = replace(
             task.budget, seconds=max(task.budget.seconds - (time.perf_counter() - began), 0.1)
         )
@@ -115,7 +121,7 @@ def _deep_trial(problem: Problem, blind: Problem, task: Task) -> Report:
         report = _unscored(Corrected(fit), problem)
     else:
         report = _scored_roughly(advance_with_cuts(fit, anchored, rest), problem, task)
-        report.attachments["halfway"] = halfway.checkpoint.to_bytes()
+        report.attachments["halfway"] = weights_of(halfway)
     return replace(report, outcome=replace(report.outcome, halfway_loss=loss))
 
 
@@ -160,7 +166,7 @@ def _unscored(solution: Corrected, problem: Problem) -> Report:
     attachments: dict[Attachment, bytes] = {
         "history": json.dumps(checkpoint.history).encode(),
         "picture": quality_slice(solution).to_bytes(),
-        "weights": checkpoint.to_bytes(),
+        "weights": weights_of(fit),
     }
     return Report(outcome, attachments)
 
@@ -173,6 +179,7 @@ def report_on(sharp: SharpBound, problem: Problem) -> Report:
     if sharp.solution.tiles and (sharp.solution.delivered or not sharp.is_rough):
         report.attachments["correction"] = sharp.solution.to_bytes()
     scores = with_outputs(with_errors(scores, sharp, problem.reference), sharp, problem.reference)
+    scores = with_inference(scores, sharp, problem.reference)
     return replace(report, outcome=replace(report.outcome, state="complete", scores=scores))
 
 

@@ -14,6 +14,7 @@ from adaptive_dd.errors import InputError, located
 from adaptive_dd.execution.as_given import inherited, trained_as_given
 from adaptive_dd.execution.trial import report_on, scoring_budget
 from adaptive_dd.export.folder import refuse_to_overwrite
+from adaptive_dd.inverse.trials import fitted
 from adaptive_dd.partition.files import from_document, parse_json
 from adaptive_dd.partition.layout import lay_out, with_pinned
 from adaptive_dd.partition.tiling import tiling_of
@@ -69,13 +70,20 @@ def train_once(
     check_seed(seed)
     if out is not None:
         refuse_to_overwrite(Path(out), force)
-    blind = with_learned_scales(problem.blind)
+    blind = problem.blind
+    if problem.observations:
+        starting_point(blind, partition, seed)  # A wrong partition is refused before the fit.
+        began = time.perf_counter()
+        with threadpool_limits(1):
+            blind = fitted(blind, seconds or inf, observe=observe)[0]
+        seconds = seconds and max(seconds - (time.perf_counter() - began), seconds / 10)
+    blind = with_learned_scales(blind)
     chosen, start = starting_point(blind, partition, seed)
     whole = Budget(seconds=seconds) if seconds else trial_budget(problem)
     if not seconds and not problem.training.iterations:
         whole *= 1 + problem.search.confirmation
     began = time.perf_counter()
-    # The matrices of deep subnets are too small for threads to pay; the fronts of many tiles are not.
+    # Deep subnets' matrices are too small for threads to pay; the fronts of many tiles are not.
     with threadpool_limits(1 if chosen.count < _MANY_TILES else None):
         if seconds:  # A short run is scored after its time, and a long one mostly within it.
             whole = Budget(seconds=min(seconds, _TRAINING_SHARE * seconds + _SCORING_SECONDS))
@@ -147,7 +155,7 @@ def starting_point(
     with located(str(weights)):
         checkpoint = Checkpoint.from_bytes(read_bytes(weights, MAX_WEIGHTS_BYTES), problem.scales)
     fit = Fit(problem, stored, checkpoint)
-    # A partition edited into another number of parts starts afresh, as does the other kind of subnet.
+    # A partition edited into another number of parts starts afresh, as do other subnets.
     if len(checkpoint.subnets) != stored.count or problem.kind == (
         "deep" if fit.is_shallow else "shallow"
     ):

@@ -1,0 +1,1 @@
+"""Infer unknown constants and functions from observations, with the equation as a constraint."""
