@@ -1,68 +1,95 @@
 """Every case against its target: python -m benchmarks.cases [CASE ...] [--minutes M ...].
 
-The targets allow five minutes. A case gets one first, and five only if it misses its target.
+The targets allow five minutes. A case gets the shortest time first, and more only if it misses.
 """
 
 import argparse
 import tempfile
+import tomllib
 from pathlib import Path
+from typing import Any
 
-import numpy as np
+from benchmarks.harness import ROOT, case_file, command, publish
 
-from adaptive_dd import load_problem, load_study
-from benchmarks.harness import case_file, command, publish
-
+_GROUPS = tomllib.loads((ROOT / "benchmarks/problems/targets.toml").read_text())
 TARGETS = {
-    "heat": 1e-5, "advection": 1e-3, "poisson": 1e-3, "kdv": 1e-3, "euler": 1e-2, "burgers": 4e-5,
-    "allen-cahn": 1e-3, "four-holes": 5e-3, "cavity": 1e-2, "two-layer-slab": 1e-6,
-    "clamped-beam": 1e-6, "periodic-advection": 1e-4, "struck-string": 1e-4, "l-shape-hole": 1e-4,
-    "boundary-layer": 1e-4, "oscillator": 1e-4, "micro-sphere": 1e-4, "robin-plate": 1e-3,
-    "hot-spot-3d": 1e-3,
+    name: goal
+    for group, goals in _GROUPS.items()
+    if group != "inverse"
+    for name, goal in goals.items()
+}
+OUTPUT_ROOM = {"lift": 100}
+"""An output's relative error may be this many times its case's target, or else 10 times."""
+
+REFERENCE_ERRORS = {
+    # Tables are written to about eight digits, and these were computed to less.
+    **dict.fromkeys(TARGETS, 1e-11),
+    **{name: TARGETS[name] / 10 for group in ("hard", "engineering") for name in _GROUPS[group]
+       if (ROOT / f"benchmarks/problems/{group}/{name}.csv").exists()},
+    **{name: 1e-4 for name in _GROUPS["pinnacle"] if (ROOT / f"benchmarks/problems/pinnacle/{name}.csv").exists()},
+    "poisson": 1e-6, "kdv": 1e-6, "burgers": 1e-8, "allen-cahn": 2e-5, "four-holes": 5e-5,
+    "micro-sphere": 1e-6, "robin-plate": 1e-6, "euler": 1e-9,
+    "cavity": 1e-1,  # Its table has finite pressures at two corners where the true ones are infinite.
 }  # fmt: skip
-CAVITY_VELOCITIES = 1e-3
 HEADER = (
-    "case", "minutes", "seconds", "trials", "best", "parts", "estimate", "error", "target", "met",
-    "error / one network's",
+    "case", "minutes", "seconds", "subdomains", "networks", "delivered", "estimate", "trusted",
+    "target", "met",
 )  # fmt: skip
 
 
-def _velocity_error(workspace: Path) -> float:
-    problem = load_problem(case_file("cavity"))
-    assert problem.reference is not None
-    points, values = problem.reference.samples
-    solution = load_study("cavity", workspace=workspace).solution()
-    misses = solution.predict(problem.domain.to_user(points)) - values
-    return float(np.linalg.norm(misses[:, :2]) / np.linalg.norm(values[:, :2]))
+def delivered(trial: dict[str, Any]) -> dict[str, Any]:
+    figures: dict[str, Any] = trial["corrected"] or trial
+    return figures
 
 
 def measure(name: str, minutes: float, workspace: Path) -> list[list[object]]:
-    """Search one case, and return a row for each of its targets."""
+    """Search one case, and return a row for its fields and one for each of its outputs."""
 
-    def judged(error: float, target: float) -> list[object]:
-        return [error, target, "yes" if error <= target else "no"]
+    def judged(error: float, estimate: float, target: float) -> list[object]:
+        return [
+            error,
+            estimate,
+            "yes" if found["trusted"] else "no",
+            target,
+            "yes" if error <= target else "no",
+        ]
 
     found, wall = command("search", case_file(name), "--minutes", minutes, "--workspace", workspace)
-    best = found["best"]
-    run = [f"{minutes:g}", round(wall), len(found["trials"]), best["origin"], best["subdomains"]]
-    ratio = best["error"] / found["baseline"]["error"]
-    rows = [[name, *run, best["error_estimate"], *judged(best["error"], TARGETS[name]), ratio]]
-    if name == "cavity":
-        velocities = judged(_velocity_error(workspace), CAVITY_VELOCITIES)
-        rows.append(["its velocities", *[""] * (len(run) + 1), *velocities, ""])
+    best, target = found["best"], TARGETS[name]
+    figures = delivered(best)
+    rows: list[list[object]] = [
+        [name, f"{minutes:g}", round(wall), best["subdomains"], best["error"] or "-"]
+    ]
+    if figures["error"] is None:
+        rows[0] += ["-", figures["error_estimate"], "yes" if found["trusted"] else "no", "-", "-"]
+    else:
+        rows[0] += judged(figures["error"], figures["error_estimate"], target)
+    for output, each in best["outputs"].items():
+        shares = (each[key] / abs(each["value"]) for key in ("error", "error_estimate"))
+        rows.append(
+            [
+                f"its {output}",
+                "",
+                "",
+                "",
+                "",
+                *judged(*shares, OUTPUT_ROOM.get(output, 10) * target),
+            ]
+        )  # type: ignore[call-arg]
     return rows
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(TARGETS), metavar="CASE")
-    parser.add_argument("--minutes", type=float, nargs="+", default=[1, 5])
+    parser.add_argument("--minutes", type=float, nargs="+", default=[0.5, 2, 5])
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the workspaces")
     given, table = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as folder:
         for name in given.cases:
             for minutes in given.minutes:
                 rows = measure(name, minutes, Path(given.keep or folder, f"{name}-{minutes:g}"))
-                if all(row[HEADER.index("met")] == "yes" for row in rows):
+                if all(row[-1] != "no" for row in rows):
                     break
             table += rows
             publish("cases", HEADER, table)
