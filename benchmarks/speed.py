@@ -18,7 +18,8 @@ from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.build import load_problem, with_settings
 from adaptive_dd.xpinn.budget import Budget
 from adaptive_dd.xpinn.fit import Fit
-from adaptive_dd.xpinn.kernels.backends import CHUNK, Backend, Fused, Torch
+from adaptive_dd.xpinn.kernels.backends import CHUNK, Backend, Fused
+from adaptive_dd.xpinn.kernels.in_torch import Torch
 from adaptive_dd.xpinn.optimizers.gauss_newton import ResidualSpace, WeightSpace
 from adaptive_dd.xpinn.optimizers.levenberg import LevenbergMarquardt
 from adaptive_dd.xpinn.training import STEPS_PER_DRAW, advance, points_of, start

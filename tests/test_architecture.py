@@ -37,5 +37,11 @@ def test_help_imports_nothing_heavy():
     assert not loaded & {"numpy", "torch", "sympy", "sqlalchemy", "mlflow", "optuna"}
 
 
+def test_a_coordinator_leaves_the_slow_imports_to_its_workers():
+    code = "import sys, adaptive_dd.study.coordinator; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert {"optuna", "torch", "sklearn"} & set(loaded.split()) == {"optuna"}
+
+
 def test_every_public_name_is_callable():
     assert all(callable(getattr(adaptive_dd, name)) for name in adaptive_dd.__all__)

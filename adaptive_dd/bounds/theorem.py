@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from math import ceil, log, sqrt
 
 import numpy as np
-import torch
 
 from adaptive_dd.arrays import Array, rows_by_label
 from adaptive_dd.bounds.scores import LayerNorms, SubnetBound
@@ -28,9 +27,9 @@ _POINTS_FOR_K = 512
 
 def layer_norms(subnet: Subnet) -> tuple[LayerNorms, ...]:
     """Return the norms of each W (out x in), with the bias as one more column."""
-    matrices = (torch.from_numpy(np.column_stack(layer)) for layer in subnet.layers)
+    matrices = (np.column_stack(layer) for layer in subnet.layers)
     return tuple(
-        LayerNorms(float(torch.linalg.matrix_norm(w, 2)), float(w.norm(dim=1).sum()))
+        LayerNorms(float(np.linalg.norm(w, 2)), float(np.linalg.norm(w, axis=1).sum()))
         for w in matrices
     )
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from math import inf
 
 import numpy as np
-from sklearn import cluster  # noqa: F401  (A worker loads it before its first trial is timed.)
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.correction.corrected import Corrected

@@ -5,9 +5,6 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.polynomial import Polynomial
-from sklearn.cluster import DBSCAN, KMeans
-from sklearn.linear_model import LogisticRegression
-from sklearn.neighbors import NearestNeighbors
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.geometry.regions import Box, Curve, Cut, Ellipsoid, Plane, numbers
@@ -28,6 +25,9 @@ def hot_spots(points: Array, log_magnitudes: Array, seed: int) -> list[Array]:
     """Return a mask for each connected cluster of large magnitudes, the weightiest first."""
     if len(points) <= 4 * NEIGHBOURS:
         return []
+    from sklearn.cluster import DBSCAN, KMeans  # Slow to load, and a search of tiles needs none.
+    from sklearn.neighbors import NearestNeighbors
+
     distances, near = NearestNeighbors(n_neighbors=NEIGHBOURS).fit(points).kneighbors(points)
     # A trained residual changes sign every few points; its envelope is what matters.
     envelope = np.sqrt(np.mean(10.0 ** (log_magnitudes - log_magnitudes.max())[near], axis=1))
@@ -115,6 +115,8 @@ def _ellipsoid(hot: Array, axes: list[int]) -> list[Cut]:
 def _plane(points: Array, spot: Array, axes: list[int]) -> Iterator[list[Cut]]:
     """Separate the cluster from the rest by logistic regression."""
     if len(axes) > 1 and not spot.all():
+        from sklearn.linear_model import LogisticRegression
+
         model = LogisticRegression(C=100, class_weight="balanced", solver="newton-cholesky")
         with warnings.catch_warnings(action="ignore"):
             model.fit(points[:, axes], spot)

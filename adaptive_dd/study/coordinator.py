@@ -86,7 +86,9 @@ class Coordinator:
         end = max(
             self._search_ends(), _LATEST_START * self._seconds if number < _FEWEST_TRIALS else 0
         )
-        return not number or (self._elapsed() < end and not self._is_exact())
+        # However late it is, the baseline is tried, and with tiles one partition that refines.
+        is_owed = number < 1 + self._uses_tiles
+        return is_owed or (self._elapsed() < end and not self._is_exact())
 
     def _is_exact(self) -> bool:
         """Tell whether a search by the clock has reached rounding, so that more is wasted."""

@@ -1,6 +1,7 @@
 """What a study found, in plain words: how far to trust it, the answer, and what the partition gained."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from adaptive_dd.proposers.ranking import EXACT, TIE, sharp_of
 from adaptive_dd.store.rows import Trial
@@ -9,6 +10,15 @@ BETWEEN_SEEDS = 5.0
 """The gain of one partition over another varies by up to this factor from seed to seed."""
 
 _CUTS_SHOWN = 4
+
+
+def _figure(name: str, figure: Mapping[str, Any], error: float | None) -> str:
+    """Describe an output or an unknown. A curve has no one value, and is left to its own file."""
+    if isinstance(figure.get("value"), float):
+        return f"{name} = {figure['value']:.7g}" + ("" if error is None else f" ± {error:.2g}")
+    if figure.get("of") and "standard_error" in figure and error is not None:
+        return f"{name}({', '.join(figure['of'])}) was fitted to ± {error:.2g}"
+    return ""
 
 
 def opening(trial: Trial, distrust: Sequence[str]) -> list[str]:
@@ -21,12 +31,8 @@ def opening(trial: Trial, distrust: Sequence[str]) -> list[str]:
         (trial.scores.unknowns, "standard_error"),
         (trial.scores.outputs, "error_estimate"),
     ):
-        shown = [
-            f"{name} = {each['value']:.7g}"
-            + (f" ± {each[key]:.2g}" if each.get(key) is not None else "")
-            for name, each in figures.items()
-            if isinstance(each.get("value"), float)
-        ]
+        shown = [_figure(name, each, each.get(key)) for name, each in figures.items()]
+        shown = [words for words in shown if words]
         sentences += [f"{'; '.join(shown)}."] if shown else []
     return sentences
 
@@ -38,9 +44,12 @@ def accuracy_of(trial: Trial) -> str:
     words += f" (estimated upper bound {figures.sharp_bound:.1e})"
     if corrected:
         words += f" with the correction, and {trial.scores.overall.error_estimate:.1e} without"
-    if figures.error is None:
-        return f"{words}."
-    return f"{words}. Against the reference it is {figures.error:.1e}."
+    words += "."
+    if added := trial.scores.inference.get("solution_error"):
+        words += f" That is at the fitted values, whose own uncertainty adds {added:.1e}."
+    return words + (
+        "" if figures.error is None else f" Against the reference it is {figures.error:.1e}."
+    )
 
 
 def _partition_of(trial: Trial) -> str:

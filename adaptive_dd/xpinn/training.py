@@ -18,7 +18,6 @@ from adaptive_dd.xpinn.loss.points import CANDIDATES, draw, draw_uniform
 from adaptive_dd.xpinn.loss.residuals import Residuals
 from adaptive_dd.xpinn.loss.tally import Tally, tally
 from adaptive_dd.xpinn.network.subnet import Subnet
-from adaptive_dd.xpinn.optimizers.first_order import FirstOrder
 from adaptive_dd.xpinn.optimizers.levenberg import LevenbergMarquardt
 from adaptive_dd.xpinn.work import sweep_work
 
@@ -137,6 +136,8 @@ def _train(
         checkpoint.work + budget.work,
         checkpoint.iteration + budget.iterations,
     )
+    from adaptive_dd.xpinn.optimizers.first_order import FirstOrder  # It loads torch.
+
     kind = LevenbergMarquardt if settings.optimizer == "lm" else FirstOrder
     work, iteration = checkpoint.work, checkpoint.iteration
 

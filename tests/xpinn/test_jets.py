@@ -8,7 +8,8 @@ import pytest
 import torch
 
 from adaptive_dd.partition.frame import Frame
-from adaptive_dd.xpinn.kernels.backends import Fused, Torch
+from adaptive_dd.xpinn.kernels.backends import Fused
+from adaptive_dd.xpinn.kernels.in_torch import Torch
 from adaptive_dd.xpinn.network.channels import channels_for
 from adaptive_dd.xpinn.network.subnet import Subnet
 

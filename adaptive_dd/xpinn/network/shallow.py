@@ -12,7 +12,6 @@ from math import comb, exp, lgamma, log
 from typing import overload
 
 import numpy as np
-import torch
 from scipy.linalg import qr
 
 from adaptive_dd.arrays import Array, rows_by_label, sobol
@@ -66,6 +65,8 @@ class Features:
 
     def derivatives(self, points: Array, orders: Sequence[Orders]) -> Array:
         """Return derivatives at `points` in own coordinates, shape (n, len(orders), width)."""
+        import torch  # Its sine is vectorised in float64, which numpy's is not on most processors.
+
         angles = torch.from_numpy(points @ self.frequencies.T + self.phases)
         parities = {sum(each) % 2 for each in orders}
         waves = {odd: (torch.cos if odd else torch.sin)(angles).numpy() for odd in parities}

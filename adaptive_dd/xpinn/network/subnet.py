@@ -1,28 +1,26 @@
 """A subnet: a torch perceptron on its subdomain's own coordinates.
 
 Its parameters travel as one flat float64 array, in the order of torch's `parameters_to_vector`,
-so that optimizers, the kernel and the record all share them without copies.
+so that optimizers, the kernel and the record all share them without copies. torch takes seconds to
+load and a study's coordinator needs none of it, so it is imported where it is used.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import nn
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.partition.frame import Frame
 from adaptive_dd.xpinn.budget import weight_count
 
+if TYPE_CHECKING:
+    from torch import nn
+
 BIAS_SPREAD = 0.5
 """Zero biases would make every neuron an odd function, and the first steps nearly singular."""
-
-
-class Sine(nn.Module):
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        return torch.sin(inputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +35,9 @@ class Subnet:
     @classmethod
     def initial(cls, sizes: tuple[int, ...], activation: str, frame: Frame, seed: int) -> "Subnet":
         """Return a subnet with Glorot's initial weights."""
+        import torch
+        from torch import nn
+
         generator = torch.Generator().manual_seed(seed)
         subnet = cls(sizes, activation, frame, np.zeros(weight_count(sizes)))
         for matrix, bias in subnet.layers[:-1]:
@@ -56,8 +57,15 @@ class Subnet:
             start = stop
         return layers
 
-    def module(self) -> nn.Sequential:
+    def module(self) -> "nn.Sequential":
         """Return the network as a torch module, from own coordinates to scaled fields."""
+        import torch
+        from torch import nn
+
+        class Sine(nn.Module):
+            def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+                return torch.sin(inputs)
+
         steps: list[nn.Module] = []
         for matrix, bias in self.layers:
             linear = nn.Linear(matrix.shape[1], len(matrix), device="meta")
