@@ -26,10 +26,11 @@ REFERENCE_ERRORS = {
     **dict.fromkeys(TARGETS, 1e-11),
     **{name: TARGETS[name] / 10 for group in ("hard", "engineering") for name in _GROUPS[group]
        if (ROOT / f"benchmarks/problems/{group}/{name}.csv").exists()},
-    **{name: 1e-4 for name in _GROUPS["pinnacle"] if (ROOT / f"benchmarks/problems/pinnacle/{name}.csv").exists()},
+    **{name: 1e-4 for name in _GROUPS["pinnacle"]
+       if (ROOT / f"benchmarks/problems/pinnacle/{name}.csv").exists()},
     "poisson": 1e-6, "kdv": 1e-6, "burgers": 1e-8, "allen-cahn": 2e-5, "four-holes": 5e-5,
     "micro-sphere": 1e-6, "robin-plate": 1e-6, "euler": 1e-9,
-    "cavity": 1e-1,  # Its table has finite pressures at two corners where the true ones are infinite.
+    "cavity": 1e-1,  # Its table is finite at two corners where the true pressure is infinite.
 }  # fmt: skip
 HEADER = (
     "case", "minutes", "seconds", "subdomains", "networks", "delivered", "estimate", "trusted",

@@ -1,7 +1,7 @@
 """Is a wrong answer ever trusted? python -m benchmarks.trust [CASE ...] [--seconds S ...]
 
 Each case is trained on one network and on ten slabs, and what it delivers is held against its
-reference. The problems of `unseen/` played no part in designing the estimate, and are counted apart.
+reference. The problems of `unseen/` had no part in the estimate's design, and count apart.
 """
 
 import argparse

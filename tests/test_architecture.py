@@ -7,8 +7,9 @@ import adaptive_dd
 
 PACKAGE = Path(adaptive_dd.__file__).parent
 LAYERS = """
-errors arrays expressions geometry readers problem hyperbolic partition xpinn tiles bounds correction
-outputs inverse plots export solution predictions store mirror proposers execution study service cli
+errors arrays expressions geometry readers problem hyperbolic partition xpinn tiles bounds
+correction outputs inverse plots export solution predictions store mirror proposers execution study
+service cli
 """.split()
 
 

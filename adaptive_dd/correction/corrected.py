@@ -24,8 +24,8 @@ class Corrected:
     """The networks `fit`, and shallow subnets on `tiles` that solve the problem more closely.
 
     Methods take points (n, d) in unit coordinates. The tiles stand in for the networks or,
-    if it `adds`, are added to them. The result is `delivered` only if its estimated error is the lower one.
-    `gain` scales the difference where the tiles are the poorer solution, and only outline the error.
+    if it `adds`, are added to them. The result is `delivered` only if its estimate is the lower.
+    `gain` scales the difference where the tiles are poorer, and only outline the error.
     """
 
     fit: Fit

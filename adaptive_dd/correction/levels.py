@@ -57,7 +57,7 @@ def cost_of_enriching(dimension: int, degree: int, added: int = 2) -> float:
 
 
 def poorer_level(fit: Fit) -> Level | None:
-    """Solve on the tiles of shallow networks with fewer features: a cheap outline of their error."""
+    """Solve on the tiles of shallow networks with fewer features, to outline their error."""
     subnets, problem = fit.checkpoint.subnets, fit.problem
     assert isinstance(subnets, ShallowSubnets)
     features = features_of(problem, max(subnets.features.degree - 2, 1), _bandwidth(subnets, -2))
@@ -74,7 +74,7 @@ def poorer_level(fit: Fit) -> Level | None:
 
 
 def _bandwidth(subnets: ShallowSubnets, added: int) -> float:
-    """Return the bandwidth for more degrees: the networks' own choice, drawn toward the usual one."""
+    """Return the bandwidth for more degrees: the networks' own, drawn toward the usual one."""
     degree = subnets.features.degree
     ratio = subnets.features.bandwidth / default_bandwidth(degree)
     return default_bandwidth(max(degree + added, 1)) * sqrt(ratio)

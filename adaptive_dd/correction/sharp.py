@@ -158,7 +158,7 @@ def _steps(fit: Fit, meter: Meter, rough: bool, enough: float) -> _Step | None:
         if previous and previous.before and level.mosaic.leftover > ROUNDING:
             contraction = max(contraction, size / (np.linalg.norm(previous.change) + 1e-300) / 2)
         if not fit.is_shallow and before is None:
-            # Deep networks' residuals have not been measured on tiles, so nothing is known to shrink.
+            # Deep networks' residuals were not measured on tiles, so nothing is known to shrink.
             contraction = _UNKNOWN
         previous = step = _Step(
             before, level, sample, sample.networks - values, change, contraction

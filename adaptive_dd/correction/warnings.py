@@ -117,7 +117,7 @@ def _at_jumps(sharp: SharpBound) -> list[str]:
             found.append(
                 f"a residual of {sizes.max():.1g} stays near "
                 f"{_place(problem, mosaic.tiles[int(sizes.argmax())].center)}, as at a shock that "
-                "no cut follows, whose place is then unchecked; cut along it, or add a little viscosity"
+                "no cut follows, whose place is then unchecked; cut along it, or add viscosity"
             )
     return found
 

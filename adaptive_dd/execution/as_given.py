@@ -27,7 +27,7 @@ SETTLED_LOSS = 1e-16
 """Deep subnets do not get below this loss, so shallow ones that have need no rival."""
 
 OUT_OF_REACH = 1e3
-"""Deep subnets whose loss is this many times the shallow ones' after a first try get no more time."""
+"""Deep subnets get no more time if their first loss is this many times the shallow ones'."""
 
 
 def inherited(parent: Fit, partition: Partition, seed: int) -> Fit:
@@ -46,7 +46,7 @@ def inherited(parent: Fit, partition: Partition, seed: int) -> Fit:
 def trained_on(
     fit: Fit, anchored: list[AnchoredCut], budget: Budget, observe: Observer = lambda line: None
 ) -> Fit:
-    """Train deep subnets for long, and return the best stage: near a singularity they go in fits."""
+    """Train deep subnets for long. The last stage need not be the best, which is returned."""
     stages, clock = [], Meter(Budget(seconds=budget.seconds))
     for done, share in enumerate(LONG_RUN):
         observe(f"training deep subnets: {sum(LONG_RUN[:done]):.0%}")

@@ -13,8 +13,8 @@ class Task:
     """Train `proposal` for `budget`, within `timeout` seconds of wall time.
 
     `start` holds a partition's tree and its weights: those of the same trial when `confirms`,
-    else a parent's at its halfway point, or at its end for a promotion. A trial that seems to be within
-    `tolerance` is scored in full.
+    else a parent's at its halfway point, or at its end for a promotion.
+    A trial that seems to be within `tolerance` is scored in full.
     """
 
     source: Source

@@ -36,7 +36,7 @@ _PRESSING = 3.0
 
 
 class Findings:
-    """`vector` and `readings` are the fit's, after a last step toward the closer solve's optimum."""
+    """`vector` and `readings` are the fit's, after a last step on the closer solve."""
 
     def __init__(self, fitter: Fitter) -> None:
         self._fitter, self._fit, self._model = fitter, fitter.linearised, fitter.model

@@ -130,7 +130,7 @@ def tree_to_json(tree: Tree, problem: Problem) -> Any:
 
 
 class _TreeReader:
-    """Reads a tree. A grid that does not number its tiles gets numbers above any that may be typed."""
+    """Reads a tree. A grid's unnumbered tiles get numbers above any that may be typed."""
 
     def __init__(self, problem: Problem, in_users_units: bool) -> None:
         self._problem, self._in_users_units = problem, in_users_units

@@ -90,7 +90,7 @@ def candidates_from_optuna(
 
 
 def _as_trained(trial: Trial, problem: Problem) -> tuple[Structure, Anchors]:
-    """Return a trial's structure. One with shocks starts where they were fitted, with its anchors."""
+    """Return a trial's structure. Shocks start where they were fitted, with their anchors."""
     if not (trial.proposal.hinges and trial.outcome):
         return structure_from_json(trial.proposal.structure, problem), ()
     partition = Partition(tree_from_json(trial.outcome.tree, problem))

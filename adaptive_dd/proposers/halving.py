@@ -67,7 +67,7 @@ def _fronts(problem: Problem) -> list[Cut]:
 def _recipes(
     problem: Problem, seen: Sequence[Trial], score: str, seed: int
 ) -> Iterator[tuple[str, Params, bool, int | None]]:
-    """Yield origins, numbers, whether to cut along the fronts, and the trial that suggested them."""
+    """Yield origins, numbers, whether to cut along fronts, and the trial that suggested them."""
     usual, space, has_fronts = usual_params(problem), recipe_space(problem), bool(_fronts(problem))
     if has_fronts:
         yield "characteristic", usual, True, None

@@ -119,7 +119,7 @@ def to_confirm(trials: Sequence[Trial], workers: int = 1) -> list[Trial]:
         for trial in sorted(ranked, key=promise_of):
             families.setdefault(trial.proposal.family, trial)
         first, *others = families.values()
-        # Wider subnets gain more from a long run than a short one shows, so they get the next place.
+        # Wider subnets gain more from a long run than a short one shows, so they come next.
         degree = first.proposal.params.get("degree", 0)
         others.sort(key=lambda t: t.proposal.params.get("degree", 0) <= degree)
         return sorted([first, *others][: min(workers, LEADERS)], key=lambda t: t.number)

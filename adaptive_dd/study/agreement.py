@@ -1,4 +1,4 @@
-"""A check that needs no reference: two solutions cannot lie further apart than their bounds allow."""
+"""A check without a reference: two solutions cannot lie further apart than their bounds allow."""
 
 from collections.abc import Sequence
 
@@ -32,8 +32,8 @@ def disagreements(best: Trial, rivals: Sequence[Trial]) -> list[str]:
             allowed = _bound(ours) + _bound(theirs)
             if distance > MARGIN * allowed + _ROUNDING:
                 return [
-                    f"trials {best.number} and {rival.number} lie {distance:.1e} of the fields' range "
-                    f"apart, where their bounds allow {allowed:.1e}, so one bound is wrong. Take that "
-                    "distance for the error, or resume the study with more time"
+                    f"trials {best.number} and {rival.number} lie {distance:.1e} of the fields' "
+                    f"range apart, where their bounds allow {allowed:.1e}, so one bound is wrong. "
+                    "Take that distance for the error, or resume the study with more time"
                 ]
     return []

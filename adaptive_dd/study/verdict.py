@@ -1,4 +1,4 @@
-"""What a study found, in plain words: how far to trust it, the answer, and what the partition gained."""
+"""What a study found, in plain words: its trust, its answer, and what the partition gained."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -22,7 +22,7 @@ def _figure(name: str, figure: Mapping[str, Any], error: float | None) -> str:
 
 
 def opening(trial: Trial, distrust: Sequence[str]) -> list[str]:
-    """Return the first sentences: the main reason for distrust, then the unknowns and the outputs."""
+    """Return the first sentences: the main reason for distrust, the unknowns and the outputs."""
     assert trial.scores is not None
     sentences = []
     if distrust and trial.scores.trusted is not None:
@@ -86,8 +86,9 @@ def _gain(best: Trial, baseline: Trial | None, short_runs: Sequence[Trial], sing
             "two seeds can differ by, so no gain is claimed."
         )
     return (
-        f"Its gain over {single}, {when}, is {gain:.3g} times by the {'' if is_checked else 'unverified '}"
-        f"bounds, of which {gain / BETWEEN_SEEDS:.2g} times is beyond the noise between seeds."
+        f"Its gain over {single}, {when}, is {gain:.3g} times by the "
+        f"{'' if is_checked else 'unverified '}bounds, "
+        f"of which {gain / BETWEEN_SEEDS:.2g} times is beyond the noise between seeds."
     )
 
 

@@ -1,4 +1,4 @@
-"""Where the terms of the loss are imposed on a set of tiles: inside, on conditions, between them."""
+"""Where the terms of the loss are imposed on tiles: inside, on conditions and between them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ _DENSER = 2
 
 
 class Run(NamedTuple):
-    """Points that read the same tiles: for each side an owner, and the points in its coordinates."""
+    """Points that read the same tiles: each side's owner, and the points in its coordinates."""
 
     owners: tuple[int, ...]
     own: tuple[Array, ...]
@@ -57,7 +57,7 @@ class Group:
     between_tiles: bool = False
 
     def sites(self, domain: Domain, center: Array, half: Array) -> Sites:
-        """Return all the points, given their owners' boxes. Each run has its own unit of measure."""
+        """Return all the points, given their owners' boxes. Each run has its own measure."""
         counts = [len(run.weights) for run in self.runs]
         owners = np.repeat(np.array([run.owners for run in self.runs]).T, counts, axis=1)
         sides = zip(*(run.own for run in self.runs), strict=True)

@@ -21,7 +21,7 @@ from adaptive_dd.tiles.system import System
 from adaptive_dd.tiles.window import Window, WindowSolver, marching_axis
 
 ACCEPTED = 3.0
-"""A window stands if no score is this many times the tolerance. Those between are split for the next."""
+"""A window stands if no score is this many times the tolerance. Higher ones split the next."""
 
 _PATIENCE = 6
 """Refinement of a window ends after this many rounds that have not halved its worst score."""
@@ -53,7 +53,7 @@ class Goal:
 class Marched:
     """The solution, the worst score in it, and whether the budget or rounding ended refinement.
 
-    `kept_work` went into the solves that stand, and is about what another on these tiles would take.
+    `kept_work` went into the solves that stand, and is about what another pass would take.
     """
 
     mosaic: Mosaic

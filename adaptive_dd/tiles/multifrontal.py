@@ -1,8 +1,8 @@
 """Cholesky factors of a sparse matrix of equal dense blocks, by the multifrontal method.
 
 Blocks are eliminated in order of least degree. Those with the same neighbours go together as one
-front, so nearly all the work is in large calls to LAPACK. SciPy's sparse LU does not see the blocks,
-and is over ten times slower on these matrices.
+front, so nearly all the work is in large calls to LAPACK.
+SciPy's sparse LU sees neither the blocks nor the symmetry; `benchmarks/tiles.py` compares the two.
 """
 
 import heapq

@@ -100,7 +100,7 @@ class Newton:
         enough: float,
         most: float,
     ) -> int | None:
-        """Improve the step and its linear residuals in place. Return the iterations, if it settles."""
+        """Improve the step and its residuals in place. Return the iterations, if it settles."""
         (step, left), last = state, np.inf
         direction, settled = np.zeros_like(step), SETTLED if factors.is_whole else SETTLED * 3
         for iteration in range(int(most)):

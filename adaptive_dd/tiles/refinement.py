@@ -10,7 +10,7 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.partition.tiles import Tile
 
 NARROWEST = 2.0**-24
-"""No tile is split below this width, which is a hundred times the step that tells two sides apart."""
+"""No tile is split below this width: a hundred times the step that tells two sides apart."""
 
 SLOW = 0.12
 """A split that leaves this share of the score is at a singularity, and is repeated at once."""
@@ -45,7 +45,7 @@ def hot_cluster(scores: Array, clusters: int) -> Array:
 
 
 def growth(wavenumbers: Array, axis: int, degree: int, factor: float = 2) -> Array:
-    """Return how many times larger the errors would be on tiles `factor` times as long along `axis`."""
+    """Return how many times the errors would grow on tiles `factor` times as long along `axis`."""
     squares = np.square(wavenumbers)
     return (1 + (factor**2 - 1) * squares[..., axis] / squares.sum(axis=-1)) ** (degree / 2)
 
@@ -77,7 +77,7 @@ class Mesh:
     def refine(
         self, tile: Tile, axes: Collection[int], score: float, hottest: Array | None
     ) -> None:
-        """Split a tile, and again toward its `hottest` point if its last two splits gained little."""
+        """Split a tile, and again toward its `hottest` point if two splits have gained little."""
         inherited, slow = self._inherited.get(tile, (np.inf, 0))
         slow = slow + 1 if score > SLOW * inherited and hottest is not None else 0
         for _ in range(_REPEATS if slow > 1 else 1):

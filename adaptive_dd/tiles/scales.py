@@ -1,4 +1,4 @@
-"""Sizes of the fields, learned from a first cheap solve. Its work is counted, so it is repeatable."""
+"""Sizes of the fields, learned from a first cheap solve. Its work is counted, so it repeats."""
 
 from dataclasses import replace
 from functools import lru_cache

@@ -23,7 +23,7 @@ from adaptive_dd.tiles.collocation import Collocation, Group, Run
 from adaptive_dd.xpinn.loss.terms import Term
 
 Background: TypeAlias = Callable[[Array, Array, Sequence[Orders]], Array]
-"""A function that the tiles add to: from points, their tiles and orders to jets (fields, orders, n)."""
+"""What the tiles add to: from points, their tiles and orders to jets (fields, orders, n)."""
 
 BALANCE = 300.0
 """How much more the mean residual of a tile or a face weighs than the rest of it.
@@ -246,7 +246,7 @@ class System:
         self.setup_work = tables.meter.work - began
 
     def _joined(self, points: Collocation, subnet_of: Array) -> tuple[list[Group], list[Rule]]:
-        """Make one owner of the tiles that share a subnet, with the box around them as its frame."""
+        """Make one owner of the tiles that share a subnet, whose frame is the box around them."""
         members = [rows for _, rows in rows_by_label(subnet_of)]
         lower = np.array([points.lower[rows].min(axis=0) for rows in members])
         upper = np.array([points.upper[rows].max(axis=0) for rows in members])

@@ -29,7 +29,7 @@ Observer = Callable[[str], None]
 
 
 def usual_degree(problem: Problem) -> int:
-    """Return the degree that suits tiles of this problem. Systems and volumes cost more for each."""
+    """Return the degree that suits tiles of this problem. Systems and volumes afford less."""
     fewer = round(
         log(len(problem.fields), 2) * (problem.dimension > 1) * (2 if problem.dimension == 2 else 1)
     )
@@ -71,7 +71,7 @@ def as_mosaic(fit: Fit) -> Mosaic:
 
 
 def solved_on(solver: WindowSolver, tiling: Tiling, patient: bool = True) -> Mosaic | None:
-    """Return one subnet for each subdomain, or None if the budget ends first and it is not `patient`."""
+    """Return one subnet for each subdomain. Unless `patient`, give up when the budget ends."""
     numbers, parts = [], []
     for subdomains, mosaic in solve_as_given(solver, tiling.tiles, tiling.subdomains):
         if not patient and solver.meter.used > 1.2:
@@ -99,7 +99,7 @@ def widened(
     start: Fit | None = None,
     observe: Observer = lambda line: None,
 ) -> Fit:
-    """Solve on a given partition with more and more features, while they pay and can be afforded."""
+    """Solve on a given partition with more and more features, while they pay and time lasts."""
     tiling, settings, d = tiling_of(problem, partition), problem.network, problem.dimension
     best = start
     degree = problem.order() + (4 if partition.count > 64 or d > 2 else 8)

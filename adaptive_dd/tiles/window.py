@@ -112,8 +112,8 @@ class Window:
     def wavenumbers(self) -> Array:
         """How fast the solution varies along each own axis, against the fastest: (tiles, d).
 
-        A wave exp(i k x) has the derivatives k^m. One near the features' degree shows the waves that
-        are barely resolved. The weight (1 - x^2)^m keeps the tile's ends from drowning them.
+        A wave exp(i k x) has the derivatives k^m. One near the features' degree shows the waves
+        that are barely resolved. The weight (1 - x^2)^m keeps the tile's ends from drowning them.
         """
         system, d = self.system, self.system.problem.dimension
         order = max(system.tables.features.degree - 1, 1)

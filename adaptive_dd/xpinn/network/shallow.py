@@ -1,8 +1,8 @@
 """Shallow subnets: one hidden layer of fixed sines, and a last layer that is solved for.
 
 All of them share their hidden layer, each in the own coordinates of its box. With a low bandwidth,
-C(p + d, d) such sines span nearly the same functions as the polynomials of degree p, and so converge
-as fast. A higher bandwidth suits waves.
+C(p + d, d) such sines span nearly the same functions as the polynomials of degree p, and so
+converge as fast. A higher bandwidth suits waves.
 """
 
 from collections.abc import Sequence
@@ -22,8 +22,8 @@ from adaptive_dd.xpinn.network.subnet import Subnet
 LAST_TERM = 3e-11
 """The default bandwidth leaves this much of a sine in its terms of the highest degree.
 
-With more, the sines cannot make a smooth function accurately; with less, they differ from each other
-by little more than rounding.
+With more, the sines cannot make a smooth function accurately; with less, they differ from each
+other by little more than rounding.
 """
 
 _CANDIDATES_PER_FEATURE, _MOST_PIVOTED = 4, 400
