@@ -13,8 +13,9 @@ NARROW_COLUMNS = 5
 
 
 def _prose(text: str) -> str:
-    """Escape a sentence, and set what it quotes in backticks as code."""
-    return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
+    """Escape a sentence, and set what it quotes in backticks as code. Numbers stay whole."""
+    whole = re.sub(r"[\d.]+e-\d+", r'<span class="number">\g<0></span>', escape(text))
+    return re.sub(r"`([^`]+)`", r"<code>\1</code>", whole)
 
 
 def _items(items: Items) -> str:

@@ -19,7 +19,7 @@ def progress_of(record: Record, name: str) -> dict[str, Any]:
     confirmed, runs = record.confirmation_runs(study)
     if confirmed < runs:
         text, share = f"{confirmed} of {runs} leaders confirmed", confirmed / runs
-    elif study.trials and done < study.trials:
+    elif study.trials and done < study.trials and state.status != "finished":
         text, share = f"{done:,} of {study.trials:,} trials", done / study.trials
     else:
         text, share = f"{done:,} trial{'s' * (done != 1)}", None
