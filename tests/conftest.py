@@ -1,5 +1,7 @@
+import gc
 import os
 
+gc.set_threshold(20_000)  # With so much imported, frequent collections cost seconds.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ[variable] = "1"
 for variable in ("ADAPTIVE_DD_STORAGE", "ADAPTIVE_DD_TRACKING_URI", "ADAPTIVE_DD_TOKEN"):

@@ -273,7 +273,10 @@ def train(
     loaded, wanted = _problem(problem, backend, device), checked_formats(formats or ())
     refuse_to_overwrite(out, force)
     from adaptive_dd.cli.progress import steps
-    from adaptive_dd.study.single import train_once
+    from adaptive_dd.execution.processes import collector_paused
+
+    with collector_paused():
+        from adaptive_dd.study.single import train_once
 
     with steps() as observe:
         solution = train_once(loaded, partition, seconds, seed, None, False, observe)

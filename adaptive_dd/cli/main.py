@@ -1,5 +1,7 @@
 """The entry point: run a command, and turn how it ended into an exit status."""
 
+import atexit
+import gc
 import signal
 import sys
 
@@ -18,6 +20,7 @@ def main() -> None:
     # A shell starts background jobs with SIGINT ignored, and a batch system stops them by SIGTERM.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
+    atexit.register(gc.freeze)  # Python's last collection would take a second, for nothing.
     if sys.argv[1:] == ["--version"]:
         from importlib.metadata import version
 

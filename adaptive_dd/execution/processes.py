@@ -5,15 +5,16 @@ joblib), which unlike `multiprocessing` does not run the user's script again in 
 give a child an environment of its own.
 """
 
+import gc
 import multiprocessing
 import os
 import queue
 import signal
 import sys
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import CancelledError, Future, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.util import Finalize
@@ -55,6 +56,24 @@ def _end_with_parent(lifeline: Connection) -> None:
     os.dup2(2, 1)  # A stray print must not reach the JSON on standard output.
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Pause the garbage collector, which slows large imports by a quarter, for nothing."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def _load(load: Callable[[], None]) -> None:
+    with collector_paused():
+        load()
+        gc.freeze()  # What was imported is never garbage, so later collections may skip it.
+
+
 class _Child:
     """A pool of one process, so that a death disturbs no other call. It starts loading at once."""
 
@@ -71,7 +90,7 @@ class _Child:
         context.Process = partial(context.Process, env=environment)
         self._lifeline = context.Pipe(duplex=False)
         self._pool = ProcessPool(1, 0, _end_with_parent, self._lifeline[:1], context)
-        self._loaded = self._pool.schedule(load)
+        self._loaded = self._pool.schedule(_load, [load])
         self._closing, self._closed = threading.Lock(), False
 
     def call(self, call: Callable[[], _T], timeout: float, wanted: Callable[[], bool]) -> _T:

@@ -14,6 +14,7 @@ from adaptive_dd.execution.executors import (
     LocalExecutor,
     cores,
 )
+from adaptive_dd.execution.processes import collector_paused
 from adaptive_dd.execution.task import Progress
 from adaptive_dd.mirror.runs import BackgroundMirror
 from adaptive_dd.problem.schema import MAX_TRIALS
@@ -105,8 +106,9 @@ def carry_out(
         record.update(name, study, status="running", message=None, deadline=deadline, **cleared)
         try:
             # These take seconds to import, which the workers spend loading too.
-            from adaptive_dd.problem.build import build_problem
-            from adaptive_dd.study.coordinator import Coordinator, Stopped
+            with collector_paused():
+                from adaptive_dd.problem.build import build_problem
+                from adaptive_dd.study.coordinator import Coordinator, Stopped
 
             problem = build_problem(record.source(study))
             # Alembic's state is global, so Optuna's migrations must end before MLflow's begin.
