@@ -6,6 +6,7 @@ The work is killed at its time limit, when its client goes away, and when the se
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError
+from math import inf
 from typing import Any, TypeVar
 
 from anyio import from_thread
@@ -26,6 +27,9 @@ class Apart:
         self._is_stopping, self._workers = is_stopping, Workers(load, 1)
         self._places = threading.Semaphore(AT_ONCE + MAX_WAITING)
         self._turns = threading.Semaphore(AT_ONCE)
+
+    def wait_until_loaded(self) -> None:
+        self._workers.call(load, timeout=inf)
 
     def close(self) -> None:
         self._workers.close()

@@ -24,9 +24,11 @@ Json = dict[str, Any]
 
 
 def load() -> None:
-    """Import what checking a problem needs, before any request's time is counted."""
+    """Import what checking and queueing a problem need, before any request's time is counted."""
     import adaptive_dd.service.acceptance
-    import adaptive_dd.study.checking  # noqa: F401
+    import adaptive_dd.store.optuna_study
+    import adaptive_dd.study.checking
+    import adaptive_dd.study.studies  # noqa: F401
 
 
 @contextmanager

@@ -43,5 +43,6 @@ def run_service(
             app = create_app(record, without_login(mlflow_url).rstrip("/"), request, apart)
             guarded = Guard(app, token, is_loopback(host))
             server = uvicorn.Server(uvicorn.Config(guarded, log_level="warning"))
+            apart.wait_until_loaded()  # A client's first request should not wait for imports.
             announce(f"http://{f'[{host}]' if ':' in host else host}:{socket.getsockname()[1]}")
             server.run([socket])

@@ -4,10 +4,10 @@ import io
 import re
 import zipfile
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.examples import QUICK
 from tests.processes import record_at
 
 expect.set_options(timeout=120_000)
@@ -19,6 +19,15 @@ conditions = ["u = x on boundary"]
 domain = { x = [0, 1], y = [0, 1] }
 shapes = { notch = { vertices = "notch.csv", hole = true } }
 reference = { file = "measured.csv" }
+"""
+DECAY = """
+fields = ["u"]
+equations = ["u' = -k*u"]
+conditions = ["u(0) = 1"]
+domain = { t = [0, 1] }
+unknowns = { k = { guess = 1 } }
+observations = { file = "log.csv", noise = 0.001 }
+reference = { file = "truth.csv" }
 """
 FILES = {"notch.csv": "x,y\n0.4,0.4\n0.6,0.4\n0.5,0.6\n", "measured.csv": "x,y,u\n0.1,0.1,0.1\n"}
 
@@ -167,17 +176,23 @@ def test_a_study_is_read_extended_renamed_and_deleted(user, serving, release_1):
     expect(page.locator("#studies li")).to_have_count(2)
 
 
-def test_a_search_is_watched_stopped_and_downloaded(page, serving, tmp_path):
-    user = User(page, on_phone=False)
+def test_an_inverse_problem_is_searched_watched_stopped_and_downloaded(page, serving, tmp_path):
+    user = User(page, on_phone=True)
     page.goto(serving(tmp_path, searches=True)[0])
-    for selector, text in {"#problem": QUICK, "#name": MARKUP, "#trials": "500"}.items():
+    for selector, text in {"#problem": DECAY, "#name": MARKUP, "#trials": "500"}.items():
         user.type(selector, text)
+    for name, times in (("log.csv", np.linspace(0.1, 1, 10)), ("truth.csv", [0.25, 0.75])):
+        user.attach(name, "t,u\n" + "".join(f"{t},{np.exp(-2 * t)}\n" for t in times))
     user.press("#submit")
     expect(page.locator("#answer")).to_contain_text("best so far")
+    rate = page.locator("#unknowns td[data-column=value]").inner_text()
+    assert float(rate) == pytest.approx(2, abs=0.01)
     expect(page.locator("#progress-text")).to_have_text(re.compile(r"\d+ of 500 trials"))
     user.press("#stop")
     expect(page.locator("#status")).to_have_text("stopped")
     expect(page.locator("#picture")).to_be_visible()
+    user.sees_nothing_cut_off()
+    user = User(page, on_phone=False)
     with page.expect_download() as download:
         user.press("#download")
     archive = zipfile.ZipFile(io.BytesIO(download.value.path().read_bytes()))

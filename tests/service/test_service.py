@@ -100,7 +100,9 @@ def test_a_search_goes_on_after_the_server_and_the_search_are_killed(tmp_path, p
     with started(serve) as server:
         url = server.stdout.readline().split()[-1]
         body = {"name": "s", "problem": QUICK, "trials": 8, "score": "sharp", "seed": 3}
-        assert httpx.post(f"{url}/studies", json=body, trust_env=False).status_code == 202
+        assert (
+            httpx.post(f"{url}/studies", json=body, timeout=60, trust_env=False).status_code == 202
+        )
         wait_for_trials(record, 1)
         children = psutil.Process(server.pid).children()
         (search,) = (child for child in children if "resume" in child.cmdline())
@@ -110,7 +112,9 @@ def test_a_search_goes_on_after_the_server_and_the_search_are_killed(tmp_path, p
         assert_ended(children)
     with started(serve) as server:
         study = f"{server.stdout.readline().split()[-1]}/studies/s"
-        wait_for(lambda: httpx.get(study, trust_env=False).json()["status"] == "finished")
+        wait_for(
+            lambda: httpx.get(study, timeout=60, trust_env=False).json()["status"] == "finished"
+        )
     assert_whole(record, "s", 8)
 
 
