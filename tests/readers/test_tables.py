@@ -20,13 +20,16 @@ THREE = [[0.1, 0.5], [0.2, 0.5], [0.3, 0.5]]
 class Product:
     """Stands in for a solution whose one field is x*t, and 100 more without its correction."""
 
-    coordinates = ("x", "t")
+    coordinates, functions = ("x", "t"), ()
 
     def __init__(self, field="u"):
         self.fields = (field,)
 
     def predict(self, points, correction=True):
         return points.prod(axis=1, keepdims=True) + (0 if correction else 100)
+
+    def predict_functions(self, points, correction=True):
+        return points[:, :0]
 
     def subdomain_of(self, points):
         return np.where(np.isnan(points.sum(axis=1)), -1, 0)
