@@ -153,7 +153,7 @@ def write_deepxde(folder: Path, solution: Corrected, _: object) -> None:
         name = _name_of(terms[0])
         functions[name] = script.function(name, terms, sites)
         script.arrays[f"{name}/weights"] = np.column_stack([next(parts).weights for _ in terms])
-    positions = PositionCode(problem)
+    positions, networks = PositionCode(problem), network_parts(fit)
     source = filled(
         "deepxde",
         note=_SINGULAR_NOTE * problem.singular,
@@ -163,7 +163,8 @@ def write_deepxde(folder: Path, solution: Corrected, _: object) -> None:
         presence=positions.presence(),
         singular_part=positions.singular_part("torch"),
         partition=positions.source(fit.partition),
-        **network_parts(fit),
+        sizes=networks["sizes"],
+        networks=filled("deepxde_shallow" if fit.is_shallow else "deepxde_deep", **networks),
     )
     (folder / "deepxde_data.npz").write_bytes(write_npz(tensors_of(fit) | script.arrays))
     (folder / "train_deepxde.py").write_text(source)

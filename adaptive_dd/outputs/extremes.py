@@ -17,8 +17,6 @@ UNCANCELLED = 0.5
 
 _ELITE, _LOG2_TRIES, _WIDENING, _TOLERANCE = 10, 7, 2.2, 1e-11
 _NEAR_A_SOURCE = 1e-5, 1e-4
-_INSET = 4 * NUDGE
-"""The search keeps this far from the ends of a chart, where its labels are a matter of rounding."""
 
 
 class Summit(NamedTuple):
@@ -40,7 +38,7 @@ def _heights(integrand: Integrand, chart: Chart, parameters: Array) -> Array:
 
 
 def _around(chart: Chart, parameters: Array, steps: Array) -> Array:
-    return np.clip(parameters + steps, chart.lower + _INSET, chart.upper - _INSET)
+    return np.clip(parameters + steps, chart.lower, chart.upper)
 
 
 def _climbed(integrand: Integrand, start: Summit, rounds: int, enough: float) -> Summit:
