@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import combinations, permutations
+from math import prod
 from pathlib import Path
 
 import meshio
@@ -36,12 +37,12 @@ def _oriented(nodes: Array, cells: Array) -> Array:
 @lru_cache(maxsize=256)
 def _lattice(steps: tuple[int, ...]) -> tuple[Array, Array]:
     """Return a grid on [-1, 1]^k and its simplices: one for each path across each of its boxes."""
-    shape, k = np.add(steps, 1), len(steps)
+    shape, k = [count + 1 for count in steps], len(steps)
     nodes = 2 * np.indices(shape).reshape(k, -1).T / steps - 1
     firsts = np.ravel_multi_index(tuple(np.indices(steps).reshape(k, -1)), shape)
-    strides = [shape[axis + 1 :].prod() for axis in range(k)]
+    strides = [prod(shape[axis + 1 :]) for axis in range(k)]
     paths = np.array([np.cumsum([0, *order]) for order in permutations(strides)])
-    return nodes, _oriented(nodes, (firsts[:, None, None] + paths).reshape(-1, k + 1))
+    return nodes, _oriented(nodes, (np.reshape(firsts, (-1, 1, 1)) + paths).reshape(-1, k + 1))
 
 
 def _clipped(nodes: Array, cells: Array, holds: Callable[[Array], Array]) -> tuple[Array, Array]:
@@ -58,7 +59,7 @@ def _clipped(nodes: Array, cells: Array, holds: Callable[[Array], Array]) -> tup
         inner, outer = np.where(kept, middle, inner), np.where(kept, outer, middle)
     nodes = np.unique(np.vstack([nodes[held], inner]), axis=0)
     if nodes.shape[1] == 1:
-        cells = np.arange(len(nodes) - 1)[:, None] + [0, 1]
+        cells = np.c_[: len(nodes) - 1, 1 : len(nodes)]
     else:
         try:
             cells = _oriented(nodes, Delaunay(nodes).simplices)

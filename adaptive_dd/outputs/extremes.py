@@ -53,7 +53,7 @@ def _climbed(integrand: Integrand, start: Summit, rounds: int, enough: float) ->
         heights = _heights(integrand, best.chart, tried)
         elite = np.argsort(-heights)[:_ELITE]
         steps = np.vstack([tried[elite] - best.parameters, 0.2 * shape])
-        shape = _WIDENING * np.linalg.qr(steps, mode="r") / np.sqrt(_ELITE)
+        shape = _WIDENING * np.linalg.qr(steps).R / np.sqrt(_ELITE)
         if heights[elite[0]] > best.value:
             best = best._replace(value=heights[elite[0]], parameters=tried[elite[0]])
         if np.isfinite(heights[elite[-1]]):
@@ -107,7 +107,7 @@ def maximum(integrand: Integrand, charts: Sequence[Chart], points: float, effort
     """Return the largest value. `effort` is the number of places from which it is sought."""
     starts, span = _starts(integrand, charts, points / 2, effort)
     if not starts:
-        return Reading(*[np.nan] * 6)
+        return Reading(np.nan, np.nan, np.nan, np.nan, np.nan, np.nan)
     rounds, enough = 15 + 8 * effort, _TOLERANCE * span
     best = max((_climbed(integrand, start, rounds, enough) for start in starts), key=lambda s: s[0])
     chart, m = best.chart, len(best.parameters)

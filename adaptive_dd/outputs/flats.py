@@ -66,7 +66,9 @@ class Flat(Chart):
         numbers: dict[object, int] = {}
         kinds = np.array([numbers.setdefault(tile.sides, len(numbers)) for tile in tiles])
         self._sides = [tiles[k] for k in np.unique(kinds, return_index=True)[1]]
-        return Cells(lower, upper, 3 * kinds).only(meets & (upper > lower).all(axis=1))
+        return Cells(lower, upper, 3 * kinds).only(
+            np.flatnonzero(meets & (upper > lower).all(axis=1))
+        )
 
     def _classified(self, cells: Cells, edges: Sequence[Patch]) -> Cells:
         """Add to each cell's kind how it is clipped, and divide those that curves clip."""

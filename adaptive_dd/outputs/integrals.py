@@ -89,7 +89,7 @@ def integral(
     parts = [_Sums(chart, integrand, order) for chart in charts]
     refinable = [part for part in parts if not part.chart.scattered]
     for done in range(_ROUNDS + 1):
-        totals = sum(part.sums.sum(axis=0) for part in parts)
+        totals = np.vstack([part.sums for part in parts]).sum(axis=0)
         mean = is_mean * totals[_VALUE] / totals[_MEASURE]
         errors = np.concatenate([[0], *(part.errors(mean) for part in refinable)])
         enough = max(TOLERANCE * totals[_SIZE], 0.2 * UNCANCELLED * totals[_CHANGE_SIZE])

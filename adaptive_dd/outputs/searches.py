@@ -47,7 +47,7 @@ def changes(
         kept = np.r_[first != between, between != last]
         if kept.sum() > lines * samples + 4096:  # A label that is noise would double for ever.
             break
-        line, low, high, first, last = (np.concatenate(pair)[kept] for pair in halves)
+        line, low, high, first, last = (np.r_[pair][kept] for pair in halves)
     return line, (low + high) / 2
 
 

@@ -1,8 +1,6 @@
 import csv
 import json
 import runpy
-import subprocess
-import sys
 
 import meshio
 import numpy as np
@@ -11,9 +9,12 @@ import torch
 from scipy.io import loadmat
 
 import adaptive_dd
+from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.export import mesh
+from adaptive_dd.export.point_sets import write_points
 from adaptive_dd.predictions import predict_table
-from tests.examples import problem_of
+from adaptive_dd.xpinn.training import points_of
+from tests.examples import fit_of, problem_of
 from tests.processes import run_json
 
 PROBLEM = {
@@ -36,6 +37,12 @@ def folder(solution, tmp_path_factory):
     return solution.export(tmp_path_factory.mktemp("export") / "out", formats=["all"])
 
 
+def noise_of(solution):
+    """Return a bound on rounding, from what moving the points by one bit does to the prediction."""
+    moved = solution.predict(POINTS * (1 + 4e-16)) - solution.predict(POINTS)
+    return 10 * np.abs(moved).max()
+
+
 def test_the_bundle_loads_as_the_same_solution(solution, folder):
     loaded, partition = (
         adaptive_dd.load_solution(folder),
@@ -49,32 +56,25 @@ def test_the_bundle_loads_as_the_same_solution(solution, folder):
 
 def test_the_numpy_file_predicts_the_same(solution, folder):
     module = runpy.run_path(str(folder / "solution.py"))
-    np.testing.assert_allclose(module["predict"](POINTS), solution.predict(POINTS), 1e-10)
+    predict = module["predict"]
+    np.testing.assert_allclose(predict(POINTS, False), solution.predict(POINTS, False), 1e-10)
+    np.testing.assert_allclose(predict(POINTS), solution.predict(POINTS), 0, noise_of(solution))
     np.testing.assert_array_equal(module["subdomain_of"](POINTS), solution.subdomain_of(POINTS))
 
 
 def test_the_torch_modules_predict_the_same(solution, folder):
     model = runpy.run_path(str(folder / "xpinn.py"))["load"]()
     np.testing.assert_allclose(
-        model(torch.tensor(POINTS)).detach(), solution.predict(POINTS), 1e-10
+        model(torch.tensor(POINTS)).detach(), solution.predict(POINTS), 0, noise_of(solution)
     )
 
 
-def test_deepxde_starts_from_the_same_solution_and_loss_and_trains(solution, folder):
-    script = """
-import json, numpy as np, train_deepxde as t
-kept, fresh = t.train(0), t.train(30, fresh=True)
-losses = [sum(model.losshistory.loss_train[k]) for model, k in ((kept, 0), (fresh, 0), (fresh, -1))]
-print(json.dumps([kept.predict(np.array([[0.9, 1.9]])).item(), *losses]))
-"""
-    done = subprocess.run(
-        [sys.executable, "-c", script], cwd=folder, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    value, loss, before, after = json.loads(done.stdout.splitlines()[-1])
-    assert value == pytest.approx(solution.predict([0.9, 1.9]).item(), rel=1e-10)
-    from adaptive_dd.xpinn.training import points_of
-
+def test_deepxde_starts_from_the_same_networks_and_loss_and_trains(solution, folder):
+    script = runpy.run_path(str(folder / "train_deepxde.py"))
+    kept, fresh = script["train"](0), script["train"](15, fresh=True)
+    np.testing.assert_allclose(kept.predict(POINTS), solution.predict(POINTS, False), 1e-10)
+    loss = sum(kept.losshistory.loss_train[0])
+    before, after = (sum(fresh.losshistory.loss_train[k]) for k in (0, -1))
     residuals = points_of(solution._fit.layout, solution._fit.checkpoint)
     assert loss == pytest.approx(
         np.sum(residuals.values(residuals.jets(solution._fit.checkpoint.subnets)) ** 2)
@@ -88,9 +88,17 @@ def test_the_mesh_covers_the_domain_and_leaves_the_hole_empty(solution, folder):
     areas = np.linalg.det(corners[:, 1:] - corners[:, :1]) / 2
     assert areas.sum() == pytest.approx(2 - np.pi * 0.04, rel=5e-3)
     assert np.linalg.norm(corners.mean(axis=1) - 0.5, axis=1).min() > 0.199
-    assert set(grid.point_data) == {"u", "subdomain", "residual", "estimated_error"}
+    assert set(grid.point_data) - {"u_networks"} == {
+        "u",
+        "subdomain",
+        "residual",
+        "estimated_error",
+    }
     np.testing.assert_allclose(
-        grid.point_data["u"], solution.predict(grid.points[:, :2])[:, 0], 1e-9, 1e-12
+        grid.point_data["u"],
+        solution.predict(grid.points[:, :2])[:, 0],
+        0,
+        100 * noise_of(solution),
     )
 
 
@@ -117,9 +125,11 @@ def test_the_three_point_files_agree_and_normals_lead_to_the_neighbour(solution,
     [("clamped-beam", "x = 1", "line"), ("hot-spot-3d", "z = 0.4", "tetra")],
 )
 def test_one_and_three_coordinates_export_too(tmp_path, name, cut, cell):
-    trained = adaptive_dd.train(name, [cut], seconds=0.1)
-    trained.export(tmp_path / "out", formats=["vtu", "points"])
-    assert list(meshio.read(tmp_path / "out" / "solution.vtu").cells_dict) == [cell]
+    untrained = Corrected(fit_of(name, [cut]))
+    mesh.write_vtu(tmp_path, untrained, {})
+    write_points(tmp_path, untrained, {})
+    assert list(meshio.read(tmp_path / "solution.vtu").cells_dict) == [cell]
+    assert np.load(tmp_path / "points.npz")["neighbours_0"].tolist() == [1]
 
 
 def test_the_report_stands_alone_and_keeps_text_as_text(finished, tmp_path, page):

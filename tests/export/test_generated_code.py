@@ -79,14 +79,6 @@ def assert_generated_code_agrees(solution, folder):
     return values
 
 
-@pytest.fixture(autouse=True)
-def torch_as_it_was():
-    dtype = torch.get_default_dtype()
-    yield
-    torch.set_default_device(None)
-    torch.set_default_dtype(dtype)
-
-
 def assert_deepxde_has_the_same_loss(fit, folder):
     expected, points = written(Corrected(fit), folder, "deepxde"), points_in(fit.problem)
     torch.set_default_device("meta")  # Like Apple's MPS, it cannot compute in float64.
