@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from adaptive_dd.bounds.scores import FIT_RATIO
 from adaptive_dd.export.blocks import Block, Items, Paragraph, Section, Table
+from adaptive_dd.export.inference import inference_blocks
 
 Json = Mapping[str, Any]
 
@@ -86,6 +87,16 @@ def _of(key: str, show: Callable[[Any], object] = figure) -> Callable[[Json], ob
     return lambda row: None if row.get(key) is None else show(row[key])
 
 
+def _value(row: Json) -> str | None:
+    return f"a function of {', '.join(row['of'])}" if row.get("of") else row["text"]
+
+
+def _interval(row: Json) -> str | None:
+    ends = (to_its_accuracy(end, row["standard_error"]) for end in row.get("interval") or ())
+    return " to ".join(map(str, ends)) or None
+
+
+_OFF_BY = Column("off by", _of("error"))
 _NUMBER, _ORIGIN = Column("trial", _of("number", str)), Column("origin", _of("origin", str))
 _PARTS = Column("parts", _of("subdomains", "{:,}".format))
 _SHORT_BOUND = Column("short bound", lambda trial: figure(trial["sharp_bound"]) or trial["state"])
@@ -134,9 +145,10 @@ class _Account:
                 row | {"name": name, "text": to_its_accuracy(row.get("value"), row.get(doubt))}
                 for name, row in (shown.get(key) or {}).items()
             ]
-            columns = [Column(noun, _of("name", str)), Column("value", _of("text", str))]
-            columns += [Column(title, _of(doubt)), Column("off by", _of("error"))]
-            yield from self._table(key.capitalize(), columns, rows)
+            columns = [Column(noun, _of("name", str)), Column("value", _value)]
+            columns += [Column(title, _of(doubt)), Column("95% interval", _interval)]
+            yield from self._table(key.capitalize(), [*columns, _OFF_BY], rows)
+        yield from inference_blocks(shown)
         delivered = shown.get("corrected") or shown
         text = f"The solution is on {_count(shown['subdomains'], 'subdomain')}"
         text += f", from trial {shown['number']}" * bool(self._summary["study"])

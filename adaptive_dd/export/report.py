@@ -11,7 +11,9 @@ from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.export.account import Json, account_of
 from adaptive_dd.export.markup import STYLE, section_html
 from adaptive_dd.plots.fields import quality_slices, solution_slices
+from adaptive_dd.plots.functions import draw_functions
 from adaptive_dd.plots.history import draw_bounds_against_error, draw_complexities, draw_history
+from adaptive_dd.plots.observations import draw_observations
 from adaptive_dd.plots.panels import as_png, draw_slices
 from adaptive_dd.problem.diagnosis import broken_assumptions
 
@@ -33,6 +35,21 @@ def _solution_pictures(sharp: Corrected) -> dict[str, list[_Picture]]:
     }
 
 
+def _inverse_pictures(sharp: Corrected, summary: Json) -> list[_Picture]:
+    if not (sharp.problem.observations and summary["exported"].get("inference")):
+        return []
+    trial = summary["exported"]
+    caption = "The observations against the solution, and what is left of them."
+    pictures = [(draw_observations(sharp.problem, sharp.values), caption)]
+    # A stand-in on a boundary is a function of the whole box, and means nothing inside it.
+    stand_ins = trial["inference"]["stand_ins"].items()
+    functions = {name: each for name, each in trial["unknowns"].items() if "band" in each}
+    functions |= {name: each for name, each in stand_ins if len(each.get("of", ())) == 1}
+    if functions:
+        pictures.append((draw_functions(functions), "The fitted functions, in their 95% bands."))
+    return pictures
+
+
 def _search_pictures(summary: Json) -> list[_Picture]:
     complete = [trial for trial in summary["trials"] if trial["sharp_bound"] is not None]
     measured, pictures = [trial for trial in complete if trial["error"]], []
@@ -52,6 +69,7 @@ def _figure(figure: Figure, caption: str) -> str:
 
 def report_html(sharp: Corrected, summary: Json) -> str:
     title, pictures = escape(summary["study"] or summary["problem"]), _solution_pictures(sharp)
+    pictures["answer"][:0] = _inverse_pictures(sharp, summary)
     pictures["partition"][:0] = _search_pictures(summary)
     if not summary.get("assumptions"):  # Release 1 did not store them.
         summary = {**summary, "assumptions": {"broken": broken_assumptions(sharp.fit.problem)}}

@@ -50,8 +50,7 @@ class Findings:
         self.vector = np.clip(now.vector + last, *parameters.bounds)
         self.readings = now.readings + self.change + now.slopes @ (self.vector - now.vector)
         self._freedom = fit.leftovers(step)[1]
-        observations = self._model.observations
-        self._estimated = np.flatnonzero(np.isnan(observations.noise) & (observations.counts > 0))
+        self._estimated = self._model.unstated
         freedom = max(self._freedom[self._estimated].min(initial=1e9), 1)
         self.quantile = float(stdtrit(freedom, (1 + CONFIDENCE) / 2))
 

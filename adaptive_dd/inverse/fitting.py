@@ -178,7 +178,8 @@ class Fitter:
     def _descend(self, used: Array | None = None, roughly: bool = False) -> None:
         radius, rejections = 1.0, 0
         for _ in range(_MOST_STEPS):
-            if used is None:
+            # With functions, the noise is chosen along with their smoothing.
+            if used is None and not (roughly and len(self._smoothing)):
                 self._estimate_noise()
             now = self.response
             fit = Linearised(now, self._noise, self._smoothing, self._all if used is None else used)
@@ -215,8 +216,7 @@ class Fitter:
 
     def _estimate_noise(self) -> None:
         """Where the file gives none, take the misfit per degree of freedom."""
-        given, sizes = self.model.observations.noise, self.model.problem.scales.sizes
-        unknown = np.flatnonzero(np.isnan(given) & (self.model.observations.counts > 0))
+        unknown, sizes = self.model.unstated, self.model.problem.scales.sizes
         for _ in range(2 if len(unknown) else 0):
             squares, freedom = self.linearised.leftovers(0 * self.response.vector)
             self._noise = self._noise.copy()
@@ -228,7 +228,8 @@ class Fitter:
         if not len(self._smoothing):
             return False
         self._observe("choosing the smoothing of the unknown functions")
-        self._smoothing, gain = self.linearised.likeliest_smoothing(self._has_time)
+        likeliest = self.linearised.likeliest(self.model.unstated, self._has_time)
+        self._smoothing, self._noise, gain = likeliest
         old = self.model.parameters
         axes = list(self._better_axes())
         if axes == [block.axes for block in old.blocks] or not self._has_time():

@@ -63,7 +63,8 @@ class Model:
     """A problem whose formulas read the present `vector`, so that they are compiled only once.
 
     Its readings are the observations, field after field, and then the constraints on the unknowns.
-    `groups` gives each reading's field, or the number of fields for a constraint.
+    `groups` gives each reading's field, or the number of fields for a constraint. The noise of
+    the fields in `unstated` is to be estimated.
     """
 
     def __init__(self, parameters: Parameters, vector: Array, meter: Meter) -> None:
@@ -86,6 +87,9 @@ class Model:
         assert given.observations is not None
         self.observations = given.observations
         self.fields, self.rows = np.nonzero(np.isfinite(given.observations.values.T))
+        self.unstated = np.intersect1d(
+            np.flatnonzero(np.isnan(self.observations.noise)), self.fields
+        )
         self._constraints = self._weighed_constraints()
         count = sum(len(points) for _, points, _, _ in self._constraints)
         self.groups = np.r_[self.fields, np.full(count, fields)]

@@ -17,7 +17,7 @@ TIED, EXACTLY_TIED = 0.1, 3e-4
 """Constants cannot be told apart if one combination is known this much more closely than another,
 and they are loose; or, at the second ratio, however exact the data are."""
 
-_PART, _TRIED_CHANGE = 0.05, 0.3
+_PART, _TRIED_CHANGE, _UNCHANGED = 0.05, 0.3, 1e-3
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -121,5 +121,8 @@ def _combination(
             return np.inf
         return float(np.linalg.norm(moved / fit.noise[fitter.model.groups]))
 
+    floor = _UNCHANGED * np.linalg.norm(
+        fit.response.slopes[:, places[0]] / fit.noise[fitter.model.groups]
+    )
     # Where both curves are one, as for a ratio, the first name is the plainer.
-    return min(curves, key=lambda text: max(misses(text), 0.1))
+    return min(curves, key=lambda text: max(misses(text), floor))

@@ -10,6 +10,7 @@ that curvature's determinant gives -2 log of the evidence, by which the smoothin
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
@@ -28,7 +29,8 @@ _SLOPE_ERROR = 2e-5
 
 _WORK_PER_CUBE, _WORK_PER_CALL = 25, 1.5e7
 _TUNING_ITERATIONS = 12
-_FIRST_LENGTHS = (0.0, -1.0, -2.0)
+_FIRST_AMPLITUDES, _FIRST_LENGTHS, _LESS_NOISE = (0.0, 3.0, 6.0), (0.0, -1.0, -2.0), (0.0, -2.5)
+"""The logarithms from which a search for the smoothing may start."""
 
 
 def _triangle(matrix: Array) -> Array:
@@ -51,12 +53,17 @@ class Linearised:
             (group, len(rows), _triangle(table[rows]))
             for group, rows in rows_by_label(self._groups[used])
         ]
-        whole = np.vstack([part / noise[group] for group, _, part in self._parts])
-        self._slopes = whole[:, :-1]
-        self._targets = whole[:, -1] + self._slopes @ (vector - self._mean)
+        self._table = self._weighted(noise)
+        self._slopes, self._targets = self._table[:, :-1], self._table[:, -1]
         sizes = np.linalg.norm(self._slopes, axis=0)
         self._widths = 1 / np.maximum(1 / STEP_WIDTH, _SLOPE_ERROR * sizes)
         self._factor = prior.prior_factor(self.parameters, smoothing, self._widths)
+
+    def _weighted(self, noise: Array) -> Array:
+        """Return the slopes over the noise, beside the misfits at the prior's mean."""
+        table = np.vstack([part / noise[group] for group, _, part in self._parts])
+        table[:, -1] += table[:, :-1] @ (self.response.vector - self._mean)
+        return table
 
     def _penalty(self, vector: Array) -> float:
         whitened = solve_triangular(self._factor, vector - self._mean, lower=True)
@@ -83,16 +90,16 @@ class Linearised:
     def _metric(self) -> Array:
         return self.parameters.spread(lambda block: block.size**-0.5)
 
-    def _reduced(self, factor: Array) -> Array:
+    def _reduced(self, factor: Array, table: Array) -> Array:
         """Return the triangle of the least-squares problem in z, with its right-hand side."""
         size = len(factor)
         self._meter.add(_WORK_PER_CUBE * size**3 + _WORK_PER_CALL)
-        data = np.column_stack([self._slopes @ factor, self._targets])
+        data = np.column_stack([table[:, :-1] @ factor, table[:, -1]])
         return _triangle(np.vstack([data, np.eye(size + 1) * (np.arange(size + 1) < size)]))
 
     @cached_property
     def _undamped(self) -> Array:
-        return self._reduced(self._factor)
+        return self._reduced(self._factor, self._table)
 
     def step(self, damping: float = 0.0, bounded: bool = True) -> Array:
         """Return the step to the least cost, plus `damping` times the step's squared length."""
@@ -125,14 +132,12 @@ class Linearised:
                 high, step = middle, shorter
         return step
 
-    def _root(self, factor: Array) -> Array:
-        return solve_triangular(self._reduced(factor)[:-1, :-1], factor.T, trans="T").T
-
     @cached_property
     def root(self) -> Array:
         """A matrix S such that S S^T is the covariance of the parameters."""
         widths = np.full(len(self._mean), FREE_WIDTH)
-        return self._root(prior.prior_factor(self.parameters, self.smoothing, widths))
+        factor = prior.prior_factor(self.parameters, self.smoothing, widths)
+        return solve_triangular(self._reduced(factor, self._table)[:-1, :-1], factor.T, "T").T
 
     @cached_property
     def _step_root(self) -> Array:
@@ -154,27 +159,46 @@ class Linearised:
             freedom[group] = count - leverage
         return squares, freedom
 
-    def _surprise(self, smoothing: Array) -> float:
+    def _surprise(self, smoothing: Array, noise: Array) -> float:
+        """Return -2 log of the evidence."""
         factor = prior.prior_factor(self.parameters, smoothing, self._widths)
-        *pivots, least = np.abs(np.diag(self._reduced(factor)))
-        return (
-            least**2 + 2 * np.log(pivots).sum() + prior.implausibility(self.parameters, smoothing)
-        )
+        *pivots, least = np.abs(np.diag(self._reduced(factor, self._weighted(noise))))
+        spread = sum(count * np.log(noise[g] / self.noise[g]) for g, count, _ in self._parts)
+        volume = 2 * (np.log(pivots).sum() + spread)
+        return least**2 + volume + prior.implausibility(self.parameters, smoothing)
 
-    def likeliest_smoothing(self, has_time: Callable[[], bool]) -> tuple[Array, float]:
-        """Return the smoothing with the most evidence, and how much that lowers the surprise."""
+    def likeliest(self, fields: Array, has_time: Callable[[], bool]) -> tuple[Array, Array, float]:
+        """Return the smoothing and the noise with the most evidence, and how much less surprising
+        they are. Only the noise of these `fields` may change.
+
+        A smooth function with much noise is often a local optimum, so many starts are compared.
+        """
+        size = len(self.smoothing)
+
+        def parts(both: Array) -> tuple[Array, Array]:
+            noise = self.noise.copy()
+            noise[fields] *= np.exp(both[size:])
+            return both[:size], noise
+
+        def surprise(both: Array) -> float:
+            return self._surprise(*parts(both))
 
         def stop_in_time(_: Array) -> None:
             if not has_time():
                 raise StopIteration
 
-        starts = [prior.first_smoothing(self.parameters, length) for length in _FIRST_LENGTHS]
+        present = np.r_[self.smoothing, np.zeros(len(fields))]
+        starts = [
+            np.r_[prior.first_smoothing(self.parameters, *pair), np.full(len(fields), less)]
+            for pair in product(_FIRST_AMPLITUDES, _FIRST_LENGTHS)
+            for less in (_LESS_NOISE if len(fields) else (0,))
+        ]
         found = minimize(
-            self._surprise,
-            min([self.smoothing, *starts], key=self._surprise),
+            surprise,
+            min([present, *starts], key=surprise),
             method="L-BFGS-B",
-            bounds=prior.smoothing_limits(self.parameters),
+            bounds=[*prior.smoothing_limits(self.parameters), *[(-7, 1)] * len(fields)],
             callback=stop_in_time,
             options={"maxiter": _TUNING_ITERATIONS, "eps": 1e-3, "ftol": 0.03 / len(self._groups)},
         )
-        return found.x, self._surprise(self.smoothing) - self._surprise(found.x)
+        return *parts(found.x), surprise(present) - found.fun

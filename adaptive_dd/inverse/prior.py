@@ -17,11 +17,11 @@ LEVEL = 10.0
 """How far, in its parameter, the mean level of a function may lie from its guess."""
 
 _JITTER = 1e-12
-_FIRST = (0.0, -6.0, 0.0)
-_WIDTHS = (3.0, 4.0, 1.5)
-_LIMITS = ((-9.0, 9.0), (-14.0, 2.0), (-4.0, 2.5))
-"""For the logarithms of the amplitude, the rough share and a length: where a search for them
-starts, how far from there they are expected, and where it ends."""
+_FIRST_SHARE = -6.0
+_WIDTHS = (4.0, 4.0, 1.5)
+_LIMITS = ((-9.0, 25.0), (-14.0, 2.0), (-4.0, 2.5))
+"""For the logarithms of the amplitude, the rough share and a length: how far from their first
+values they are expected, and where a search for them ends."""
 
 
 def _for_each(parameters: Parameters, figures: Sequence) -> Array:
@@ -30,8 +30,8 @@ def _for_each(parameters: Parameters, figures: Sequence) -> Array:
     return np.array([x for f in functions for x in (amplitude, share, *[length] * len(f.axes))])
 
 
-def first_smoothing(parameters: Parameters, length: float = _FIRST[2]) -> Array:
-    return _for_each(parameters, (*_FIRST[:2], length))
+def first_smoothing(parameters: Parameters, amplitude: float = 0, length: float = 0) -> Array:
+    return _for_each(parameters, (amplitude, _FIRST_SHARE, length))
 
 
 def smoothing_limits(parameters: Parameters) -> Array:

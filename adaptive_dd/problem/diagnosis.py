@@ -116,7 +116,13 @@ def reference_residuals(problem: Problem) -> dict[str, float]:
 def warnings_about(problem: Problem) -> list[str]:
     """Return what is probably not what the author meant."""
     warnings = list(problem.reference.warnings) if problem.reference else []
-    warnings += problem.observations.warnings if problem.observations else ()
+    if observed := problem.observations:
+        warnings += observed.warnings
+        unstated = np.compress(np.isnan(observed.noise) & (observed.counts > 0), problem.fields)
+        if len(unstated):
+            warnings.append(
+                f"no `noise` is given for {', '.join(unstated)}, so it is estimated from the misfit"
+            )
     warnings += dict.fromkeys(note for table in problem.tables.values() for note in table.notes)
     warnings += [*problem.domain.notes, *uncovered_tables(problem)]
     warnings += [
