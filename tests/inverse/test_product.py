@@ -15,7 +15,7 @@ from tests.inverse.measured import LINE, measured, noisy, rod
 
 
 def test_the_result_depends_on_neither_partition_nor_subnets_nor_reference(tmp_path):
-    plain = train(rod(tmp_path), seconds=1).to_json()
+    plain = train(rod(tmp_path)).to_json()
     deep = rod(tmp_path, reference={"a": 7}, network={"kind": "deep"}, training={"iterations": 20})
     other = train(deep, ["x = 0.5"]).to_json()["best"]["unknowns"]["a"]
     assert other["value"] == pytest.approx(plain["best"]["unknowns"]["a"]["value"], rel=1e-6)
