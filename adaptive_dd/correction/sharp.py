@@ -20,6 +20,7 @@ from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.correction.fit_loss import loss_and_hidden_error
 from adaptive_dd.correction.levels import Level, poorer_level, richer_levels
 from adaptive_dd.correction.shocks import HiddenError
+from adaptive_dd.tiles.marching import finest_tolerance
 from adaptive_dd.xpinn.budget import Budget, Meter, standard_work
 from adaptive_dd.xpinn.fit import Fit, in_users_units
 
@@ -31,6 +32,9 @@ SAFETY = 3.0
 
 ROUNDING = 2e-10
 """Residuals below this need not shrink further: the levels then differ by rounding alone."""
+
+STALLED = 2e-8
+"""Nor need they below this, where ill-conditioned tiles stall, if the levels agree as closely."""
 
 NEARLY_SINGULAR = 3e-9
 """A least singular value below this belongs to a mode that the problem leaves free."""
@@ -130,17 +134,23 @@ class _Step:
 
     @property
     def is_settled(self) -> bool:
-        mosaic = self.level.mosaic
-        return mosaic.converged and (self.contraction <= SETTLED or mosaic.leftover < ROUNDING)
+        mosaic, floor = self.level.mosaic, finest_tolerance(self.level.tiles.problem)
+        has_stalled_low = max(mosaic.leftover, self.change.max()) < max(STALLED, 300 * floor)
+        return mosaic.converged and (self._has_shrunk or has_stalled_low)
+
+    @property
+    def _has_shrunk(self) -> bool:
+        return self.contraction <= SETTLED or self.level.mosaic.leftover < ROUNDING
 
     @property
     def ratio(self) -> float:
         """The last level's error over the change, if errors shrink as the residuals do."""
-        contraction = min(self.contraction, SETTLED if self.is_settled else _SLOWEST)
+        is_known = self.is_settled and self._has_shrunk
+        contraction = min(self.contraction, SETTLED if is_known else _SLOWEST)
         return contraction / (1 - contraction)
 
 
-def _steps(fit: Fit, meter: Meter, rough: bool, enough: float) -> _Step | None:
+def _steps(fit: Fit, meter: Meter, rough: bool, enough: float, due: float) -> _Step | None:
     """Go from level to level, and return the step that says most."""
     best: _Step | None = None
     previous: _Step | None = None
@@ -173,7 +183,9 @@ def _steps(fit: Fit, meter: Meter, rough: bool, enough: float) -> _Step | None:
         is_enough = step.is_settled and size * step.ratio < 0.2 * np.linalg.norm(
             sample.norms(step.correction)
         )
-        is_enough = (rough and is_enough) or (step.is_settled and size < enough)
+        is_enough = (rough and is_enough) or (
+            step.is_settled and (size < enough or meter.seconds > due)
+        )
         is_singular = level.mosaic.stability < NEARLY_SINGULAR
         if is_enough or is_singular or (before and before.at_rounding and step.is_settled):
             return step if is_singular and not best.is_settled else best
@@ -181,16 +193,20 @@ def _steps(fit: Fit, meter: Meter, rough: bool, enough: float) -> _Step | None:
 
 
 def sharp_bound(
-    fit: Fit, budget: Budget | None = None, rough: bool = False, enough: float = 0.0
+    fit: Fit,
+    budget: Budget | None = None,
+    rough: bool = False,
+    enough: float = 0.0,
+    due: float = np.inf,
 ) -> SharpBound:
     """Estimate the networks' error within `budget`, and correct them.
 
     A `rough` estimate ranks a short trial. It stops as soon as it is near enough, and for shallow
     subnets it only looks back, at a solution with fewer features. Any other stops once the
-    scaled fields are known to within `enough`.
+    scaled fields are known to within `enough`, or at its first settled level after `due` seconds.
     """
     budget = budget or standard_work(fit.problem) * (ROUGH_SHARE if rough else 1)
-    step = None if rough and fit.is_shallow else _steps(fit, Meter(budget), rough, enough)
+    step = None if rough and fit.is_shallow else _steps(fit, Meter(budget), rough, enough, due)
     if step is None:
         return _outlined(fit, rough)
     sample, level = step.sample, step.level

@@ -90,13 +90,11 @@ def train_once(
         fit = trained_as_given(blind, chosen, seed, whole, start, observe)
         spent = time.perf_counter() - began
         observe("estimating the error, and correcting it")
-        extra = min(max(seconds or 0, _SCORING_SECONDS / 2), _SCORING_SECONDS)
-        scoring = (
-            Budget(seconds=max(seconds - spent, 0) + extra)
-            if seconds
-            else scoring_budget(blind, whole)
-        )
-        sharp = sharp_bound(fit, scoring)
+        if seconds:
+            due = max(seconds - spent, 0) + min(seconds, _SCORING_SECONDS)
+            sharp = sharp_bound(fit, Budget(seconds=max(due, _SCORING_SECONDS / 2)), due=due)
+        else:
+            sharp = sharp_bound(fit, scoring_budget(blind, whole))
         outcome = replace(report_on(sharp, problem).outcome, seconds=spent)
     solution = Solution(
         problem,
