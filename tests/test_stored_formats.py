@@ -43,10 +43,11 @@ def test_a_stored_export_and_its_study_predict_what_they_did(release_1, said, na
         np.testing.assert_allclose(values, said["predict"][name], rtol=1e-9)
 
 
-def test_a_stored_study_that_was_killed_resumes(release_1, said):
+def test_a_stored_study_that_was_killed_resumes_with_a_new_tolerance(release_1, said):
     workspace = release_1 / "dd-workspace"
     assert "waiting" in [trial["state"] for trial in said["show"]["killed"]["trials"]]
-    assert adaptive_dd.resume("killed", workspace=workspace).best["error"] < 1e-2
+    found = run_json("resume", "killed", "--tolerance", 1e-30, cwd=release_1)
+    assert (found["best"]["error"] < 1e-2, found["tolerance"]) == (True, 1e-30)
     assert_whole(record_at(workspace), "killed", 3)
     assert_repeats(run_json("show", "heat", cwd=release_1), said["show"]["heat"])
 

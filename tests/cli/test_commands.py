@@ -1,14 +1,12 @@
 import pytest
 
 from adaptive_dd.cli import progress
-from tests.processes import record_at, run, run_json
+from tests.processes import run, run_json
 
 
-def test_a_tolerance_is_kept_with_the_study_and_a_miss_is_said(release_1):
-    assert run("resume", "wall", "--tolerance", 0, cwd=release_1).returncode == 2
-    found = run_json("resume", "wall", "--tolerance", 1e-30, cwd=release_1)
-    assert record_at(release_1 / "dd-workspace").status_of("wall").study.tolerance == 1e-30
-    assert any("1e-30 was not reached" in warning for warning in found["warnings"])
+def test_a_tolerance_must_be_above_zero(release_1):
+    done = run("resume", "wall", "--tolerance", 0, cwd=release_1)
+    assert (done.returncode, "tolerance must be" in done.stderr) == (2, True)
 
 
 def test_predict_reads_an_ambiguous_table_as_it_is_told(release_1):

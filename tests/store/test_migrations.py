@@ -61,9 +61,15 @@ def migrate_until_killed(record, statement):
 def test_a_migration_that_is_killed_loses_nothing_and_is_run_again(format_1, tmp_path):
     record = record_at(tmp_path, format_1)
     before = contents(record)
+
+    def our_tables():
+        names = record.database.run(lambda connection: sa.inspect(connection).get_table_names())
+        return {name for name in names if name.startswith("dd_")}
+
+    tables = our_tables()
     for statement in ("ADD COLUMN deadline", "DELETE FROM dd_format"):
         migrate_until_killed(record, statement)
-        assert (record.database.format, contents(record)) == (1, before)
+        assert (record.database.format, contents(record), our_tables()) == (1, before, tables)
     record.update("heat", message=None)
     assert (len(before), contents(record)) == (3, before)
     # Release 1 refuses any database in which this is above 1.
