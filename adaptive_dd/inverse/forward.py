@@ -55,7 +55,7 @@ _WORK_PER_PLACING = 4e6
 
 def _constant(name: str, value: Array) -> sp.Expr:
     """Return a node that has no derivatives, and reads `value[0]` whenever it is evaluated."""
-    node = Supplied(name, lambda x, orders: np.full(x.shape, value[0]), smoothness=-1)
+    node = Supplied(name, lambda *x, orders: np.full(x[0].shape, value[0]), smoothness=-1)
     return node(coordinate(0))
 
 
