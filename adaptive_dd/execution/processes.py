@@ -86,7 +86,8 @@ class _Child:
             multiprocessing.current_process().daemon = False
         context = LokyContext()
         memory = {name: os.environ.get(name, value) for name, value in _KEEP_MEMORY.items()}
-        environment = memory | _ONE_THREAD | {"PYTHONSAFEPATH": "1"}
+        # The order of a set follows the hash seed, and a sum's rounding follows that order.
+        environment = memory | _ONE_THREAD | {"PYTHONSAFEPATH": "1", "PYTHONHASHSEED": "0"}
         context.Process = partial(context.Process, env=environment)
         self._lifeline = context.Pipe(duplex=False)
         self._pool = ProcessPool(1, 0, _end_with_parent, self._lifeline[:1], context)
