@@ -33,8 +33,8 @@ REFERENCE_ERRORS = {
     "cavity": 1e-1,  # Its table is finite at two corners where the true pressure is infinite.
 }  # fmt: skip
 HEADER = (
-    "case", "minutes", "seconds", "subdomains", "networks", "delivered", "estimate", "trusted",
-    "target", "met",
+    "case", "minutes", "seconds", "winner", "subdomains", "networks", "delivered", "estimate",
+    "trusted", "target", "met",
 )  # fmt: skip
 
 
@@ -43,40 +43,26 @@ def delivered(trial: dict[str, Any]) -> dict[str, Any]:
     return figures
 
 
-def measure(name: str, minutes: float, workspace: Path) -> list[list[object]]:
+def measure(name: str, minutes: float, *options: object) -> list[list[object]]:
     """Search one case, and return a row for its fields and one for each of its outputs."""
+    found, wall = command("search", case_file(name), "--minutes", minutes, *options)
+    best, trusted = found["best"], "yes" if found["trusted"] else "no"
 
-    def judged(error: float, estimate: float, target: float) -> list[object]:
-        return [
-            error,
-            estimate,
-            "yes" if found["trusted"] else "no",
-            target,
-            "yes" if error <= target else "no",
-        ]
+    def judged(error: float | None, estimate: float, target: float) -> list[object]:
+        if error is None:
+            return ["-", estimate, trusted, "-", "-"]
+        return [error, estimate, trusted, target, "yes" if error <= target else "no"]
 
-    found, wall = command("search", case_file(name), "--minutes", minutes, "--workspace", workspace)
-    best, target = found["best"], TARGETS[name]
-    figures = delivered(best)
-    rows: list[list[object]] = [
-        [name, f"{minutes:g}", round(wall), best["subdomains"], best["error"] or "-"]
-    ]
-    if figures["error"] is None:
-        rows[0] += ["-", figures["error_estimate"], "yes" if found["trusted"] else "no", "-", "-"]
-    else:
-        rows[0] += judged(figures["error"], figures["error_estimate"], target)
+    figures, target = delivered(best), TARGETS[name]
+    run = [name, f"{minutes:g}", round(wall), best["origin"], best["subdomains"]]
+    verdict = judged(figures["error"], figures["error_estimate"], target)
+    rows = [[*run, best["error"] or "-", *verdict]]
     for output, each in best["outputs"].items():
-        shares = (each[key] / abs(each["value"]) for key in ("error", "error_estimate"))
-        rows.append(
-            [
-                f"its {output}",
-                "",
-                "",
-                "",
-                "",
-                *judged(*shares, OUTPUT_ROOM.get(output, 10) * target),
-            ]
-        )  # type: ignore[call-arg]
+        if each["error"] is not None:
+            error, estimate = (each[k] / abs(each["value"]) for k in ("error", "error_estimate"))
+            verdict = judged(error, estimate, OUTPUT_ROOM.get(output, 10) * target)
+            rows.append([f"its {output}", *[""] * 5, *verdict])
+    print(*rows, *found["warnings"], sep="\n", flush=True)
     return rows
 
 
@@ -84,16 +70,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(TARGETS), metavar="CASE")
     parser.add_argument("--minutes", type=float, nargs="+", default=[0.5, 2, 5])
+    parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the workspaces")
     given, table = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as folder:
         for name in given.cases:
             for minutes in given.minutes:
-                rows = measure(name, minutes, Path(given.keep or folder, f"{name}-{minutes:g}"))
+                workspace = Path(given.keep or folder, f"{name}-{minutes:g}")
+                rows = measure(name, minutes, "--workers", given.workers, "--workspace", workspace)
                 if all(row[-1] != "no" for row in rows):
                     break
             table += rows
-            publish("cases", HEADER, table)
+    publish("cases", HEADER, table)
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ TIGHTENING = 15.0
 """Each level aims at this many times smaller residuals than the last has left."""
 
 _MOST_ADDED_DEGREES, _FEW, _AMPLE, _FIRST_SHARE = 6, 64, 3.0, 0.3
-_LEAST_WORK = 4e9
+_LEAST_WORK, _LAST_LEVEL, _ROOM_TO_REFINE = 4e9, 0.08, 0.65
 _COST_POWER = 2.3
 """A solve on given tiles costs about the width of their subnets to this power."""
 
@@ -120,6 +120,28 @@ def _first_tiles(fit: Fit) -> list[Tile]:
     return tiles
 
 
+def _degrees_to_add(dimension: int, degree: int, most: int, share: float, marches: bool) -> int:
+    """Return how far to enrich tiles on which a solve takes this `share` of the time that is left.
+
+    In three coordinates or more, a march gains more from smaller tiles than from a second degree.
+    """
+    one_more = share * cost_of_enriching(dimension, degree, 1)
+    if marches and dimension > 2 and _LAST_LEVEL < one_more < _ROOM_TO_REFINE:
+        return min(most, 1)
+    return most if share * cost_of_enriching(dimension, degree, most) <= 1 else min(most, 1)
+
+
+def _tightening(share: float) -> float:
+    """Return how much lower a march aims, if a pass without refinement takes this `share`.
+
+    A march cannot stop halfway. With little to spare it must get through on the added features
+    alone, and where no further level will fit it uses all the room that there is.
+    """
+    if share > _ROOM_TO_REFINE:
+        return 1e-100
+    return TIGHTENING if share < _LAST_LEVEL else 4 / share**2
+
+
 def richer_levels(fit: Fit, meter: Meter) -> Iterator[Level]:
     """Yield levels for as long as the budget allows, and rounding does."""
     problem, subnets, checkpoint = fit.problem, fit.checkpoint.subnets, fit.checkpoint
@@ -145,23 +167,20 @@ def richer_levels(fit: Fit, meter: Meter) -> Iterator[Level]:
             Budget(work=_LEAST_WORK)
         )  # However late it is, an estimate is worth a moment.
     while meter.used < 1:
-        added = min(2, highest - degree)
-        share = meter.share_of(work) / (1 - meter.used)
-        while added > 1 and share * cost_of_enriching(d, degree, added) > 1:
-            added -= 1
+        share, most = meter.share_of(work) / (1 - meter.used), min(2, highest - degree)
+        added = _degrees_to_add(d, degree, most, share, marches=not is_steady)
         share *= cost_of_enriching(d, degree, added)
         if share > (1.1 if added else 0.3) or (not added and tolerance <= 3 * floor):
             return
         degree += added
-        # With little to spare, a march must get through on the added features alone.
-        tolerance = max(tolerance / TIGHTENING, floor) if is_steady or share < 0.4 else np.inf
+        tolerance = max(tolerance / (TIGHTENING if is_steady else _tightening(share)), floor)
         is_next = isinstance(subnets, ShallowSubnets) and degree - added == subnets.features.degree
         features = features_of(problem, degree, _bandwidth(subnets, added) if is_next else None)  # type: ignore[arg-type]
         part = meter.part(1.0 if work else _FIRST_SHARE)
         solver = WindowSolver(problem, features, part, fit if adds else None, guide)
         goal = Goal(tolerance, most_tiles=2 * MAX_SUBDOMAINS)
         try:
-            marched = March(solver, roots, goal, True, may_give_up=bool(work)).run()
+            marched = March(solver, roots, goal, True, may_give_up=bool(work), reserve=share).run()
             tiles = as_fit(problem, marched.mosaic)
         except (OutOfBudget, Diverged, MemoryError, np.linalg.LinAlgError):
             return

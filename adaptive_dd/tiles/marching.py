@@ -110,7 +110,10 @@ def solve_as_given(
 
 
 class March:
-    """One pass over the domain, from the tiles `roots`, within the solver's budget."""
+    """One pass over the domain, from the tiles `roots`, within the solver's budget.
+
+    `reserve` is the share of the budget that a pass would take without any refinement.
+    """
 
     def __init__(
         self,
@@ -119,9 +122,10 @@ class March:
         goal: Goal,
         with_stability: bool = False,
         may_give_up: bool = False,
+        reserve: float = 0.0,
     ) -> None:
         self._solver, self._goal, self._may_give_up = solver, goal, may_give_up
-        self._floor = self._kept_work = 0.0
+        self._floor, self._kept_work, self._reserve = 0.0, 0.0, reserve
         self._length = _FIRST_WINDOW if len(roots) < _FEW_ROOTS else 2.0
         self._problem, self._meter = solver.problem, solver.meter
         self._with_stability, self._degree = with_stability, solver.features.degree
@@ -214,6 +218,7 @@ class March:
     def _pace(self) -> None:
         """Aim lower while the budget goes faster than the march, and as before once it does not."""
         ahead = self._used - _HEAD_START - (0.95 - _HEAD_START) * self._done**0.5
+        ahead = max(ahead, self._used + 1.15 * self._reserve * (1 - self._done) - 0.95)
         self._tolerance = max(self._goal.tolerance, self._floor) * 10 ** min(
             max(ahead, 0) / 0.06, 20
         )
