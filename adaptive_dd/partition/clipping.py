@@ -21,6 +21,7 @@ _FIRST_CELLS = {1: 256, 2: 32}
 """Along each parameter of a curved patch, before the cells near a tile are divided further."""
 
 _MAX_DIVISIONS, _MAX_CELLS = 80, 20_000
+_RIM_WEIGHT = 0.1
 _STRICTLY_INSIDE = 1 - 1e-7
 
 
@@ -204,13 +205,17 @@ def _clipped_rule(domain: Domain, tile: Tile, degree: int) -> Rule | None:
     fill = holds(cube).mean()
     crowded = np.sin(np.pi / 2 * cube)
     inner = crowded[holds(crowded)][:wanted]
+    # The weights undo the crowding, so that a weighted sum is a mean. The rim only holds the fit.
+    weights = np.sqrt(1 - inner**2).prod(axis=1)
     if len(inner) < wanted and len(rim):  # A sliver: look around its rim, nearer and nearer.
         rng = np.random.default_rng(0)
         starts = rim[rng.integers(len(rim), size=len(cube))]
         near = starts + 10 ** rng.uniform(-3, 0, (len(cube), 1)) * (cube - starts)
         inner = np.vstack([inner, near[holds(near)]])[:wanted]
     points = np.vstack([inner, rim[:: ceil(3 * len(rim) / wanted) or 1]])
-    return Rule(points, np.full(len(points), max(fill, 1 / len(cube)) / len(points)))
+    added = _RIM_WEIGHT * weights.mean() if len(weights) else 1.0
+    weights = np.r_[weights, np.full(len(points) - len(weights), added)]
+    return Rule(points, max(fill, 1 / len(cube)) * weights / weights.sum())
 
 
 def in_domain(domain: Domain, tile: Tile) -> bool:

@@ -33,6 +33,9 @@ on a wrong solution however fine the tiles. The weight slows Newton's method dow
 problem gets it only if it has materials.
 """
 
+ROUGH_BALANCE = 30.0
+"""The same on a clipped tile or face, whose rule gives the mean only roughly."""
+
 _WORK_PER_RUN, _WORK_PER_CALL, _WORK_PER_ENTRY = 1.5e6, 5e5, 60
 
 
@@ -62,7 +65,8 @@ class Rows:
         self._unit = np.sqrt(self.measure / totals)[:, None]
         conserved = [any(jet.order for jet in term.form.jets) for term in self.terms]
         balance = BALANCE if problem.linear or problem.pinned else 1.0
-        self.emphasis = (balance - 1) * np.outer([_is_exact(run) for run in runs], conserved)
+        balances = [balance if _is_exact(run) else min(balance, ROUGH_BALANCE) for run in runs]
+        self.emphasis = np.outer(np.array(balances) - 1, conserved)
         self._half = system.half[self.owners]
         self.stretch = (system.half[:, None] ** -np.array(self.orders)).prod(axis=2)[self.owners]
         self.tables = [self._tables(system, side) for side in range(len(pairs))]
@@ -358,7 +362,10 @@ class System:
             for side, table in zip(partials, tables, strict=True)
         ]
         if emphasis.any():
-            unit, gain = np.sqrt(weights), np.sqrt(emphasis * (emphasis + 2))[:, None]
+            unit, gain = (
+                np.sqrt(weights / weights.sum()),
+                np.sqrt(emphasis * (emphasis + 2))[:, None],
+            )
             means = [
                 gain * (unit @ each.reshape(len(unit), -1)).reshape(-1, size) for each in jacobians
             ]
