@@ -21,6 +21,7 @@ from adaptive_dd.xpinn.network.shallow import Features
 TRUNCATION = 3e-15
 """Singular values below this share of the largest are rounding, and their vectors are dropped."""
 
+_PROJECTIONS = 4
 _CACHE_BYTES = 400_000_000
 _WORK_PER_SINE, _SVD_FLOPS = 400, 40
 _Arrays = TypeVar("_Arrays", bound=tuple[Array, ...])
@@ -79,4 +80,9 @@ class Bases:
         """Return the coefficients (fields, width) that fit `values` (n, fields) on the rule."""
         points, weights = basis.rule
         table = self.table(basis, points, [(0,) * points.shape[1]])[:, 0]
-        return (values.T * (weights / weights.sum())) @ table
+        # Rounding leaves the weakest functions a little short of orthonormal, so this iterates.
+        coefficients, left = np.zeros((values.shape[1], table.shape[1])), values.T
+        for _ in range(_PROJECTIONS):
+            coefficients += (left * (weights / weights.sum())) @ table
+            left = values.T - coefficients @ table.T
+        return coefficients

@@ -1,6 +1,6 @@
 """Where the terms of the loss are imposed on tiles: inside, on conditions and between them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -33,6 +33,8 @@ _OFF_THE_FACE = 1e-12
 
 _DENSER = 2
 """A face of which only part is wanted is sampled this many times as finely along each axis."""
+
+_ZOOMS = 3
 
 
 class Run(NamedTuple):
@@ -189,8 +191,35 @@ class Collocation:
                         yield run
                         break
                 else:
-                    if kept is not None and kept.any():
-                        yield run.only(kept)
+                    assert kept is not None
+                    yield from self._part(run, kept, self._joins)
+
+    def _part(self, run: Run, kept: Array, keeps: Callable[[Run], Array]) -> Iterator[Run]:
+        """Yield the `kept` part of a run on a flat box, with enough points to fix a subnet there.
+
+        Too few would leave functions that vanish at all of them, which nothing else may determine.
+        So the points are drawn together around a narrow part, and `keeps` selects them again.
+        """
+        spans = np.ptp(run.own[0], axis=0) > 0
+        enough = len(box_rule(int(spans.sum()), self.degree - 1).weights)
+        gap = np.pi / 2 / (_DENSER * self.degree)
+        for _ in range(_ZOOMS):
+            if not 0 < kept.sum() < enough:
+                break
+            first = run.own[0]
+            places = (first - first.min(axis=0)) / np.where(spans, np.ptp(first, axis=0), 1)
+            low = np.maximum(places[kept].min(axis=0) - gap, 0)
+            widths = np.minimum(places[kept].max(axis=0) + gap, 1) - low
+            if (share := widths[spans].prod()) > 0.8:
+                break
+            own = (
+                each.min(axis=0) + np.ptp(each, axis=0) * (low + widths * places)
+                for each in run.own
+            )
+            run = run._replace(own=tuple(own), weights=share * run.weights)
+            kept = keeps(run)
+        if kept.any():
+            yield run.only(kept)
 
     def _joins(self, run: Run) -> Array:
         """Tell at which points each of the two tiles really lies on its side."""
@@ -255,8 +284,8 @@ class Collocation:
                     yield run
                 elif degree == self.degree:
                     touched.append(run.owners[0])
-                elif kept.any():
-                    yield run.only(kept)
+                else:
+                    yield from self._part(run, kept, lambda run: self._selects(surface, [run])[0])
 
     def _on_curved(self, surface: Surface, curved: Curved) -> Iterator[Run]:
         runs = []

@@ -161,3 +161,12 @@ def test_a_nonlinear_system_in_a_plane_and_time_is_marched():
         equations, conditions, STRIP | {"y": [0, 1]}, fields=["u", "v"], reference=exact
     )
     assert error_of(solved(problem, grid(x=2, t=2), 6), problem) < 1e-5
+
+
+def test_a_narrow_part_of_a_face_gets_enough_points_to_fix_its_subnet():
+    wave = "sin(3*x - t)"
+    problem = problem_of(
+        "u_t + u_x/3 = 0", [f"u = {wave} at t = 0", f"u = {wave} at x = 0"], STRIP,
+        reference={"u": wave},
+    )  # fmt: skip
+    assert error_of(solved(problem, ["abs(x - t/3 - 0.4) < 0.05"], 12), problem) < 1e-6
