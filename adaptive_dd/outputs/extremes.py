@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from adaptive_dd.geometry.patches import NUDGE
 from adaptive_dd.outputs.charts import Chart
 from adaptive_dd.outputs.integrals import order_within
 from adaptive_dd.outputs.integrand import Integrand, Reading
+from adaptive_dd.problem.model import Problem
 
 UNCANCELLED = 0.5
 """The share of the typical change around a point that is added, lest it vanish there by chance."""
@@ -29,7 +30,20 @@ class Summit(NamedTuple):
     reach: Array
 
 
-def _heights(integrand: Integrand, chart: Chart, parameters: Array) -> Array:
+class _Landscape(Protocol):
+    def values(self, points: Array, normals: Array) -> Array: ...
+
+
+class _SingularSize(NamedTuple):
+    """The size of the fields' singular parts, whose summits are the point sources."""
+
+    problem: Problem
+
+    def values(self, points: Array, normals: Array) -> Array:
+        return np.abs(self.problem.singular_values(points)).sum(axis=1)
+
+
+def _heights(integrand: _Landscape, chart: Chart, parameters: Array) -> Array:
     """Return the integrand, or minus infinity outside the place."""
     points, normals, kept = chart.locate(parameters)
     heights = np.full(len(points), -np.inf)
@@ -41,7 +55,7 @@ def _around(chart: Chart, parameters: Array, steps: Array) -> Array:
     return np.clip(parameters + steps, chart.lower, chart.upper)
 
 
-def _climbed(integrand: Integrand, start: Summit, rounds: int, enough: float) -> Summit:
+def _climbed(integrand: _Landscape, start: Summit, rounds: int, enough: float) -> Summit:
     """Try points around the best so far, in a cloud that takes the shape of the best steps.
 
     That is the cross-entropy method. It needs no derivative, and follows ridges and curved walls.
@@ -64,7 +78,7 @@ def _climbed(integrand: Integrand, start: Summit, rounds: int, enough: float) ->
 
 
 def _starts(
-    integrand: Integrand, charts: Sequence[Chart], points: float, count: int
+    integrand: _Landscape, charts: Sequence[Chart], points: float, count: int
 ) -> tuple[list[Summit], float]:
     """Return the best node of each of the best cells, and the range of all the values."""
     order, starts, lowest = order_within(charts, points), [], np.inf
@@ -103,6 +117,18 @@ def _keeps_growing(integrand: Integrand, summit: Summit, reach: Array) -> bool:
     return bool(rises.min() > 1e-3 * abs(levels[0]) and (rises[:-1] > 0.8 * rises[1:]).all())
 
 
+def _unbounded_at_a_source(
+    integrand: Integrand, charts: Sequence[Chart], points: float, effort: int
+) -> Array | None:
+    """Return a point source toward which the integrand grows, even if no node has shown that."""
+    size = _SingularSize(integrand.problem)
+    for start in _starts(size, charts, points, effort)[0] if integrand.problem.singular else ():
+        source, m = _climbed(size, start, 15 + 8 * effort, 0.0), len(start.parameters)
+        if m and any(_keeps_growing(integrand, source, np.full(m, r)) for r in _NEAR_A_SOURCE):
+            return source.chart.locate(source.parameters[None])[0][0]
+    return None
+
+
 def maximum(integrand: Integrand, charts: Sequence[Chart], points: float, effort: int) -> Reading:
     """Return the largest value. `effort` is the number of places from which it is sought."""
     starts, span = _starts(integrand, charts, points / 2, effort)
@@ -113,7 +139,8 @@ def maximum(integrand: Integrand, charts: Sequence[Chart], points: float, effort
     chart, m = best.chart, len(best.parameters)
     steps = np.vstack([np.zeros(m), best.reach * sobol(m, 6)]) if m else np.zeros((1, 0))
     near, normals, kept = chart.locate(_around(chart, best.parameters, steps))
-    peak, near, normals = near[0], near[kept], normals[kept]
+    peak: Array | None = near[0]
+    near, normals = near[kept], normals[kept]
     changes = integrand.changes(near, normals, integrand.values(near, normals))
     change = 0.0
     if integrand.check and len(near):
@@ -121,15 +148,13 @@ def maximum(integrand: Integrand, charts: Sequence[Chart], points: float, effort
         start = best._replace(value=_heights(other, chart, best.parameters[None])[0])
         change = best.value - _climbed(other, start, rounds, max(enough, rms(changes) / 100)).value
     # A point source is exact, so it grows at any scale; a corner only down to the tiles' size.
-    reaches = [np.full(m, size) for size in _NEAR_A_SOURCE if integrand.problem.singular]
-    reaches += [best.reach] * bool(abs(change) + rms(changes) > 1e-3 * span)
-    is_unbounded = m and any(_keeps_growing(integrand, best, reach) for reach in reaches)
+    has_moved = abs(change) + rms(changes) > 1e-3 * span
+    if not (m and has_moved and _keeps_growing(integrand, best, best.reach)):
+        peak = _unbounded_at_a_source(integrand, charts, points / 8, effort)
     response = rms(integrand.responses(near, normals))
     doubt = UNCANCELLED * rms(changes)
     size = max(abs(best.value), span)
-    return Reading(
-        best.value, change, doubt, best.spread, response, size, peak if is_unbounded else None
-    )
+    return Reading(best.value, change, doubt, best.spread, response, size, peak)
 
 
 def at_point(integrand: Integrand, point: Array, reach: Array) -> Reading:

@@ -67,7 +67,7 @@ def test_the_reference_changes_nothing_but_the_error(checked):
 def test_an_output_that_is_infinite_or_no_number_gets_a_warning_and_no_trust():
     outputs = {"top": "maximum(u)", "root": "sqrt(-mean(u))", "fine": "integral(u_n, boundary)"}
     problem = problem_of("-laplace(u) = delta(x - 0.4)*delta(y - 0.5)", outputs=outputs)
-    sharp = sharp_bound(fit_of(problem, iterations=4), Budget(work=1e10))
+    sharp = sharp_bound(fit_of(problem, iterations=4), Budget(work=5e10))
     scores = with_outputs(replace(score(sharp), trusted=True, doubts=()), sharp, None)
     assert (scores.trusted, scores.doubts[2:]) == (False, ())
     assert "`top` does not converge" in scores.doubts[0]
