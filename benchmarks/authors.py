@@ -1,7 +1,8 @@
 """The search against the partitions that the paper's authors drew: python -m benchmarks.authors.
 
-Every column ends with the same final training: its partition, from scratch, for `--final` times a
-trial's work. Only the last differs: one network, with all the work of a search as well.
+All subnets are deep. Every column ends with the same final training: its partition, from scratch,
+for `--final` times a trial's work. Only the last differs: one network, with all the work of a
+search as well.
 """
 
 import argparse
@@ -72,10 +73,11 @@ def _best_at_random(name: str, trials: int, seed: int) -> dict[str, Any]:
 
 
 def error_of(name: str, column: str, seed: int, trials: int, final: float) -> float:
-    problem = with_settings(load_problem(case_file(name)), "search", confirmation=final - 1)
+    problem = with_settings(load_problem(case_file(name)), "network", kind="deep")
+    problem = with_settings(problem, "search", confirmation=final - 1)
     partition = None
     if column == "authors":
-        partition = to_document(lay_out(problem, from_document(AUTHORS[name], problem)))
+        partition = to_document(problem, from_document(AUTHORS[name], problem))
     elif column == "random":
         partition = _best_at_random(name, trials, seed)
     elif column.startswith("search"):

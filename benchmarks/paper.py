@@ -19,6 +19,7 @@ from adaptive_dd.bounds.theorem import theorem_bound
 from adaptive_dd.partition.files import from_document
 from adaptive_dd.partition.layout import Layout
 from adaptive_dd.problem.build import load_problem, with_settings
+from adaptive_dd.problem.model import Problem
 from adaptive_dd.xpinn.budget import Budget
 from adaptive_dd.xpinn.fit import Fit
 from adaptive_dd.xpinn.loss import points
@@ -123,14 +124,17 @@ def _kdv_points() -> Iterator[None]:
         yield
 
 
+def as_in_the_paper(name: str, **weights: float) -> Problem:
+    setup, problem = SETUPS[name], load_problem(case_file(name))
+    problem = with_settings(problem, "training", **setup.training | weights)
+    network = {"depth": setup.depth, "width": 20, "activation": setup.activation}
+    return with_settings(problem, "network", **network)
+
+
 def reproduce(index: int, share: float) -> tuple[int, float, float, float]:
     """Return the epochs, the training loss, the error and the log of the bound."""
     model = MODELS[index]
-    setup, problem = SETUPS[model.problem], load_problem(case_file(model.problem))
-    problem = with_settings(problem, "training", **setup.training | model.weights)
-    problem = with_settings(
-        problem, "network", depth=setup.depth, width=20, activation=setup.activation
-    )
+    setup, problem = SETUPS[model.problem], as_in_the_paper(model.problem, **model.weights)
     blind, epochs = problem.blind, round(share * setup.epochs)
     partition = from_document(model.partition, blind)
     with _kdv_points() if model.problem == "kdv" else nullcontext():

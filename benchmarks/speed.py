@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from statistics import median
 
 import numpy as np
@@ -145,13 +146,15 @@ def kernel() -> None:
 
 
 def search() -> None:
-    """A 40-trial search of heat, from the command's start to its exit."""
+    """A 40-trial search of heat with deep subnets, from the command's start to its exit."""
     walls, shares = [], []
     with tempfile.TemporaryDirectory() as folder:
+        deep = Path(folder, "heat.toml")
+        deep.write_text(load_problem("heat").source.text + '\n[network]\nkind = "deep"\n')
         for workers in (1, 2):
             found, wall = command(
                 "search",
-                "heat",
+                deep,
                 "--trials",
                 40,
                 "--workers",
