@@ -122,12 +122,12 @@ def to_confirm(trials: Sequence[Trial], workers: int = 1) -> list[Trial]:
         # Wider subnets gain more from a long run than a short one shows, so they come next.
         degree = first.proposal.params.get("degree", 0)
         others.sort(key=lambda t: t.proposal.params.get("degree", 0) <= degree)
-        chosen = [first, *others]
+        leaders = [first, *others]
         # Runs that are all this far off cannot tell recipes apart, so the first recipe goes on.
         usual = next((t for t in trials if t.scores and t.proposal.kind == "shallow"), None)
         if usual and sharp_of(first) > _FAR_OFF / 2:
-            chosen.sort(key=lambda t: t.proposal.family != usual.proposal.family)
-        return sorted(chosen[: min(workers, LEADERS)], key=lambda t: t.number)
+            leaders.sort(key=lambda t: t.proposal.family != usual.proposal.family)
+        return sorted(leaders[: min(workers, LEADERS)], key=lambda t: t.number)
     musts = (trials[0], ranked[0], leader(trials, "theorem"))
     chosen = {trial.number: trial for trial in musts if trial and trial.scores}
     for trial in ranked:

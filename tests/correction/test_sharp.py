@@ -72,7 +72,9 @@ def test_the_estimate_holds_where_a_flux_is_switched_on(cuts):
     series = (np.cos(k) * np.cos(k * x) * np.exp(-(k**2) * t) / k**2).sum(axis=0)
     exact = t + x**2 / 2 - 1 / 6 - 2 * series
     error = np.linalg.norm(fit.values(points)[:, 0] - exact) / np.linalg.norm(exact)
-    assert sharp_bound(fit, rough=True).relative()[1] == pytest.approx(error, rel=0.2)
+    checked = sharp.sharp_bound(fit, Budget(work=2e11), due=0)
+    assert (checked.is_settled, checked.relative()[1]) == (True, pytest.approx(error, rel=0.2))
+    assert error < sharp_bound(fit, rough=True).relative()[1] < 2 * error
 
 
 def test_the_estimate_holds_along_a_chain_of_many_slabs():

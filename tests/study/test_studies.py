@@ -26,7 +26,9 @@ def test_a_search_keeps_its_contract(finished):
     assert found["best"]["subnets"][0].keys() >= SUBNET_KEYS
     confirmed = {trial["number"]: trial for trial in found["confirmations"]}
     assert {0, found["best_by_theorem"]["number"]} <= confirmed.keys()
-    assert found["best"]["sharp_bound"] == min(trial["sharp_bound"] for trial in confirmed.values())
+    lowest = min(trial["sharp_bound"] for trial in confirmed.values())
+    tied = [trial for trial in confirmed.values() if trial["sharp_bound"] <= 1.3 * lowest]
+    assert found["best"] == min(tied, key=lambda trial: (trial["subdomains"], trial["sharp_bound"]))
     assert found["best"]["error"] < found["trials"][found["best"]["number"]]["error"]
     assert_whole(record_at(finished), "quick", 12)
 
@@ -76,7 +78,7 @@ def test_ctrl_c_keeps_the_study_and_a_second_coordinator_is_refused(finished):
 
 def test_a_result_shows_in_a_notebook_and_gives_its_solutions(finished):
     result = adaptive_dd.load_study("quick", workspace=finished)
-    assert "<table>" in result._repr_html_()
+    assert "<table" in result._repr_html_()
     assert result.plot().axes
     assert result.solution(by="theorem").to_json()["exported"] == result.best_by_theorem
     assert result.solution().predict([0.5, 0.2])[0, 0] == pytest.approx(
