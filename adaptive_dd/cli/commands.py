@@ -279,9 +279,7 @@ def train(
         from adaptive_dd.study.single import train_once
 
     with steps() as observe:
-        solution = train_once(loaded, partition, seconds, seed, None, False, observe)
-        observe("writing the export")
-        solution.export(out, formats=wanted, force=force)
+        solution = train_once(loaded, partition, seconds, seed, out, force, observe, wanted)
     printing.emit(solution.to_json() | printing.contents(out), as_json, printing.trained)
 
 

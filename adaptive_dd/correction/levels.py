@@ -17,6 +17,7 @@ from adaptive_dd.partition.clipping import in_domain
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.partition.tiling import Tiling
 from adaptive_dd.problem.schema import MAX_SUBDOMAINS
+from adaptive_dd.tiles.journal import NO_JOURNAL, Journal
 from adaptive_dd.tiles.marching import Goal, March, OutOfBudget, finest_tolerance
 from adaptive_dd.tiles.mosaic import Mosaic
 from adaptive_dd.tiles.roots import with_data_cuts
@@ -142,7 +143,7 @@ def _tightening(share: float) -> float:
     return TIGHTENING if share < _LAST_LEVEL else 4 / share**2
 
 
-def richer_levels(fit: Fit, meter: Meter) -> Iterator[Level]:
+def richer_levels(fit: Fit, meter: Meter, journal: Journal = NO_JOURNAL) -> Iterator[Level]:
     """Yield levels for as long as the budget allows, and rounding does."""
     problem, subnets, checkpoint = fit.problem, fit.checkpoint.subnets, fit.checkpoint
     roots, d, usual = _first_tiles(fit), problem.dimension, usual_degree(problem)
@@ -160,6 +161,9 @@ def richer_levels(fit: Fit, meter: Meter) -> Iterator[Level]:
     else:
         degree, adds = usual - 2, _adding_pays(fit, roots, usual, meter)
         guide = None if adds else _Networks(fit)
+        journal = (
+            NO_JOURNAL  # Whether the tiles add depends on the clock, and may differ next time.
+        )
         tolerance = min(sqrt(loss_and_hidden_error(fit)[0]), 0.1) / (3 if adds else 30)
     highest, is_steady = degree + _MOST_ADDED_DEGREES, marching_axis(problem) is None
     if not work and meter.share_of(_LEAST_WORK) > 1 - meter.used:
@@ -168,19 +172,24 @@ def richer_levels(fit: Fit, meter: Meter) -> Iterator[Level]:
         )  # However late it is, an estimate is worth a moment.
     while meter.used < 1:
         share, most = meter.share_of(work) / (1 - meter.used), min(2, highest - degree)
-        added = _degrees_to_add(d, degree, most, share, marches=not is_steady)
+        aim = journal.unfinished("correction")
+        added = (
+            aim.degree - degree if aim else _degrees_to_add(d, degree, most, share, not is_steady)
+        )
         share *= cost_of_enriching(d, degree, added)
-        if share > (1.1 if added else 0.3) or (not added and tolerance <= 3 * floor):
+        if not aim and (share > (1.1 if added else 0.3) or (not added and tolerance <= 3 * floor)):
             return
         degree += added
         tolerance = max(tolerance / (TIGHTENING if is_steady else _tightening(share)), floor)
+        tolerance = aim.tolerance if aim else tolerance
         is_next = isinstance(subnets, ShallowSubnets) and degree - added == subnets.features.degree
         features = features_of(problem, degree, _bandwidth(subnets, added) if is_next else None)  # type: ignore[arg-type]
         part = meter.part(1.0 if work else _FIRST_SHARE)
         solver = WindowSolver(problem, features, part, fit if adds else None, guide)
         goal = Goal(tolerance, most_tiles=2 * MAX_SUBDOMAINS)
+        kept = journal.next_pass("correction", features, tolerance, roots)
         try:
-            marched = March(solver, roots, goal, True, may_give_up=bool(work), reserve=share).run()
+            marched = March(solver, roots, goal, True, bool(work), share, kept).run()
             tiles = as_fit(problem, marched.mosaic)
         except (OutOfBudget, Diverged, MemoryError, np.linalg.LinAlgError):
             return

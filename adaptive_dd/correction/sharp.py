@@ -20,6 +20,7 @@ from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.correction.fit_loss import loss_and_hidden_error
 from adaptive_dd.correction.levels import Level, poorer_level, richer_levels
 from adaptive_dd.correction.shocks import HiddenError
+from adaptive_dd.tiles.journal import NO_JOURNAL, Journal
 from adaptive_dd.tiles.marching import finest_tolerance
 from adaptive_dd.xpinn.budget import Budget, Meter, standard_work
 from adaptive_dd.xpinn.fit import Fit, in_users_units
@@ -150,11 +151,13 @@ class _Step:
         return contraction / (1 - contraction)
 
 
-def _steps(fit: Fit, meter: Meter, rough: bool, enough: float, due: float) -> _Step | None:
+def _steps(
+    fit: Fit, meter: Meter, rough: bool, enough: float, due: float, journal: Journal
+) -> _Step | None:
     """Go from level to level, and return the step that says most."""
     best: _Step | None = None
     previous: _Step | None = None
-    for level in richer_levels(fit, meter):
+    for level in richer_levels(fit, meter, journal):
         before, sample = (
             previous.level if previous else None,
             _Sample(fit, level, _ROUGH_POINTS if rough else _POINTS),
@@ -198,6 +201,7 @@ def sharp_bound(
     rough: bool = False,
     enough: float = 0.0,
     due: float = np.inf,
+    journal: Journal = NO_JOURNAL,
 ) -> SharpBound:
     """Estimate the networks' error within `budget`, and correct them.
 
@@ -206,7 +210,8 @@ def sharp_bound(
     scaled fields are known to within `enough`, or at its first settled level after `due` seconds.
     """
     budget = budget or standard_work(fit.problem) * (ROUGH_SHARE if rough else 1)
-    step = None if rough and fit.is_shallow else _steps(fit, Meter(budget), rough, enough, due)
+    looks_back = rough and fit.is_shallow
+    step = None if looks_back else _steps(fit, Meter(budget), rough, enough, due, journal)
     if step is None:
         return _outlined(fit, rough)
     sample, level = step.sample, step.level

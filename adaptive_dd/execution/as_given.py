@@ -9,6 +9,7 @@ from adaptive_dd.correction.fit_loss import fit_loss
 from adaptive_dd.partition.layout import lay_out
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.tiles.journal import NO_JOURNAL, Journal
 from adaptive_dd.tiles.training import Observer, widened
 from adaptive_dd.xpinn.budget import Budget, Meter
 from adaptive_dd.xpinn.fit import Fit
@@ -63,6 +64,7 @@ def trained_as_given(
     budget: Budget,
     begun: Fit | None = None,
     observe: Observer = lambda line: None,
+    journal: Journal = NO_JOURNAL,
 ) -> Fit:
     """Train the kind of subnet that is asked for or `begun`; else try both, and keep the better."""
     meter = Meter(budget)
@@ -73,9 +75,9 @@ def trained_as_given(
     if problem.kind == "deep" or (begun and not begun.is_shallow):
         return trained_on(begun or untrained(), [], budget, observe)
     if problem.kind == "shallow" or begun or partition.count > MOST_DEEP:
-        return widened(problem, partition, meter, begun, observe)
+        return widened(problem, partition, meter, begun, observe, journal)
     try:
-        shallow = widened(problem, partition, meter.part(SHALLOW_SHARE), None, observe)
+        shallow = widened(problem, partition, meter.part(SHALLOW_SHARE), None, observe, journal)
         loss = fit_loss(shallow)
     except (Diverged, MemoryError, np.linalg.LinAlgError):
         return trained_on(untrained(), [], meter.left, observe)
@@ -90,4 +92,6 @@ def trained_as_given(
     except Diverged:
         pass
     affordable = meter.share_of(3 * shallow.checkpoint.last_pass) < 1 - meter.used < inf
-    return widened(problem, partition, meter.part(1.0), shallow, observe) if affordable else shallow
+    if not affordable:
+        return shallow
+    return widened(problem, partition, meter.part(1.0), shallow, observe, journal)

@@ -1,6 +1,7 @@
 """The coordinator's messages: to and from workers, which need no database, and to observers."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from adaptive_dd.problem.source import Source
@@ -14,7 +15,8 @@ class Task:
 
     `start` holds a partition's tree and its weights: those of the same trial when `confirms`,
     else a parent's at its halfway point, or at its end for a promotion.
-    A trial that seems to be within `tolerance` is scored in full.
+    A trial that seems to be within `tolerance` is scored in full. A long run keeps its
+    finished windows in the folder `journal`, and goes on from those that it finds there.
     """
 
     source: Source
@@ -26,6 +28,7 @@ class Task:
     confirms: bool = False
     learns_scales: bool = True
     tolerance: float | None = None
+    journal: Path | None = None
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ from adaptive_dd.problem.model import Problem
 from adaptive_dd.proposers.evidence import Evidence, evidence_points
 from adaptive_dd.proposers.recipes import Recipe
 from adaptive_dd.store.rows import Attachment, Outcome
+from adaptive_dd.tiles.journal import NO_JOURNAL, FolderJournal, Journal
 from adaptive_dd.tiles.scales import with_learned_scales
 from adaptive_dd.tiles.training import refined
 from adaptive_dd.xpinn.budget import Budget, Meter, standard_work
@@ -81,15 +82,15 @@ def scoring_budget(problem: Problem, training: Budget) -> Budget:
     return Budget(max(work, standard_work(problem).work / 4), training.seconds)
 
 
-def _trained(blind: Problem, task: Task, meter: Meter) -> Fit:
+def _trained(blind: Problem, task: Task, meter: Meter, journal: Journal = NO_JOURNAL) -> Fit:
     """Refine tiles, or train a partition as it is given."""
-    begun, proposal = _started(blind, task), task.proposal
+    begun, proposal = journal.networks or _started(blind, task), task.proposal
     partition = Partition(tree_from_json(proposal.tree, blind))
     if proposal.kind == "either":
-        return trained_as_given(blind, partition, task.seed, meter.budget, begun)
+        return trained_as_given(blind, partition, task.seed, meter.budget, begun, journal=journal)
     recipe = Recipe.of(blind, proposal.params)
     roots = tiling_of(blind, partition).tiles
-    return refined(blind, roots, recipe.features, recipe.goal(_aim(task)), meter, begun)
+    return refined(blind, roots, recipe.features, recipe.goal(_aim(task)), meter, begun, journal)
 
 
 def _aim(task: Task) -> float:
@@ -139,16 +140,23 @@ def _scored_roughly(fit: Fit, problem: Problem, task: Task) -> Report:
 
 def _confirmation(problem: Problem, blind: Problem, task: Task) -> Report:
     kind, whole = task.proposal.kind, Meter(scoring_budget(problem, task.budget))
-    if kind == "deep":
+    journal = NO_JOURNAL
+    if task.journal and not blind.observations:
+        journal = FolderJournal(task.journal, blind, task.proposal.tree)
+    if journal.networks and journal.is_trained:
+        fit = journal.networks
+    elif kind == "deep":
         begun = _started(blind, task)
         assert begun is not None
         budget = replace(task.budget, seconds=task.budget.seconds * NETWORKS_SHARE[kind])
         fit = trained_on(begun, [AnchoredCut(*cut) for cut in task.proposal.hinges], budget)
     else:
-        fit = _trained(blind, task, whole.part(NETWORKS_SHARE[kind]))
+        fit = _trained(blind, task, whole.part(NETWORKS_SHARE[kind]), journal)
+    journal.keep(fit, is_trained=True)
     if kind != "shallow":
         whole.add(whole.budget.work * NETWORKS_SHARE[kind] if whole.budget.work < inf else 0)
-    return report_on(sharp_bound(fit, whole.left, enough=(task.tolerance or 0) / 30), problem)
+    sharp = sharp_bound(fit, whole.left, enough=(task.tolerance or 0) / 30, journal=journal)
+    return report_on(sharp, problem)
 
 
 def _unscored(solution: Corrected, problem: Problem) -> Report:

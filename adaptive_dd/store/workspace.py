@@ -49,6 +49,11 @@ class Workspace:
     def artifacts(self) -> Path:
         return self.folder / "artifacts"
 
+    @property
+    def journals(self) -> Path:
+        """Holds a folder for each study whose long runs are unfinished."""
+        return self.folder / "unfinished"
+
 
 def sqlite_url(path: Path) -> str:
     return "sqlite:///" + str(path).replace("%", "%25").replace("?", "%3F")

@@ -1,5 +1,6 @@
 """The loop of one study: propose, hand out, commit to the record, tell Optuna, mirror."""
 
+import shutil
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -9,7 +10,7 @@ from math import ceil, inf
 import numpy as np
 from optuna.trial import FrozenTrial
 
-from adaptive_dd.execution.executors import Executor
+from adaptive_dd.execution.executors import Executor, LocalExecutor
 from adaptive_dd.execution.task import Progress, Report, Task
 from adaptive_dd.mirror.runs import BackgroundMirror
 from adaptive_dd.problem.model import Problem
@@ -163,15 +164,21 @@ class Coordinator:
         timeout = settings.timeout + (
             budget.seconds if timed else settings.timeout * settings.confirmation
         )
+        # A run of counted work must give the same result every time, so it starts again instead.
+        resumable = budget.work == budget.iterations == inf
+        resumable &= isinstance(self._executor, LocalExecutor)
+        journals = self._record.workspace.journals / self._study.id
         for run in waiting:
             start = self._weights(self._trials[run.number])
             task = Task(
                 self._problem.source, run.proposal, 0, budget, timeout, start, confirms=True
             )
-            self._hand_out(run, task)
+            journal = journals / f"{size}-{run.number}" if resumable else None
+            self._hand_out(run, replace(task, journal=journal))
         self._report()
         while self._running:
             self._collect()
+        shutil.rmtree(journals, ignore_errors=True)
 
     def _confirmation_budget(self, runs: int) -> Budget:
         """Return each run's budget: counted work, within an equal share of the time left."""

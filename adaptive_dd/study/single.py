@@ -15,7 +15,7 @@ from adaptive_dd.execution.as_given import inherited, trained_as_given
 from adaptive_dd.execution.trial import report_on, scoring_budget
 from adaptive_dd.export.folder import refuse_to_overwrite
 from adaptive_dd.inverse.trials import fitted
-from adaptive_dd.partition.files import from_document, parse_json
+from adaptive_dd.partition.files import from_document, parse_json, tree_to_json
 from adaptive_dd.partition.layout import lay_out, with_pinned
 from adaptive_dd.partition.tiling import tiling_of
 from adaptive_dd.partition.tree import Partition
@@ -28,6 +28,7 @@ from adaptive_dd.store.rows import Proposal, Trial
 from adaptive_dd.study.studies import ProblemLike, check_seed
 from adaptive_dd.study.summary import assumptions_json, trial_json
 from adaptive_dd.study.verdict import accuracy_of, opening
+from adaptive_dd.tiles.journal import NO_JOURNAL, FolderJournal, discard
 from adaptive_dd.tiles.scales import with_learned_scales
 from adaptive_dd.tiles.training import Observer
 from adaptive_dd.xpinn.budget import Budget, trial_budget
@@ -49,7 +50,8 @@ def train(
 ) -> Solution:
     """Train on one partition: none, a list of cuts as text, a JSON file, or an export to continue.
 
-    Without `seconds`, it trains for as long as a confirmed trial.
+    Without `seconds`, it trains for as long as a confirmed trial. With `seconds` and `out`, a
+    call that was stopped goes on from its finished windows when it is made again.
     """
     return train_once(problem, partition, seconds, seed, out, force, lambda line: None)
 
@@ -62,6 +64,7 @@ def train_once(
     out: str | Path | None,
     force: bool,
     observe: Observer,
+    formats: Sequence[str] = (),
 ) -> Solution:
     """Do what `train` does, and tell `observe` of each step."""
     problem = load_problem(given)
@@ -82,17 +85,26 @@ def train_once(
     whole = Budget(seconds=seconds) if seconds else trial_budget(problem)
     if not seconds and not problem.training.iterations:
         whole *= 1 + problem.search.confirmation
-    began = time.perf_counter()
+    began, journal = time.perf_counter(), NO_JOURNAL
+    unfinished = None if out is None else Path(f"{Path(out).resolve()}.unfinished")
+    if unfinished and seconds and seconds > _SCORING_SECONDS and not problem.observations:
+        journal = FolderJournal(unfinished, blind, [tree_to_json(chosen.root, blind), seed])
     # Deep subnets' matrices are too small for threads to pay; the fronts of many tiles are not.
     with threadpool_limits(1 if chosen.count < _MANY_TILES else None):
         if seconds:  # A short run is scored after its time, and a long one mostly within it.
             whole = Budget(seconds=min(seconds, _TRAINING_SHARE * seconds + _SCORING_SECONDS))
-        fit = trained_as_given(blind, chosen, seed, whole, start, observe)
+        if journal.networks and journal.is_trained:
+            fit = journal.networks
+        else:
+            start = journal.networks or start
+            fit = trained_as_given(blind, chosen, seed, whole, start, observe, journal)
+            journal.keep(fit, is_trained=True)
         spent = time.perf_counter() - began
         observe("estimating the error, and correcting it")
         if seconds:
             due = max(seconds - spent, 0) + min(seconds, _SCORING_SECONDS)
-            sharp = sharp_bound(fit, Budget(seconds=max(due, _SCORING_SECONDS / 2)), due=due)
+            budget = Budget(seconds=max(due, _SCORING_SECONDS / 2))
+            sharp = sharp_bound(fit, budget, due=due, journal=journal)
         else:
             sharp = sharp_bound(fit, scoring_budget(blind, whole))
         outcome = replace(report_on(sharp, problem).outcome, seconds=spent)
@@ -103,8 +115,10 @@ def train_once(
             problem, Trial(0, Proposal("user", outcome.tree, fit.partition.count, 0), outcome)
         ),
     )
-    if out is not None:
-        solution.export(out, force=force)
+    if out is not None and unfinished:
+        observe("writing the export")
+        solution.export(out, formats=formats, force=force)
+        discard(unfinished)
     return solution
 
 

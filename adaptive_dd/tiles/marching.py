@@ -14,6 +14,7 @@ from adaptive_dd.partition.clipping import in_domain
 from adaptive_dd.partition.tiles import TOUCHING, Tile, boxes_of, common_edges
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.schema import MAX_SUBDOMAINS
+from adaptive_dd.tiles.journal import Finished, Pass
 from adaptive_dd.tiles.mosaic import Mosaic
 from adaptive_dd.tiles.peaks import peaks_of
 from adaptive_dd.tiles.refinement import NARROWEST, Marking, Mesh, growth, hot_cluster
@@ -90,29 +91,37 @@ def stages_of(problem: Problem, lower: Array, upper: Array) -> list[list[Array]]
 
 
 def solve_as_given(
-    solver: WindowSolver, tiles: Sequence[Tile], subdomains: Array
+    solver: WindowSolver, tiles: Sequence[Tile], subdomains: Array, kept: Pass
 ) -> Iterator[tuple[Array, Mosaic]]:
     """Yield each window's subdomains and their solution, on tiles that stay as they are."""
     lower, upper = boxes_of(tiles)
     members = [rows for _, rows in rows_by_label(subdomains)]
     lower = np.array([lower[rows].min(axis=0) for rows in members])
     upper = np.array([upper[rows].max(axis=0) for rows in members])
+    earlier = list(kept.earlier)
     for chain in stages_of(solver.problem, lower, upper):
         before = None
         for stage in chain:
             own = [tiles[row] for k in stage for row in members[k]]
             subnet_of = np.repeat(np.arange(len(stage)), [len(members[k]) for k in stage])
+            if earlier:
+                mosaic = earlier.pop(0).mosaic
+                before = None if earlier else solver.restored(mosaic, subnet_of)
+                yield stage, mosaic
+                continue
             system = solver.system(own, before, subnet_of)
             if solver.work_for(system) == np.inf:
                 raise MemoryError("so many subnets of this width cannot be solved for at once")
             before = solver.solve(own, system, before, None, _STEADY_STEPS, subnet_of)
+            kept.add(Finished(before.mosaic, work_so_far=kept.earlier_work + solver.meter.work))
             yield stage, before.mosaic
 
 
 class March:
     """One pass over the domain, from the tiles `roots`, within the solver's budget.
 
-    `reserve` is the share of the budget that a pass would take without any refinement.
+    `reserve` is the share of the budget that a pass would take without any refinement. The pass
+    goes on after the windows that are `kept` from an earlier call.
     """
 
     def __init__(
@@ -123,7 +132,9 @@ class March:
         with_stability: bool = False,
         may_give_up: bool = False,
         reserve: float = 0.0,
+        kept: Pass | None = None,
     ) -> None:
+        self._kept = kept or Pass()
         self._solver, self._goal, self._may_give_up = solver, goal, may_give_up
         self._floor, self._kept_work, self._reserve = 0.0, 0.0, reserve
         self._length = _FIRST_WINDOW if len(roots) < _FEW_ROOTS else 2.0
@@ -146,16 +157,14 @@ class March:
 
     def run(self) -> Marched:
         lower, upper = boxes_of(self._roots)
-        if self._axis is None:
+        for window in self._kept.earlier:
+            self._count_in(window)
+        if self._axis is not None:
+            for chain in stages_of(self._problem, lower, upper):
+                self._chain([[self._roots[k] for k in stage] for stage in chain])
+        elif not self._parts:
             mesh = Mesh(self._roots)
             self._keep(self._refined(mesh, Tile.whole(self._problem.dimension), None)[0])
-        for chain in stages_of(self._problem, lower, upper) if self._axis is not None else ():
-            before, mesh = None, Mesh(())
-            for stage in chain:
-                span = float(lower[stage, self._axis].min()), float(upper[stage, self._axis].max())
-                roots = [self._through_time(self._roots[k], *span) for k in stage]
-                mesh = mesh if set(roots) == set(mesh.roots) else Mesh(roots)
-                before, mesh = self._stage(mesh, *span, before)
         return Marched(
             Mosaic.joined(self._parts),
             self._worst,
@@ -163,6 +172,30 @@ class March:
             self._floor > 0,
             self._kept_work,
         )
+
+    def _span(self, tiles: Sequence[Tile]) -> tuple[float, float]:
+        axis = self._axis or 0
+        return min(tile.lower[axis] for tile in tiles), max(tile.upper[axis] for tile in tiles)
+
+    def _chain(self, stages: list[list[Tile]]) -> None:
+        """March through stages that follow each other, after any windows that are finished."""
+        before, mesh, last = None, Mesh(()), None
+        forward, (low, high) = self._span(stages[-1])[1] > self._origin + TOUCHING, (0.0, 0.0)
+        for window in self._kept.earlier:
+            if (self._span(window.mosaic.tiles)[1] > self._origin + TOUCHING) == forward:
+                last, (low, high) = window.mosaic, self._span(window.mosaic.tiles)
+                self._done += (high - low) / 2
+        for stage in stages:
+            start, stop = self._span(stage)
+            roots = [self._through_time(tile, start, stop) for tile in stage]
+            mesh = mesh if set(roots) == set(mesh.roots) else Mesh(roots)
+            if last and before is None:
+                start, stop = (max(start, high), stop) if forward else (start, min(stop, low))
+                if stop - start <= TOUCHING:
+                    continue
+                before, self._length = self._solver.restored(last), high - low
+                mesh.follow(last.tiles, self._space)
+            before, mesh = self._stage(mesh, start, stop, before)
 
     def _through_time(self, tile: Tile, start: float, stop: float) -> Tile:
         """Stretch a tile that lasts its whole stage, so that the next stage can take it over."""
@@ -206,9 +239,16 @@ class March:
 
     def _keep(self, window: Window) -> None:
         wanted = self._with_stability and np.isfinite(window.solved.residuals).all()
-        self._parts.append(self._solver.with_stability(window) if wanted else window.mosaic)
-        self._worst = max(self._worst, float(window.scores.max()))
-        self._count += len(window.tiles)
+        mosaic = self._solver.with_stability(window) if wanted else window.mosaic
+        work_so_far = self._kept.earlier_work + self._meter.work
+        finished = Finished(mosaic, float(window.scores.max()), window.work, work_so_far)
+        self._kept.add(finished)
+        self._count_in(finished)
+
+    def _count_in(self, window: Finished) -> None:
+        self._parts.append(window.mosaic)
+        self._worst = max(self._worst, window.worst)
+        self._count += len(window.mosaic.tiles)
         self._kept_work += window.work
 
     @property

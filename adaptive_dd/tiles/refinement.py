@@ -1,13 +1,13 @@
 """Which tiles to split and along which axes, and which to merge again."""
 
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.partition.tiles import Tile
+from adaptive_dd.partition.tiles import TOUCHING, Tile, boxes_of
 
 NARROWEST = 2.0**-24
 """No tile is split below this width: a hundred times the step that tells two sides apart."""
@@ -73,6 +73,17 @@ class Mesh:
         del self.tiles[tile]
         self.tiles |= dict.fromkeys(parts)
         return parts
+
+    def follow(self, tiles: Sequence[Tile], axes: Collection[int]) -> None:
+        """Split along `axes` until the mesh is divided as these tiles are."""
+        (lower, upper), pending, along = boxes_of(tiles), list(self.tiles), list(axes)
+        while pending:
+            tile = pending.pop()
+            common = np.minimum(upper, tile.upper) - np.maximum(lower, tile.lower)
+            widths = (upper - lower)[(common[:, along] > TOUCHING).all(axis=1)]
+            finer = [k for k in along if len(widths) and widths[:, k].max() < 1.01 * tile.half[k]]
+            if len(parts := self.split(tile, finer)) > 1:
+                pending += parts
 
     def refine(
         self, tile: Tile, axes: Collection[int], score: float, hottest: Array | None

@@ -10,7 +10,8 @@ from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.partition.tiling import Tiling, tiling_of
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.tiles.marching import Goal, March, Marched, finest_tolerance, solve_as_given
+from adaptive_dd.tiles.journal import NO_JOURNAL, Journal, Pass
+from adaptive_dd.tiles.marching import Goal, March, finest_tolerance, solve_as_given
 from adaptive_dd.tiles.mosaic import Mosaic
 from adaptive_dd.tiles.window import WindowSolver, marching_axis
 from adaptive_dd.xpinn.budget import Meter
@@ -70,10 +71,14 @@ def as_mosaic(fit: Fit) -> Mosaic:
     return Mosaic(tiling.tiles, ShallowSubnets(subnets.features, *parts), unknown, unknown)
 
 
-def solved_on(solver: WindowSolver, tiling: Tiling, patient: bool = True) -> Mosaic | None:
+def solved_on(
+    solver: WindowSolver, tiling: Tiling, patient: bool = True, kept: Pass | None = None
+) -> Mosaic | None:
     """Return one subnet for each subdomain. Unless `patient`, give up when the budget ends."""
     numbers, parts = [], []
-    for subdomains, mosaic in solve_as_given(solver, tiling.tiles, tiling.subdomains):
+    for subdomains, mosaic in solve_as_given(
+        solver, tiling.tiles, tiling.subdomains, kept or Pass()
+    ):
         if not patient and solver.meter.used > 1.2:
             return None
         numbers.append(subdomains)
@@ -98,6 +103,7 @@ def widened(
     meter: Meter,
     start: Fit | None = None,
     observe: Observer = lambda line: None,
+    journal: Journal = NO_JOURNAL,
 ) -> Fit:
     """Solve on a given partition with more and more features, while they pay and time lasts."""
     tiling, settings, d = tiling_of(problem, partition), problem.network, problem.dimension
@@ -105,22 +111,24 @@ def widened(
     degree = problem.order() + (4 if partition.count > 64 or d > 2 else 8)
     if start and isinstance(start.checkpoint.subnets, ShallowSubnets):
         degree = start.checkpoint.subnets.features.degree + 2
+    if aim := journal.unfinished("training"):
+        degree = aim.degree
     while True:
         features = features_for(d, settings.width or width_of(d, degree), settings.bandwidth)
         observe(f"solving {partition.count:,} subdomain(s) with {features.width} features each")
-        part = meter.part(1.0)
+        part, kept = meter.part(1.0), journal.next_pass("training", features, 0.0, tiling.tiles)
         guide = (
             as_mosaic(best) if best and not problem.linear and best.checkpoint.converged else None
         )
         try:
             mosaic = solved_on(
-                WindowSolver(problem, features, part, guide=guide), tiling, best is None
+                WindowSolver(problem, features, part, guide=guide), tiling, best is None, kept
             )
         except MemoryError:
             if best is None:
                 raise
             mosaic = None
-        last = best.checkpoint.leftover if best else np.inf
+        last, work = best.checkpoint.leftover if best else np.inf, part.work + kept.earlier_work
         if mosaic and (best is None or mosaic.leftover < last):
             best = as_fit(
                 problem,
@@ -128,21 +136,27 @@ def widened(
                 partition,
                 work=meter.work,
                 worst=mosaic.leftover,
-                last_pass=part.work,
-                last_solve=part.work,
+                last_pass=work,
+                last_solve=work,
             )
         assert best is not None
         if best.checkpoint.leftover == np.inf:  # It was only a guide, and the budget has ended.
-            return widened(problem, partition, meter, None, observe)
+            return widened(problem, partition, meter, None, observe, journal)
+        journal.keep(best)
         at_rounding = last < 1e-9 and best.checkpoint.leftover > last / 3
         if mosaic is None or settings.width or at_rounding or best.checkpoint.leftover < 1e-13:
             return best
         # The cost grows a little faster than the square of the width.
-        most = min(MAX_WIDTH, features.width * (max(1 / part.used - 1, 0) * 0.7) ** (1 / 2.4))
+        most = min(MAX_WIDTH, features.width * (max(_room(part, kept), 0) * 0.7) ** (1 / 2.4))
         higher = range(degree + 1, min(round(1.5 * degree), MAX_DEGREE) + 1)
         if not (affordable := [each for each in higher if width_of(d, each) <= most]):
             return best
         degree = affordable[-1]
+
+
+def _room(part: Meter, kept: Pass) -> float:
+    """Return how many more passes like the one that has just ended would fit into its budget."""
+    return (1 - part.used) / max(part.used + part.share_of(kept.earlier_work), 1e-9)
 
 
 def refined(
@@ -152,6 +166,7 @@ def refined(
     goal: Goal,
     meter: Meter,
     parent: Fit | None = None,
+    journal: Journal = NO_JOURNAL,
 ) -> Fit:
     """Refine tiles as far toward `goal` as the budget allows, going on from a `parent` if given."""
     goal = replace(goal, tolerance=max(goal.tolerance, finest_tolerance(problem)))
@@ -170,42 +185,57 @@ def refined(
             last_pass=meter.work / 2,
             last_solve=best.kept_work,
         )
-    tolerance, kept = FIRST_TOLERANCE, list[tuple[Marched, float, float]]()
-    rate = features.degree / problem.dimension * 0.75
-    if parent and parent.checkpoint.last_pass:
+    return _marched(problem, roots, features, goal, meter, parent, journal)
+
+
+def _marched(
+    problem: Problem,
+    roots: Sequence[Tile],
+    features: Features,
+    goal: Goal,
+    meter: Meter,
+    parent: Fit | None,
+    journal: Journal,
+) -> Fit:
+    """March again and again, each time to a tighter tolerance, and return the best pass."""
+    parent = parent if parent and parent.checkpoint.last_pass else None
+    tolerance, rate = FIRST_TOLERANCE, features.degree / problem.dimension * 0.75
+    if aim := journal.unfinished("training"):
+        tolerance = aim.tolerance
+    elif parent:
         room = 1 / meter.share_of(parent.checkpoint.last_pass)
         if room < 1.5 or parent.checkpoint.tolerance <= goal.tolerance:
             return parent
         tolerance = _tighter(min(parent.checkpoint.tolerance, parent.checkpoint.worst), room, rate)
+    best, last = parent, None
     while True:
         part, tolerance = meter.part(1.0), max(tolerance, goal.tolerance)
-        marched = March(
-            WindowSolver(problem, features, part), roots, replace(goal, tolerance=tolerance)
-        ).run()
-        within_limit = len(marched.mosaic.tiles) <= goal.most_tiles
-        if kept and (not within_limit or not marched.mosaic.leftover < kept[-1][0].mosaic.leftover):
+        solver = WindowSolver(problem, features, part)
+        kept = journal.next_pass("training", features, tolerance, roots)
+        marched = March(solver, roots, replace(goal, tolerance=tolerance), kept=kept).run()
+        mosaic, work = marched.mosaic, part.work + kept.earlier_work
+        if last and (len(mosaic.tiles) > goal.most_tiles or not mosaic.leftover < last.leftover):
             break
-        if kept and part.work > 1.5 * kept[-1][2]:
-            seen = log(kept[-1][1] / tolerance) / log(part.work / kept[-1][2])
+        if last and work > 1.5 * last.last_pass:
+            seen = log(last.tolerance / tolerance) / log(work / last.last_pass)
             rate = float(np.clip(seen, rate / 2, rate * 1.3))
-        tolerance = max(tolerance, marched.mosaic.leftover) if marched.cut_short else tolerance
-        kept.append((marched, tolerance, part.work))
-        room = min(1 / part.used - 1, 1.3 * goal.most_tiles / len(marched.mosaic.tiles))
+        tolerance = max(tolerance, mosaic.leftover) if marched.cut_short else tolerance
+        room = min(_room(part, kept), 1.3 * goal.most_tiles / len(mosaic.tiles))
+        progress = {"worst": marched.worst, "tolerance": tolerance, "last_pass": work}
+        try:
+            fit = as_fit(problem, mosaic, work=meter.work, last_solve=marched.kept_work, **progress)
+        except Diverged:
+            if best is None:
+                raise
+            break
+        last = fit.checkpoint
+        best = best if best and best.checkpoint.leftover < mosaic.leftover else fit
+        journal.keep(best)
         if room < 1.8 or tolerance <= goal.tolerance or marched.cut_short or marched.at_rounding:
             break
         tolerance = _tighter(min(tolerance, marched.worst), room, rate)
-    best, tolerance, work = kept[-1]
-    if parent and parent.checkpoint.last_pass and parent.checkpoint.leftover < best.mosaic.leftover:
-        return parent
-    return as_fit(
-        problem,
-        best.mosaic,
-        work=meter.work,
-        worst=best.worst,
-        tolerance=tolerance,
-        last_pass=work,
-        last_solve=best.kept_work,
-    )
+    assert best is not None
+    return best
 
 
 def _tighter(tolerance: float, room: float, rate: float) -> float:

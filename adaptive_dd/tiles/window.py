@@ -220,6 +220,21 @@ class WindowSolver:
         solved = self.newton.solve(system, coefficients, most_steps)
         return Window(tiles, system, solved, subnet_of, self.meter.work - began + system.setup_work)
 
+    def restored(self, mosaic: Mosaic, subnet_of: Array | None = None) -> Window:
+        """Return the window that a mosaic came from, as far as the next one needs it."""
+        system, value = self.system(mosaic.tiles, None, subnet_of), [(0,) * self.problem.dimension]
+        coefficients = np.array(
+            [
+                self._tables.projected(
+                    basis, self.features.derivatives(basis.rule.points, value)[:, 0] @ weights.T
+                )
+                for basis, weights in zip(system.bases, mosaic.subnets.weights, strict=True)
+            ]
+        )
+        solved = Solved(coefficients, system.linearise(coefficients), mosaic.converged)
+        subnet_of = np.arange(len(mosaic.tiles)) if subnet_of is None else subnet_of
+        return Window(mosaic.tiles, system, solved, subnet_of, 0.0)
+
     def _source(self, before: Window | None) -> Guide | None:
         """Return the guide if it still agrees with the last window, and else that window."""
         if before is None or self._guide is None:

@@ -1,0 +1,110 @@
+"""A run that is stopped goes on after its finished windows."""
+
+import numpy as np
+import pytest
+
+import adaptive_dd
+from adaptive_dd.partition.tiles import Tile
+from adaptive_dd.tiles.journal import FolderJournal, discard
+from adaptive_dd.tiles.marching import Goal, March
+from adaptive_dd.tiles.training import as_fit, features_of
+from adaptive_dd.tiles.window import WindowSolver
+from adaptive_dd.xpinn.budget import Budget, Meter
+
+FRONT = {
+    "fields": ["u"],
+    "equations": ["u_t + u*u_x = 0.05*u_xx"],
+    "conditions": ["u = front at t = 0", "u = front on boundary"],
+    "domain": {"x": [-1, 1], "t": [0, 1]},
+    "parameters": {"front": "0.5 - 0.5*tanh(5*(x - 0.5*t))"},
+    "reference": {"u": "front"},
+    "network": {"kind": "shallow"},
+}
+BOTH_WAYS = {
+    "fields": ["u"],
+    "equations": ["u'' + 400*u = 0"],
+    "conditions": ["u(0) = 0", "u'(0) = 20"],
+    "domain": {"x": [-1, 1]},
+    "reference": {"u": "sin(20*x)"},
+}
+
+
+class Solves:
+    """Notes the first moment of each window that is solved, and stops the run on request."""
+
+    def __init__(self, monkeypatch):
+        self.starts, self.stop = [], lambda solver, start: False
+        original = WindowSolver.solve
+
+        def solve(solver, tiles, *others):
+            start = min(tile.lower[-1] for tile in tiles)
+            if self.stop(solver, start):
+                self.starts, self.stop = [], lambda solver, start: False
+                raise KeyboardInterrupt
+            self.starts.append((solver.features.degree, start))
+            return original(solver, tiles, *others)
+
+        monkeypatch.setattr(WindowSolver, "solve", solve)
+
+
+@pytest.fixture
+def solves(monkeypatch):
+    return Solves(monkeypatch)
+
+
+def march(problem, folder, run="a run"):
+    features, roots = features_of(problem, 12), [Tile.whole(problem.dimension)]
+    kept = FolderJournal(folder, problem, run).next_pass("training", features, 1e-7, roots)
+    solver = WindowSolver(problem, features, Meter(Budget()))
+    mosaic = March(solver, roots, Goal(1e-7), kept=kept).run().mosaic
+    return problem.reference.errors(as_fit(problem, mosaic).values, problem.exists)[0], kept
+
+
+@pytest.mark.parametrize("document", [FRONT, BOTH_WAYS], ids=["front", "both ways"])
+def test_a_march_goes_on_after_its_finished_windows(document, tmp_path, solves):
+    problem = adaptive_dd.load_problem(document)
+    solves.stop = lambda solver, start: start > 0.4
+    with pytest.raises(KeyboardInterrupt):
+        march(problem, tmp_path)
+    error, kept = march(problem, tmp_path)
+    assert error < 1e-5
+    assert kept.earlier
+    assert not [start for _, start in solves.starts if 0 <= start <= 0.4]
+
+
+def test_a_torn_entry_or_another_runs_journal_is_solved_again(tmp_path):
+    problem = adaptive_dd.load_problem(BOTH_WAYS)
+    first, _ = march(problem, tmp_path)
+    (tmp_path / "training-0-2.journal").write_bytes(b"PK")
+    error, kept = march(problem, tmp_path)
+    assert (len(kept.earlier), error < 10 * first + 1e-6) == (2, True)
+    assert not march(problem, tmp_path, "another run")[1].earlier
+    (tmp_path / "notes.txt").write_text("mine")
+    discard(tmp_path)
+    assert [file.name for file in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_train_goes_on_in_its_training_and_in_its_correction(tmp_path, solves):
+    problem = FRONT | {"network": {"kind": "shallow", "width": 45}}
+    grid = {"kind": "grid", "edges": {"x": [-0.5, 0, 0.5], "t": [0.25, 0.5, 0.75]}}
+
+    def train():
+        return adaptive_dd.train(problem, grid, seconds=60, out=tmp_path / "out")
+
+    def stop_at(degree, moment):
+        solves.stop = lambda solver, start: solver.features.degree == degree and start >= moment
+        with pytest.raises(KeyboardInterrupt):
+            train()
+
+    stop_at(8, 0.0)
+    stop_at(12, 0.0)
+    solves.stop = lambda solver, start: bool(solves.starts)
+    first = solves.starts
+    with pytest.raises(KeyboardInterrupt):
+        train()
+    assert first[0][0] == 12 and first[0][1] >= 0
+    point = np.array([[0.4, 0.9]])
+    solution = adaptive_dd.train(problem, grid, seconds=5.5, out=tmp_path / "out")
+    assert solution.predict(point)[0, 0] == pytest.approx(0.5 + 0.5 * np.tanh(0.25), 1e-7)
+    assert solution.to_json()["trusted"]
+    assert [file.name for file in tmp_path.iterdir()] == ["out"]
