@@ -57,21 +57,24 @@ def cost_of_enriching(dimension: int, degree: int, added: int = 2) -> float:
     return float((width_of(dimension, degree + added) / width_of(dimension, degree)) ** _COST_POWER)
 
 
-def poorer_level(fit: Fit) -> Level | None:
+def poorer_level(fit: Fit, with_stability: bool = False) -> Level | None:
     """Solve on the tiles of shallow networks with fewer features, to outline their error."""
     subnets, problem = fit.checkpoint.subnets, fit.problem
     assert isinstance(subnets, ShallowSubnets)
     features = features_of(problem, max(subnets.features.degree - 2, 1), _bandwidth(subnets, -2))
     guide = None if problem.linear else as_mosaic(fit)
+    solver = WindowSolver(problem, features, Meter(Budget()), guide=guide)
     try:
-        mosaic = solved_on(
-            WindowSolver(problem, features, Meter(Budget()), guide=guide), fit.tiling
-        )
-        assert mosaic is not None
-        gain = min(fit.checkpoint.leftover / (mosaic.leftover + 1e-300), 1.0)
-        return Level(Corrected(fit, as_fit(problem, mosaic, fit.partition), gain=gain), mosaic, 0.0)
+        if with_stability:
+            goal = Goal(np.inf, axes=(), most_tiles=2 * MAX_SUBDOMAINS)
+            mosaic = March(solver, fit.tiling.tiles, goal, with_stability).run().mosaic
+        else:
+            mosaic = solved_on(solver, fit.tiling)  # type: ignore[assignment]
+        tiles = as_fit(problem, mosaic, None if with_stability else fit.partition)
     except (Diverged, np.linalg.LinAlgError):
         return None
+    gain = min(fit.checkpoint.leftover / (mosaic.leftover + 1e-300), 1.0)
+    return Level(Corrected(fit, tiles, gain=gain), mosaic, 0.0)
 
 
 def _bandwidth(subnets: ShallowSubnets, added: int) -> float:

@@ -213,7 +213,7 @@ def sharp_bound(
     looks_back = rough and fit.is_shallow
     step = None if looks_back else _steps(fit, Meter(budget), rough, enough, due, journal)
     if step is None:
-        return _outlined(fit, rough)
+        return _looked_back(fit, rough)
     sample, level = step.sample, step.level
     least = (
         level.mosaic.leftover / 10 / sqrt(len(step.change))
@@ -249,11 +249,23 @@ def sharp_bound(
     )
 
 
-def _outlined(fit: Fit, rough: bool) -> SharpBound:
-    """Return an unverified estimate: by extrapolation from a poorer solution, or from the loss."""
-    level = poorer_level(fit) if fit.is_shallow else None
-    sample = _Sample(fit, level, _ROUGH_POINTS)
-    if level is None:
+def _looked_back(fit: Fit, rough: bool) -> SharpBound:
+    """Return an estimate from a poorer solution, or else from the loss.
+
+    It counts as checked only after long refinement, which has left no room for anything finer. The
+    networks are then charged with the whole distance to the poorer solution.
+    """
+    checkpoint, long = fit.checkpoint, standard_work(fit.problem).work
+    may_settle = bool(not rough and checkpoint.tolerance and checkpoint.last_solve > long)
+    level = poorer_level(fit, with_stability=may_settle) if fit.is_shallow else None
+    sample = _Sample(fit, level, _POINTS if may_settle else _ROUGH_POINTS)
+    converged = checkpoint.converged and level and level.mosaic.converged
+    is_settled = bool(may_settle and converged and level and level.solution.gain <= SETTLED)
+    if level and is_settled:
+        gain = max(level.solution.gain / (1 - level.solution.gain), 1.0)
+        level = replace(level, solution=replace(level.solution, gain=gain))
+        correction = gain * (sample.networks - sample.values(level))
+    elif level is None:
         correction = np.full(sample.networks.shape, max(sqrt(loss_and_hidden_error(fit)[0]), 0.1))
     else:
         correction = sample.networks - sample.values(level)
@@ -267,11 +279,11 @@ def _outlined(fit: Fit, rough: bool) -> SharpBound:
         solution,
         Errors(sizes, SAFETY * sizes),
         None,
-        None,
+        level if is_settled else None,
         replace(solution, delivered=True) if level else None,
-        solution.gain * SAFETY,
+        solution.gain * (1 if is_settled else SAFETY),
         np.inf,
-        False,
+        is_settled,
         rough,
         *_norms(fit, sample, correction, sample.networks),
     )

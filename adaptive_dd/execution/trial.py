@@ -40,6 +40,9 @@ from adaptive_dd.xpinn.training import start
 NETWORKS_SHARE = {"deep": 0.75, "either": 0.5, "shallow": 0.3}
 """The part of a confirmation run that trains. The rest corrects, which costs tiles more."""
 
+OVERRUN = 2.5
+"""How many times its part a march may take, if it must. That leaves time to check it."""
+
 _WORK_PER_ITERATION = 3e8
 
 
@@ -90,7 +93,8 @@ def _trained(blind: Problem, task: Task, meter: Meter, journal: Journal = NO_JOU
         return trained_as_given(blind, partition, task.seed, meter.budget, begun, journal=journal)
     recipe = Recipe.of(blind, proposal.params)
     roots = tiling_of(blind, partition).tiles
-    return refined(blind, roots, recipe.features, recipe.goal(_aim(task)), meter, begun, journal)
+    goal, overrun = recipe.goal(_aim(task)), OVERRUN if task.confirms else 1.0
+    return refined(blind, roots, recipe.features, goal, meter, begun, journal, overrun)
 
 
 def _aim(task: Task) -> float:

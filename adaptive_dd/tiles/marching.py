@@ -309,6 +309,10 @@ class March:
         history = [np.inf] * _PATIENCE
         while (worst := window.scores.max()) > self._tolerance * (1 if steady else ACCEPTED):
             history.append(min(worst, history[-1]))
+            if not steady and self._used > _HEAD_START and not self._floor:
+                self._pace()  # One hard window must not take the whole budget.
+                if worst <= ACCEPTED * self._tolerance:
+                    break
             last = min(history[-2], self._rejected)
             if (
                 last / 1.5 < worst < _NEAR_ROUNDING

@@ -30,11 +30,15 @@ Observer = Callable[[str], None]
 
 
 def usual_degree(problem: Problem) -> int:
-    """Return the degree that suits tiles of this problem. Systems and volumes afford less."""
+    """Return the degree that suits tiles of this problem. Systems and volumes afford less.
+
+    Each derivative takes one from the order of convergence, so high derivatives need more.
+    """
     fewer = round(
         log(len(problem.fields), 2) * (problem.dimension > 1) * (2 if problem.dimension == 2 else 1)
     )
-    return max(_DEGREES[problem.dimension] - fewer, problem.order() + 2)
+    more = 3 * max(problem.order() - 2, 0) * (problem.dimension == 2)
+    return max(_DEGREES[problem.dimension] - fewer + more, problem.order() + 2)
 
 
 def features_of(problem: Problem, degree: int, bandwidth: float | None = None) -> Features:
@@ -147,16 +151,19 @@ def widened(
         if mosaic is None or settings.width or at_rounding or best.checkpoint.leftover < 1e-13:
             return best
         # The cost grows a little faster than the square of the width.
-        most = min(MAX_WIDTH, features.width * (max(_room(part, kept), 0) * 0.7) ** (1 / 2.4))
+        most = min(
+            MAX_WIDTH, features.width * (max(_room(meter, part, kept), 0) * 0.7) ** (1 / 2.4)
+        )
         higher = range(degree + 1, min(round(1.5 * degree), MAX_DEGREE) + 1)
         if not (affordable := [each for each in higher if width_of(d, each) <= most]):
             return best
         degree = affordable[-1]
 
 
-def _room(part: Meter, kept: Pass) -> float:
-    """Return how many more passes like the one that has just ended would fit into its budget."""
-    return (1 - part.used) / max(part.used + part.share_of(kept.earlier_work), 1e-9)
+def _room(meter: Meter, part: Meter, kept: Pass) -> float:
+    """Return how many more passes would fit into the budget, like the `part` that has ended."""
+    spent = max(part.work / meter.budget.work, part.seconds / meter.budget.seconds)
+    return (1 - meter.used) / max(spent + meter.share_of(kept.earlier_work), 1e-9)
 
 
 def refined(
@@ -167,8 +174,12 @@ def refined(
     meter: Meter,
     parent: Fit | None = None,
     journal: Journal = NO_JOURNAL,
+    overrun: float = 1.0,
 ) -> Fit:
-    """Refine tiles as far toward `goal` as the budget allows, going on from a `parent` if given."""
+    """Refine tiles as far toward `goal` as the budget allows, going on from a `parent` if given.
+
+    A march that proves harder than its parent suggested may take `overrun` times the budget.
+    """
     goal = replace(goal, tolerance=max(goal.tolerance, finest_tolerance(problem)))
     if marching_axis(problem) is None:
         if parent and meter.share_of(parent.checkpoint.last_pass) > 0.6:
@@ -185,7 +196,7 @@ def refined(
             last_pass=meter.work / 2,
             last_solve=best.kept_work,
         )
-    return _marched(problem, roots, features, goal, meter, parent, journal)
+    return _marched(problem, roots, features, goal, meter, parent, journal, overrun)
 
 
 def _marched(
@@ -196,6 +207,7 @@ def _marched(
     meter: Meter,
     parent: Fit | None,
     journal: Journal,
+    overrun: float,
 ) -> Fit:
     """March again and again, each time to a tighter tolerance, and return the best pass."""
     parent = parent if parent and parent.checkpoint.last_pass else None
@@ -209,7 +221,8 @@ def _marched(
         tolerance = _tighter(min(parent.checkpoint.tolerance, parent.checkpoint.worst), room, rate)
     best, last = parent, None
     while True:
-        part, tolerance = meter.part(1.0), max(tolerance, goal.tolerance)
+        # A pass that must lower its aim is wasted, so the first may overrun.
+        part, tolerance = meter.part(1.0 if last else overrun), max(tolerance, goal.tolerance)
         solver = WindowSolver(problem, features, part)
         kept = journal.next_pass("training", features, tolerance, roots)
         marched = March(solver, roots, replace(goal, tolerance=tolerance), kept=kept).run()
@@ -220,7 +233,7 @@ def _marched(
             seen = log(last.tolerance / tolerance) / log(work / last.last_pass)
             rate = float(np.clip(seen, rate / 2, rate * 1.3))
         tolerance = max(tolerance, mosaic.leftover) if marched.cut_short else tolerance
-        room = min(_room(part, kept), 1.3 * goal.most_tiles / len(mosaic.tiles))
+        room = min(_room(meter, part, kept), 1.3 * goal.most_tiles / len(mosaic.tiles))
         progress = {"worst": marched.worst, "tolerance": tolerance, "last_pass": work}
         try:
             fit = as_fit(problem, mosaic, work=meter.work, last_solve=marched.kept_work, **progress)

@@ -26,6 +26,7 @@ SHARE_POWER = 0.25
 A half would measure only its own part of the L2 error. A singular corner also pollutes the rest.
 """
 
+_PROBING_ORDER = 0.6
 _AGREEMENT = 0.1
 _WORK_PER_GUESS = 400
 
@@ -112,11 +113,12 @@ class Window:
     def wavenumbers(self) -> Array:
         """How fast the solution varies along each own axis, against the fastest: (tiles, d).
 
-        A wave exp(i k x) has the derivatives k^m. One near the features' degree shows the waves
-        that are barely resolved. The weight (1 - x^2)^m keeps the tile's ends from drowning them.
+        A wave exp(i k x) has the derivatives k^m. A high order shows the waves that are barely
+        resolved, but the highest would show only the transient that each window's start sets off.
+        The weight (1 - x^2)^m keeps the tile's ends from drowning them.
         """
         system, d = self.system, self.system.problem.dimension
-        order = max(system.tables.features.degree - 1, 1)
+        order = max(round(_PROBING_ORDER * system.tables.features.degree), 1)
         orders = [tuple(row) for row in (order * np.eye(d, dtype=int)).tolist()]
         sizes = np.ones((system.free, d))
         keys = np.array([basis.key for basis in system.bases[: system.free]])
