@@ -23,7 +23,7 @@ JUMP = 1e-2
 SHORT_RUN = (
     "this is a short run, whose estimate has not been checked; resume the study to confirm it"
 )
-_MORE = "give it more time, or let a search choose the partition"
+_MORE = "give a search more time"
 
 
 def _place(problem: Problem, point: Array) -> str:

@@ -94,7 +94,7 @@ class Result:
         found = list(self._distrust)
         tolerance, is_over = self._study.tolerance, self._status.status == "finished"
         if is_over and tolerance and self._best and not is_within(self._best, tolerance):
-            found.append(f"the tolerance {tolerance:g} was not reached; resume with more --minutes")
+            found.append(f"the tolerance {tolerance:g} was not reached; give it more time")
         for kind, failed in self._failures.items():
             found += [f"{len(failed)} {kind}(s) failed; the first: {failed[0]}"] if failed else []
         found += [f"the search failed: {self._status.message}"] if self._status.message else []

@@ -356,12 +356,7 @@ class March:
         return bool(residual < 10 * finest_tolerance(self._problem) * max(weights, 1))
 
     def _time_share(self, window: Window) -> float:
-        """Return the share of the window's error that is due to its length."""
-        if self._axis is None:
-            return 0.0
-        parts = window.wavenumbers**self._degree
-        weights = np.square(window.scores / (window.scores.max() + 1e-300)) + 1e-300
-        return float(np.average(parts[:, self._axis] / parts.sum(axis=1), weights=weights))
+        return 0.0 if self._axis is None else window.time_share(self._axis)
 
     def _split(self, mesh: Mesh, window: Window, tiles: list[Tile], marked: Array) -> None:
         for k in marked:

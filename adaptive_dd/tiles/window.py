@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+from numpy.polynomial import legendre
 
 from adaptive_dd.arrays import Array, rows_by_label
 from adaptive_dd.expressions.symbols import Orders
-from adaptive_dd.partition.clipping import interior_rule
+from adaptive_dd.partition.clipping import box_rule, interior_rule
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.tiles.bases import Bases
@@ -27,6 +28,7 @@ A half would measure only its own part of the L2 error. A singular corner also p
 """
 
 _PROBING_ORDER = 0.6
+_LENIENCE = 2.0
 _AGREEMENT = 0.1
 _WORK_PER_GUESS = 400
 
@@ -136,6 +138,37 @@ class Window:
             sizes[rows] = (squares * (weights[:, None] * (1 - middle**2) ** order)).sum(axis=1)
         sizes = np.nan_to_num(sizes, nan=1.0, posinf=1.0) + 1e-300
         return (sizes / sizes.max(axis=1, keepdims=True)) ** (0.5 / order)
+
+    def time_share(self, axis: int) -> float:
+        """Return the share of the error that is due to the window's length along `axis`."""
+        parts = self.wavenumbers**self.system.tables.features.degree
+        shares = parts[:, axis] / parts.sum(axis=1)
+        if self.system.problem.order(axis=axis) == 1 and 1 < parts.shape[1] <= 3:
+            # In diffusion each window's start sets off a transient, which looks like a lack in
+            # time. The residual tells them apart: a lack in space leaves it smooth in time.
+            shares = np.fmin(shares, _LENIENCE * self._roughness(axis))
+        weights = np.square(self.scores / (self.scores.max() + 1e-300)) + 1e-300
+        return float(np.average(shares, weights=weights))
+
+    def _roughness(self, axis: int) -> Array:
+        """Return the mean Legendre degree of each tile's residual along an axis, over the subnets'.
+
+        It is NaN on a clipped tile, which has no product rule.
+        """
+        rows, degree = self.system.rows[0], self.system.tables.features.degree
+        d, found = self.system.problem.dimension, np.full(len(rows.runs), np.nan)
+        whole = box_rule(d, degree).weights
+        if runs := [k for k, run in enumerate(rows.runs) if run.weights is whole]:
+            count = round(len(whole) ** (1 / d))
+            (nodes, sizes), degrees = legendre.leggauss(count), np.arange(count)
+            modes = legendre.legvander(nodes, count - 1) * np.sqrt(np.outer(sizes, degrees + 0.5))
+            residuals = self.solved.residuals[: rows.weights.size].reshape(rows.weights.shape)
+            own = residuals[rows.starts[runs, None] + np.arange(len(whole))]
+            along = np.moveaxis(own.reshape(len(runs), *[count] * d, -1), axis + 1, -1)
+            squares = np.square(np.nan_to_num(along) @ modes)
+            energies = squares.reshape(len(runs), -1, count).sum(axis=1)
+            found[runs] = energies @ degrees / (energies.sum(axis=1) + 1e-300) / degree
+        return found
 
 
 class Guide(Protocol):
