@@ -11,6 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from adaptive_dd.execution.executors import cores
 from benchmarks.references import COMPUTED, with_reference
@@ -44,6 +45,7 @@ def one_thread() -> None:
     import adaptive_dd.xpinn.training  # noqa: F401  (The limit reaches only loaded libraries.)
 
     threadpool_limits(1)
+    patch("adaptive_dd.study.single.cores", return_value=1).start()
     torch.set_num_threads(1)
 
 

@@ -4,11 +4,11 @@ import argparse
 import resource
 import time
 from itertools import product
+from unittest.mock import patch
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
-from threadpoolctl import threadpool_limits
 
 import adaptive_dd
 from adaptive_dd.problem.build import with_settings
@@ -66,9 +66,9 @@ def scaling() -> Rows:
 def threads() -> Rows:
     walls = []
     for count in (1, 2):
-        with threadpool_limits(count):
-            walls.append(_on_grid("poisson", {"x": 24, "y": 24}, 91, 0.1)[3])
-    return [["a solve of 576 tiles, two threads' speed / one's", walls[0] / walls[1], "1.6"]]
+        with patch("adaptive_dd.study.single.cores", return_value=count):
+            walls.append(_on_grid("hot-spot-3d", {"x": 6, "y": 6, "z": 6}, 120, 0.1)[3])
+    return [["hot-spot-3d on 216 tiles, two threads' speed / one's", walls[0] / walls[1], "1.6"]]
 
 
 def factors(across: int = 12, size: int = 66) -> Rows:

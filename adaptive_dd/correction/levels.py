@@ -5,6 +5,7 @@ early error grows in c just as it does in the solution, through ignition and cha
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from math import sqrt
 
@@ -20,19 +21,29 @@ from adaptive_dd.problem.schema import MAX_SUBDOMAINS
 from adaptive_dd.tiles.journal import NO_JOURNAL, Journal
 from adaptive_dd.tiles.marching import Goal, March, OutOfBudget, finest_tolerance
 from adaptive_dd.tiles.mosaic import Mosaic
-from adaptive_dd.tiles.roots import with_data_cuts
-from adaptive_dd.tiles.training import as_fit, as_mosaic, features_of, solved_on, usual_degree
+from adaptive_dd.tiles.roots import pinned_tiling, with_data_cuts
+from adaptive_dd.tiles.training import (
+    as_fit,
+    as_mosaic,
+    features_of,
+    solved_on,
+    usual_degree,
+    usual_rate,
+)
 from adaptive_dd.tiles.window import Guide, WindowSolver, marching_axis
 from adaptive_dd.xpinn.budget import Budget, Meter, standard_work
 from adaptive_dd.xpinn.fit import Fit
 from adaptive_dd.xpinn.loss.residuals import Diverged
 from adaptive_dd.xpinn.network.shallow import ShallowSubnets, default_bandwidth, width_of
 
+_MOST_TILES = 2 * MAX_SUBDOMAINS
+
 TIGHTENING = 15.0
 """Each level aims at this many times smaller residuals than the last has left."""
 
 _MOST_ADDED_DEGREES, _FEW, _AMPLE, _FIRST_SHARE = 6, 64, 3.0, 0.3
 _LEAST_WORK, _LAST_LEVEL, _ROOM_TO_REFINE = 4e9, 0.08, 0.65
+_COARSE, _LONG = 1e-4, 3.0
 _COST_POWER = 2.3
 """A solve on given tiles costs about the width of their subnets to this power."""
 
@@ -66,7 +77,7 @@ def poorer_level(fit: Fit, with_stability: bool = False) -> Level | None:
     solver = WindowSolver(problem, features, Meter(Budget()), guide=guide)
     try:
         if with_stability:
-            goal = Goal(np.inf, axes=(), most_tiles=2 * MAX_SUBDOMAINS)
+            goal = Goal(np.inf, axes=(), most_tiles=_MOST_TILES)
             mosaic = March(solver, fit.tiling.tiles, goal, with_stability).run().mosaic
         else:
             mosaic = solved_on(solver, fit.tiling)  # type: ignore[assignment]
@@ -146,8 +157,47 @@ def _tightening(share: float) -> float:
     return TIGHTENING if share < _LAST_LEVEL else 4 / share**2
 
 
+def _is_still_coarse(fit: Fit) -> bool:
+    """Tell whether a long march has left residuals so large that more features would gain little.
+
+    That is so at thin fronts and rough coefficients, which need smaller tiles first.
+    """
+    checkpoint, problem = fit.checkpoint, fit.problem
+    return bool(
+        checkpoint.tolerance
+        and marching_axis(problem)
+        and checkpoint.leftover > _COARSE
+        and checkpoint.last_solve > _LONG * standard_work(problem).work
+        and problem.dimension > 2
+        and not any(tile.sides for tile in fit.tiling.tiles)
+    )
+
+
+def _marched_again(fit: Fit, meter: Meter, journal: Journal) -> Iterator[Level]:
+    """Yield a new march with the networks' features, as fine as all of the budget allows."""
+    problem, checkpoint, features = fit.problem, fit.checkpoint, as_mosaic(fit).subnets.features
+    room, aim = 1 / meter.share_of(checkpoint.last_pass), journal.unfinished("correction")
+    if aim or room > 2:
+        reached = min(checkpoint.tolerance, checkpoint.worst)
+        tolerance = aim.tolerance if aim else reached * (0.75 * room) ** -usual_rate(features)
+        roots, goal = (
+            with_data_cuts(pinned_tiling(problem)),
+            Goal(tolerance, most_tiles=_MOST_TILES),
+        )
+        solver = WindowSolver(problem, features, meter, guide=as_mosaic(fit))
+        kept = journal.next_pass("correction", features, tolerance, roots)
+        with suppress(Diverged, MemoryError, np.linalg.LinAlgError):
+            marched = March(solver, roots, goal, with_stability=True, kept=kept).run()
+            yield Level(
+                Corrected(fit, as_fit(problem, marched.mosaic)), marched.mosaic, marched.worst
+            )
+
+
 def richer_levels(fit: Fit, meter: Meter, journal: Journal = NO_JOURNAL) -> Iterator[Level]:
     """Yield levels for as long as the budget allows, and rounding does."""
+    if _is_still_coarse(fit):
+        yield from _marched_again(fit, meter, journal)
+        return
     problem, subnets, checkpoint = fit.problem, fit.checkpoint.subnets, fit.checkpoint
     roots, d, usual = _first_tiles(fit), problem.dimension, usual_degree(problem)
     floor, work, adds = finest_tolerance(problem), 0.0, False
@@ -189,7 +239,7 @@ def richer_levels(fit: Fit, meter: Meter, journal: Journal = NO_JOURNAL) -> Iter
         features = features_of(problem, degree, _bandwidth(subnets, added) if is_next else None)  # type: ignore[arg-type]
         part = meter.part(1.0 if work else _FIRST_SHARE)
         solver = WindowSolver(problem, features, part, fit if adds else None, guide)
-        goal = Goal(tolerance, most_tiles=2 * MAX_SUBDOMAINS)
+        goal = Goal(tolerance, most_tiles=_MOST_TILES)
         kept = journal.next_pass("correction", features, tolerance, roots)
         try:
             marched = March(solver, roots, goal, True, bool(work), share, kept).run()

@@ -29,6 +29,7 @@ class Task:
     learns_scales: bool = True
     tolerance: float | None = None
     journal: Path | None = None
+    cores: int = 1
 
 
 @dataclass(frozen=True)

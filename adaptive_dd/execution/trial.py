@@ -29,6 +29,7 @@ from adaptive_dd.proposers.recipes import Recipe
 from adaptive_dd.store.rows import Attachment, Outcome
 from adaptive_dd.tiles.journal import NO_JOURNAL, FolderJournal, Journal
 from adaptive_dd.tiles.scales import with_learned_scales
+from adaptive_dd.tiles.threads import using_cores
 from adaptive_dd.tiles.training import refined
 from adaptive_dd.xpinn.budget import Budget, Meter, standard_work
 from adaptive_dd.xpinn.checkpoint import Checkpoint
@@ -58,9 +59,9 @@ def run(task: Task) -> Report:
         budget = replace(
             task.budget, seconds=max(task.budget.seconds - (time.perf_counter() - began), 0.1)
         )
-        report = (_confirmation if task.confirms else _trial)(
-            problem, blind, replace(task, budget=budget)
-        )
+        with using_cores(task.cores):
+            carry_out = _confirmation if task.confirms else _trial
+            report = carry_out(problem, blind, replace(task, budget=budget))
     except (Diverged, InputError, MemoryError, np.linalg.LinAlgError) as error:
         report = Report(
             Outcome("failed", task.proposal.tree, failure=str(error) or "out of memory")

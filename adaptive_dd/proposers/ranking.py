@@ -118,6 +118,10 @@ def to_confirm(trials: Sequence[Trial], workers: int = 1) -> list[Trial]:
         families: dict[int, Trial] = {}
         for trial in sorted(ranked, key=promise_of):
             families.setdefault(trial.proposal.family, trial)
+        # A promotion is kept only if its residuals are lower, so a family's last is its best.
+        for trial in sorted(ranked, key=lambda trial: trial.proposal.rung):
+            if trial.proposal.kind == "shallow":
+                families[trial.proposal.family] = trial
         first, *others = families.values()
         # Wider subnets gain more from a long run than a short one shows, so they come next.
         degree = first.proposal.params.get("degree", 0)

@@ -10,7 +10,7 @@ from math import ceil, inf
 import numpy as np
 from optuna.trial import FrozenTrial
 
-from adaptive_dd.execution.executors import Executor, LocalExecutor
+from adaptive_dd.execution.executors import Executor, LocalExecutor, cores
 from adaptive_dd.execution.task import Progress, Report, Task
 from adaptive_dd.mirror.runs import BackgroundMirror
 from adaptive_dd.problem.model import Problem
@@ -164,17 +164,19 @@ class Coordinator:
         timeout = settings.timeout + (
             budget.seconds if timed else settings.timeout * settings.confirmation
         )
-        # A run of counted work must give the same result every time, so it starts again instead.
-        resumable = budget.work == budget.iterations == inf
-        resumable &= isinstance(self._executor, LocalExecutor)
+        # Counted work must give the same result every time: on one thread, and from its start.
+        by_clock = budget.work == budget.iterations == inf
+        by_clock &= isinstance(self._executor, LocalExecutor)
+        lent = max(min(self._executor.workers, cores()) // max(len(waiting), 1), 1)
         journals = self._record.workspace.journals / self._study.id
         for run in waiting:
             start = self._weights(self._trials[run.number])
             task = Task(
                 self._problem.source, run.proposal, 0, budget, timeout, start, confirms=True
             )
-            journal = journals / f"{size}-{run.number}" if resumable else None
-            self._hand_out(run, replace(task, journal=journal))
+            if by_clock:
+                task = replace(task, journal=journals / f"{size}-{run.number}", cores=lent)
+            self._hand_out(run, task)
         self._report()
         while self._running:
             self._collect()

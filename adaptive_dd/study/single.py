@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from adaptive_dd.correction.sharp import sharp_bound
 from adaptive_dd.errors import InputError, located
 from adaptive_dd.execution.as_given import inherited, trained_as_given
+from adaptive_dd.execution.executors import cores
 from adaptive_dd.execution.trial import report_on, scoring_budget
 from adaptive_dd.export.folder import refuse_to_overwrite
 from adaptive_dd.inverse.trials import fitted
@@ -30,13 +31,14 @@ from adaptive_dd.study.summary import assumptions_json, trial_json
 from adaptive_dd.study.verdict import accuracy_of, opening
 from adaptive_dd.tiles.journal import NO_JOURNAL, FolderJournal, discard
 from adaptive_dd.tiles.scales import with_learned_scales
+from adaptive_dd.tiles.threads import using_cores
 from adaptive_dd.tiles.training import Observer
 from adaptive_dd.xpinn.budget import Budget, trial_budget
 from adaptive_dd.xpinn.checkpoint import Checkpoint
 from adaptive_dd.xpinn.fit import Fit
 
 PartitionLike = str | Path | Mapping[str, Any] | Sequence[str] | None
-_TRAINING_SHARE, _SCORING_SECONDS, _MANY_TILES = 0.35, 5.0, 32
+_TRAINING_SHARE, _SCORING_SECONDS = 0.35, 5.0
 
 
 def train(
@@ -89,8 +91,7 @@ def train_once(
     unfinished = None if out is None else Path(f"{Path(out).resolve()}.unfinished")
     if unfinished and seconds and seconds > _SCORING_SECONDS and not problem.observations:
         journal = FolderJournal(unfinished, blind, [tree_to_json(chosen.root, blind), seed])
-    # Deep subnets' matrices are too small for threads to pay; the fronts of many tiles are not.
-    with threadpool_limits(1 if chosen.count < _MANY_TILES else None):
+    with using_cores(cores()):
         if seconds:  # A short run is scored after its time, and a long one mostly within it.
             whole = Budget(seconds=min(seconds, _TRAINING_SHARE * seconds + _SCORING_SECONDS))
         if journal.networks and journal.is_trained:

@@ -22,7 +22,7 @@ TRUNCATION = 3e-15
 """Singular values below this share of the largest are rounding, and their vectors are dropped."""
 
 _PROJECTIONS = 4
-_CACHE_BYTES = 400_000_000
+_CACHE_BYTES = 200_000_000
 _WORK_PER_SINE, _SVD_FLOPS = 400, 40
 _Arrays = TypeVar("_Arrays", bound=tuple[Array, ...])
 

@@ -13,6 +13,7 @@ import numpy as np
 from adaptive_dd.arrays import Array
 from adaptive_dd.tiles.multifrontal import Factors, cost_of, fronts_of
 from adaptive_dd.tiles.system import System
+from adaptive_dd.tiles.threads import threads_for
 
 RIDGE = 2e-14
 SETTLED = 1e-4
@@ -48,6 +49,7 @@ class Preconditioner:
         flops, self.entries = cost_of(self._fronts, system.width * len(system.problem.fields))
         self.solve_work = _WORK_PER_ENTRY * self.entries + _WORK_PER_FRONT * len(self._fronts)
         self.factor_work = flops + 6 * self.solve_work
+        self._flops_per_front = flops / len(self._fronts)
         self.factors: Factors | None = None
 
     def factor(self, system: System) -> None:
@@ -55,7 +57,8 @@ class Preconditioner:
         for ridge in RIDGE * 100.0 ** np.arange(7):
             system.tables.meter.add(self.factor_work)
             try:
-                self.factors = Factors(self._fronts, blocks, ridge)
+                with threads_for(self._flops_per_front):
+                    self.factors = Factors(self._fronts, blocks, ridge)
             except np.linalg.LinAlgError:
                 continue
             return
@@ -83,7 +86,7 @@ class Newton:
         shape = (system.half[: system.free].astype(np.float32).tobytes(), tuple(system.pairs))
         if shape != self._shape:
             self._shape, self._whole = shape, Preconditioner(system, system.pairs)
-            self._blocks = Preconditioner(system, [])
+            self._blocks = self._last = Preconditioner(system, [])  # The old factors are freed.
         return min(self._costs(system)) + 30 * system.sweep_work
 
     def _costs(self, system: System) -> tuple[float, float]:

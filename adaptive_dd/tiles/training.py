@@ -211,7 +211,7 @@ def _marched(
 ) -> Fit:
     """March again and again, each time to a tighter tolerance, and return the best pass."""
     parent = parent if parent and parent.checkpoint.last_pass else None
-    tolerance, rate = FIRST_TOLERANCE, features.degree / problem.dimension * 0.75
+    tolerance, rate = FIRST_TOLERANCE, usual_rate(features)
     if aim := journal.unfinished("training"):
         tolerance = aim.tolerance
     elif parent:
@@ -249,6 +249,10 @@ def _marched(
         tolerance = _tighter(min(tolerance, marched.worst), room, rate)
     assert best is not None
     return best
+
+
+def usual_rate(features: Features) -> float:
+    return 0.75 * features.degree / int(features.frequencies.shape[1])
 
 
 def _tighter(tolerance: float, room: float, rate: float) -> float:
