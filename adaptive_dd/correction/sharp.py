@@ -231,7 +231,7 @@ def sharp_bound(
         check = step.before.solution if step.before else replace(solution, delivered=False)
     estimate = np.maximum(gain * step.change, least)
     corrected = Errors(estimate, np.maximum(SAFETY * estimate, step.change))
-    pays = step.is_settled and np.linalg.norm(corrected.estimate) < 0.9 * np.linalg.norm(sizes)
+    pays = step.is_settled and np.linalg.norm(estimate) < 0.9 * np.linalg.norm(networks.estimate)
     if not pays:
         check, gain = level.solution, 1 + step.ratio
     return SharpBound(

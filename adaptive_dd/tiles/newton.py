@@ -86,7 +86,7 @@ class Newton:
         shape = (system.half[: system.free].astype(np.float32).tobytes(), tuple(system.pairs))
         if shape != self._shape:
             self._shape, self._whole = shape, Preconditioner(system, system.pairs)
-            self._blocks = self._last = Preconditioner(system, [])  # The old factors are freed.
+            self._blocks = Preconditioner(system, [])
         return min(self._costs(system)) + 30 * system.sweep_work
 
     def _costs(self, system: System) -> tuple[float, float]:
@@ -126,6 +126,7 @@ class Newton:
         state = np.zeros((system.free, len(system.problem.fields), system.width)), residuals.copy()
         enough = max(forcing * (residuals @ residuals), ROUNDING_LOSS)
         whole, blocks = self._whole, self._blocks
+        self._last = blocks  # The last system's factors are freed before new ones are made.
         dear, cheap = self._costs(system)
         iterations = None
         if whole.factors:
