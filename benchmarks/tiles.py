@@ -97,7 +97,7 @@ def main() -> None:
     parts = {part.__name__: part for part in (wave, scaling, threads, factors)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), metavar="PART")
-    rows = [row for name in parser.parse_args().parts for row in parts[name]()]  # type: ignore[operator]
+    rows = [row for name in parser.parse_args().parts for row in parts[name]()]
     publish("tiles", ("measure", "figure", "target"), rows)
 
 

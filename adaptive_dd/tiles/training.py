@@ -235,8 +235,9 @@ def _marched(
         tolerance = max(tolerance, mosaic.leftover) if marched.cut_short else tolerance
         room = min(_room(meter, part, kept), 1.3 * goal.most_tiles / len(mosaic.tiles))
         progress = {"worst": marched.worst, "tolerance": tolerance, "last_pass": work}
+        progress |= {"work": meter.work, "last_solve": marched.kept_work}
         try:
-            fit = as_fit(problem, mosaic, work=meter.work, last_solve=marched.kept_work, **progress)
+            fit = as_fit(problem, mosaic, None, **progress)
         except Diverged:
             if best is None:
                 raise

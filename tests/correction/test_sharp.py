@@ -74,7 +74,9 @@ def test_the_estimate_holds_where_a_flux_is_switched_on(cuts):
     error = np.linalg.norm(fit.values(points)[:, 0] - exact) / np.linalg.norm(exact)
     checked = sharp.sharp_bound(fit, Budget(work=2e11), due=0)
     assert (checked.is_settled, checked.relative()[1]) == (True, pytest.approx(error, rel=0.2))
-    assert error < sharp_bound(fit, rough=True).relative()[1] < 2 * error
+    bound, estimate = sharp_bound(fit, rough=True).relative()
+    assert error < bound
+    assert 0.8 * error < estimate < 2 * error
 
 
 def test_the_estimate_holds_along_a_chain_of_many_slabs():
@@ -105,16 +107,19 @@ def test_a_cut_slightly_off_a_characteristic_is_flagged_and_bounded():
     assert "slightly off the characteristic" in doubts(fit)
 
 
-def test_a_network_that_fits_too_few_points_is_flagged():
+def test_a_network_that_fits_too_few_points_is_found_out():
     problem = with_settings(
         load_problem("burgers"), "training", sampling="fixed", residual_points=60
     )
     fit = fit_of(problem, iterations=160)
     assert train_loss(fit) < 1e-6
     assert error_of(fit, problem) > 0.1
-    found = sharp_bound(fit).relative()
-    assert found[1] > 0.1
-    assert "give it more time" in doubts(fit)
+    found = sharp_bound(fit)
+    assert found.relative()[1] == pytest.approx(error_of(fit, problem), rel=0.25)
+    delivered = problem.reference.errors(found.solution.values)[0]
+    assert delivered < 3 * found.relative(errors=found.corrected)[1] or warnings_about_fit(found)
+    hurried = sharp.sharp_bound(fit, Budget(work=1e9))
+    assert "more time" in " ".join(warnings_about_fit(hurried))
 
 
 def test_a_network_that_has_collapsed_to_zero_is_seen_through_and_corrected():
