@@ -17,6 +17,9 @@ EXACT = 1e-11
 
 UNVERIFIED, _FAR_OFF = 30.0, 0.1
 
+_NOTHING = 1e-9
+"""Below this bound the solution itself may be zero, and a relative error means nothing."""
+
 
 def best_fit_loss(trials: Sequence[Trial]) -> float:
     return min((t.fit_loss for t in trials if t.scores and t.fit_loss is not None), default=inf)
@@ -26,15 +29,27 @@ def sharp_of(trial: Trial) -> float:
     return trial.scores.sharp.bound if trial.scores else inf
 
 
+def is_far_off(trial: Trial, limit: float = _FAR_OFF) -> bool:
+    """Tell whether the networks miss the solution, by its scale or by their own size.
+
+    One that has not found a narrow pulse is close to it nearly everywhere, and so has a low bound.
+    """
+    if trial.scores is None or sharp_of(trial) > limit:
+        return True
+    return sharp_of(trial) > _NOTHING and trial.scores.overall.error_estimate > 2 * limit
+
+
 def promise_of(trial: Trial) -> float:
     """Return the bound or, for tiles that are still far off, a figure that ranks their residuals.
 
     In chaos every short run is wholly wrong, and only the local errors tell which will get there.
     """
     bound, loss = sharp_of(trial), trial.outcome and trial.outcome.train_loss
-    if trial.proposal.kind == "shallow" and isinstance(loss, float) and bound > _FAR_OFF:
+    if not is_far_off(trial):
+        return bound
+    if trial.proposal.kind == "shallow" and isinstance(loss, float):
         return _FAR_OFF + min(loss**0.5, 1) * 1e-3
-    return bound
+    return 2 * _FAR_OFF + bound
 
 
 def rank_of(trial: Trial) -> float:
@@ -129,7 +144,7 @@ def to_confirm(trials: Sequence[Trial], workers: int = 1) -> list[Trial]:
         leaders = [first, *others]
         # Runs that are all this far off cannot tell recipes apart, so the first recipe goes on.
         usual = next((t for t in trials if t.scores and t.proposal.kind == "shallow"), None)
-        if usual and sharp_of(first) > _FAR_OFF / 2:
+        if usual and is_far_off(first, _FAR_OFF / 2):
             leaders.sort(key=lambda t: t.proposal.family != usual.proposal.family)
         return sorted(leaders[: min(workers, LEADERS)], key=lambda t: t.number)
     musts = (trials[0], ranked[0], leader(trials, "theorem"))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from adaptive_dd.proposers.ranking import EXACT, TIE, sharp_of
+from adaptive_dd.proposers.ranking import EXACT, TIE, is_far_off, sharp_of
 from adaptive_dd.store.rows import Trial
 
 BETWEEN_SEEDS = 5.0
@@ -112,7 +112,7 @@ def verdict(
         others = [t for t in (*rivals, *short_runs) if t.proposal.family and t.scores]
         if not others:
             found = f"Only {single} has been scored"
-        elif distrust:
+        elif distrust or is_far_off(best):
             found = (
                 f"The lowest bound is that of {single}, which says nothing yet about decomposing"
             )

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from adaptive_dd.arrays import Array, rows_by_label
+from adaptive_dd.geometry.patches import NUDGE
 from adaptive_dd.partition.clipping import in_domain
 from adaptive_dd.partition.tiles import TOUCHING, Tile, boxes_of, common_edges
 from adaptive_dd.problem.model import Problem
@@ -69,8 +70,13 @@ class OutOfBudget(Exception):
 
 
 def finest_tolerance(problem: Problem) -> float:
-    """Return the score below which rounding takes over. Each derivative costs about a digit."""
-    return 3e-13 * 10.0 ** max(problem.order() - 1, 0)
+    """Return the score below which rounding takes over. Each derivative costs about a digit.
+
+    A shape's wall is placed only to within `NUDGE`. Tiles that chased that would shrink until their
+    derivatives were noise.
+    """
+    rounding: float = 3e-13 * 10.0 ** max(problem.order() - 1, 0)
+    return max(rounding, NUDGE / 3) if problem.domain.shapes else rounding
 
 
 def stages_of(problem: Problem, lower: Array, upper: Array) -> list[list[Array]]:

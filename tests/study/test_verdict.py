@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from adaptive_dd.bounds.scores import Accuracy, Scores, SharpParts
-from adaptive_dd.proposers.ranking import simplest_best
+from adaptive_dd.proposers.ranking import simplest_best, to_confirm
 from adaptive_dd.store.rows import Outcome, Proposal, Trial
 from adaptive_dd.study.agreement import disagreements
 from adaptive_dd.study.verdict import verdict
@@ -50,6 +50,15 @@ def test_an_unverified_estimate_opens_the_verdict_and_says_nothing_against_decom
     text = verdict(runs[0], runs[0], runs, pinned=False, distrust=["it did not settle"])
     assert text.startswith("Not trusted: it did not settle.")
     assert "does not pay" not in text
+
+
+def test_a_network_that_missed_a_narrow_pulse_neither_leads_nor_speaks_against_decomposing():
+    blind = scored(confirmed(0, 0.02), overall=Accuracy(3.0, 1.0))
+    blind = replace(blind, proposal=replace(blind.proposal, kind="either"))
+    tiles = scored(confirmed(1, 0.04), overall=Accuracy(1.0, 0.4))
+    tiles = replace(tiles, proposal=replace(tiles.proposal, kind="shallow"))
+    assert to_confirm([blind, tiles], workers=1) == [tiles]
+    assert "does not pay" not in verdict(blind, blind, [blind], pinned=False, short_runs=[tiles])
 
 
 def test_the_best_is_verified_and_the_simplest_of_those_that_tie():
