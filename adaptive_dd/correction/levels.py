@@ -43,7 +43,10 @@ TIGHTENING = 15.0
 
 _MOST_ADDED_DEGREES, _FEW, _AMPLE, _FIRST_SHARE = 6, 64, 3.0, 0.3
 _LEAST_WORK, _LAST_LEVEL, _ROOM_TO_REFINE = 4e9, 0.08, 0.65
-_COARSE, _LONG = 1e-4, 3.0
+_COARSE, _LONG, _LEAST_ROOM, _LOOKING_BACK = 1e-4, 3.0, 1.9, 0.08
+_MOST_GROWTH = 3.5
+"""A march's cost is foreseen well enough only up to this many times that of the last."""
+
 _COST_POWER = 2.3
 """A solve on given tiles costs about the width of their subnets to this power."""
 
@@ -174,23 +177,22 @@ def _is_still_coarse(fit: Fit) -> bool:
 
 
 def _marched_again(fit: Fit, meter: Meter, journal: Journal) -> Iterator[Level]:
-    """Yield a new march with the networks' features, as fine as all of the budget allows."""
+    """Yield a finer march with the networks' features, if one gets to the end and is better."""
     problem, checkpoint, features = fit.problem, fit.checkpoint, as_mosaic(fit).subnets.features
+    meter = meter.part(1 - _LOOKING_BACK)
     room, aim = 1 / meter.share_of(checkpoint.last_pass), journal.unfinished("correction")
-    if aim or room > 2:
-        reached = min(checkpoint.tolerance, checkpoint.worst)
-        tolerance = aim.tolerance if aim else reached * (0.75 * room) ** -usual_rate(features)
-        roots, goal = (
-            with_data_cuts(pinned_tiling(problem)),
-            Goal(tolerance, most_tiles=_MOST_TILES),
-        )
-        solver = WindowSolver(problem, features, meter, guide=as_mosaic(fit))
-        kept = journal.next_pass("correction", features, tolerance, roots)
-        with suppress(Diverged, MemoryError, np.linalg.LinAlgError):
-            marched = March(solver, roots, goal, with_stability=True, kept=kept).run()
-            yield Level(
-                Corrected(fit, as_fit(problem, marched.mosaic)), marched.mosaic, marched.worst
-            )
+    if not aim and room < _LEAST_ROOM:
+        return
+    growth = min(0.75 * room, _MOST_GROWTH, 0.6 * _MOST_TILES / len(fit.tiling.tiles))
+    reached = min(checkpoint.tolerance, checkpoint.worst)
+    tolerance = aim.tolerance if aim else reached * growth ** -usual_rate(features)
+    roots, goal = with_data_cuts(pinned_tiling(problem)), Goal(tolerance, most_tiles=_MOST_TILES)
+    solver = WindowSolver(problem, features, meter, guide=as_mosaic(fit))
+    kept = journal.next_pass("correction", features, tolerance, roots)
+    with suppress(OutOfBudget, Diverged, MemoryError, np.linalg.LinAlgError):
+        marched = March(solver, roots, goal, True, may_give_up=True, kept=kept).run()
+        if (mosaic := marched.mosaic).leftover < checkpoint.leftover:
+            yield Level(Corrected(fit, as_fit(problem, mosaic)), mosaic, marched.worst)
 
 
 def richer_levels(fit: Fit, meter: Meter, journal: Journal = NO_JOURNAL) -> Iterator[Level]:

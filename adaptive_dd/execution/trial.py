@@ -31,6 +31,7 @@ from adaptive_dd.tiles.journal import NO_JOURNAL, FolderJournal, Journal
 from adaptive_dd.tiles.scales import with_learned_scales
 from adaptive_dd.tiles.threads import using_cores
 from adaptive_dd.tiles.training import refined
+from adaptive_dd.tiles.window import marching_axis
 from adaptive_dd.xpinn.budget import Budget, Meter, standard_work
 from adaptive_dd.xpinn.checkpoint import Checkpoint
 from adaptive_dd.xpinn.fit import Fit
@@ -40,6 +41,9 @@ from adaptive_dd.xpinn.training import start
 
 NETWORKS_SHARE = {"deep": 0.75, "either": 0.5, "shallow": 0.3}
 """The part of a confirmation run that trains. The rest corrects, which costs tiles more."""
+
+COSTLY_MARCH_SHARE = 0.18
+"""The same for a march in three coordinates or more, whose check needs several times its work."""
 
 OVERRUN = 2.5
 """How many times its part a march may take, if it must. That leaves time to check it."""
@@ -156,7 +160,9 @@ def _confirmation(problem: Problem, blind: Problem, task: Task) -> Report:
         budget = replace(task.budget, seconds=task.budget.seconds * NETWORKS_SHARE[kind])
         fit = trained_on(begun, [AnchoredCut(*cut) for cut in task.proposal.hinges], budget)
     else:
-        fit = _trained(blind, task, whole.part(NETWORKS_SHARE[kind]), journal)
+        is_costly = kind == "shallow" and blind.dimension > 2 and marching_axis(blind)
+        share = COSTLY_MARCH_SHARE if is_costly else NETWORKS_SHARE[kind]
+        fit = _trained(blind, task, whole.part(share), journal)
     journal.keep(fit, is_trained=True)
     if kind != "shallow":
         whole.add(whole.budget.work * NETWORKS_SHARE[kind] if whole.budget.work < inf else 0)

@@ -41,8 +41,9 @@ def recipe_space(problem: Problem) -> Space:
     """Return the range of each number. What `[network]` fixes is not among them."""
     usual, space = usual_degree(problem), dict[str, tuple[float, float]]()
     if not problem.network.width:
+        # Lower degrees have so few points that their residuals flatter them.
         space["degree"] = (
-            max(problem.order() + 2, usual // 2),
+            min(max(problem.order() + 3, usual // 2), usual),
             usual + (6 if problem.dimension < 3 else 3),
         )
     if not problem.network.bandwidth:
