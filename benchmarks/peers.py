@@ -85,6 +85,11 @@ def _timed(action: Callable[..., Any], *arguments: Any, **options: Any) -> tuple
     return action(*arguments, **options), time.process_time() - began
 
 
+def _error(problem: Problem, predict: Predictor) -> float:
+    assert problem.reference is not None
+    return problem.reference.errors(lambda points: predict(problem.domain.to_user(points)))[0]
+
+
 def main() -> None:
     one_thread()
     torch.set_default_dtype(torch.float64)
@@ -92,10 +97,9 @@ def main() -> None:
     rows = []
     for name, edges in GRIDS.items():
         problem = adaptive_dd.load_problem(case_file(name))
-        assert problem.reference is not None
         peer, settings = (scikit_fem, [32, 32]) if name == "poisson" else (fastlsq, [2, 4, 8, 16])
         runs = [_timed(peer, problem, setting) for setting in settings]
-        errors = [(problem.reference.errors(f, problem.exists)[0], cpu) for f, cpu in runs]
+        errors = [(_error(problem, predict), cpu) for predict, cpu in runs]
         rows.append([name, peer.__name__.replace("_", "-"), *min(errors)])
         shallow = with_settings(problem, "network", kind="shallow")
         for seconds in (0.1, 0.3, 1.0):

@@ -22,6 +22,8 @@ from adaptive_dd.correction.levels import Level, poorer_level, richer_levels
 from adaptive_dd.correction.shocks import HiddenError
 from adaptive_dd.tiles.journal import NO_JOURNAL, Journal
 from adaptive_dd.tiles.marching import finest_tolerance
+from adaptive_dd.tiles.mosaic import Mosaic
+from adaptive_dd.tiles.refinement import NARROWEST
 from adaptive_dd.xpinn.budget import Budget, Meter, standard_work
 from adaptive_dd.xpinn.fit import Fit, in_users_units
 
@@ -195,6 +197,16 @@ def _steps(
     return best
 
 
+def _least_error(mosaic: Mosaic) -> float:
+    """Return the error that the levels may share, so that their distance does not show it.
+
+    No error is far below its residual. And where a singularity has taken the tiles down to the
+    narrowest, every level leaves the same part of it unresolved.
+    """
+    is_at_limit = any(2 * tile.half.min() <= NARROWEST for tile in mosaic.tiles)
+    return max(mosaic.leftover / 10, is_at_limit * NARROWEST / 100)
+
+
 def sharp_bound(
     fit: Fit,
     budget: Budget | None = None,
@@ -215,9 +227,7 @@ def sharp_bound(
     if step is None:
         return _looked_back(fit, rough)
     sample, level = step.sample, step.level
-    least = (
-        level.mosaic.leftover / 10 / sqrt(len(step.change))
-    )  # No error is far below its residual.
+    least = _least_error(level.mosaic) / sqrt(len(step.change))
     remainder, sizes = np.maximum(step.ratio * step.change, least), sample.norms(step.correction)
     networks = Errors(
         np.hypot(sizes, remainder), (1 + _SAMPLING_MARGIN) * sizes + SAFETY * remainder

@@ -43,7 +43,10 @@ NETWORKS_SHARE = {"deep": 0.75, "either": 0.5, "shallow": 0.3}
 """The part of a confirmation run that trains. The rest corrects, which costs tiles more."""
 
 COSTLY_MARCH_SHARE = 0.18
-"""The same for a march in three coordinates or more, whose check needs several times its work."""
+"""The same for a long march in three coordinates or more: its check takes several times as much."""
+
+_LONG_RUN = 30
+"""A run is long if it has the work of this many trials."""
 
 OVERRUN = 2.5
 """How many times its part a march may take, if it must. That leaves time to check it."""
@@ -147,6 +150,12 @@ def _scored_roughly(fit: Fit, problem: Problem, task: Task) -> Report:
     )
 
 
+def _networks_share(problem: Problem, kind: str, whole: Meter) -> float:
+    is_long = whole.share_of(_LONG_RUN * standard_work(problem).work) < 1
+    is_costly = kind == "shallow" and problem.dimension > 2 and marching_axis(problem)
+    return COSTLY_MARCH_SHARE if is_long and is_costly else NETWORKS_SHARE[kind]
+
+
 def _confirmation(problem: Problem, blind: Problem, task: Task) -> Report:
     kind, whole = task.proposal.kind, Meter(scoring_budget(problem, task.budget))
     journal = NO_JOURNAL
@@ -160,9 +169,7 @@ def _confirmation(problem: Problem, blind: Problem, task: Task) -> Report:
         budget = replace(task.budget, seconds=task.budget.seconds * NETWORKS_SHARE[kind])
         fit = trained_on(begun, [AnchoredCut(*cut) for cut in task.proposal.hinges], budget)
     else:
-        is_costly = kind == "shallow" and blind.dimension > 2 and marching_axis(blind)
-        share = COSTLY_MARCH_SHARE if is_costly else NETWORKS_SHARE[kind]
-        fit = _trained(blind, task, whole.part(share), journal)
+        fit = _trained(blind, task, whole.part(_networks_share(blind, kind, whole)), journal)
     journal.keep(fit, is_trained=True)
     if kind != "shallow":
         whole.add(whole.budget.work * NETWORKS_SHARE[kind] if whole.budget.work < inf else 0)

@@ -47,7 +47,8 @@ def recipe_space(problem: Problem) -> Space:
             usual + (6 if problem.dimension < 3 else 3),
         )
     if not problem.network.bandwidth:
-        space["bandwidth_factor"] = (0.8, 2.5)
+        # Higher frequencies win short runs, but set a floor that no smaller tiles get below.
+        space["bandwidth_factor"] = (0.8, 1.25)
     if marching_axis(problem) is None:
         space["clusters"] = (2, 4)
     space["isotropy"] = (0.55, 0.95)

@@ -16,6 +16,9 @@ from adaptive_dd.problem.model import Problem
 PEAKED = 5.0
 """Data whose largest departure from their median is this many times the typical one have a peak."""
 
+_STEEPEST = 3.0
+"""A peak that falls by more than this between a tile's points is badly integrated by them."""
+
 _KEPT, _CLIMBS = 256, 8
 
 
@@ -64,7 +67,7 @@ class Peaks:
         point = tile.center + tile.half * own[np.abs(own).max(axis=1).argmin()]
         steps = np.diag(tile.half * self._free * 1.5 / (degree + 1))
         sizes = self._size(np.clip(np.vstack([point, point - steps, point + steps]), -1, 1))
-        return np.flatnonzero(sizes[1:].reshape(2, -1).max(axis=0) < sizes[0] / 30).tolist()
+        return np.flatnonzero(sizes[1:].reshape(2, -1).max(axis=0) < sizes[0] / _STEEPEST).tolist()
 
 
 @lru_cache(maxsize=16)
