@@ -57,7 +57,7 @@ def scaling() -> Rows:
         ("subdomains", "poisson", {"x": 32, "y": 32}, {"x": 100, "y": 100}),
         ("windows", "heat", {"x": 10, "t": 100}, {"x": 10, "t": 1000}),
     ):
-        few, many = _alone(name, small, 21), _alone(name, large, 21)
+        few, many = _alone(name, small, 15), _alone(name, large, 15)
         rows.append([f"time, ten times the {what} ({name})", many[2] / few[2], "15 or less"])
         rows.append(["memory gained (MB), before and after", f"{few[4]:.0f}, {many[4]:.0f}", ""])
     return rows

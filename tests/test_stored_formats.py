@@ -1,5 +1,9 @@
 """What earlier releases stored must open, whole, and give the figures that they gave."""
 
+import json
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -8,6 +12,22 @@ from tests.processes import assert_whole, record_at, run_json
 
 WORDING = {"verdict", "warnings", "equations", "residual"}
 """Keys whose sentences may be improved."""
+
+
+RELEASES = sorted(folder.name for folder in (Path(__file__).parent / "stored").glob("release-*"))
+
+
+@pytest.fixture(params=RELEASES)
+def stored(request, tmp_path):
+    shutil.unpack_archive(
+        Path(__file__).parent / f"stored/{request.param}/samples.tar.xz", tmp_path
+    )
+    return tmp_path
+
+
+@pytest.fixture
+def said(stored):
+    return json.loads((stored / "said.json").read_text())
 
 
 def assert_repeats(now, then, place="the JSON"):
@@ -25,38 +45,49 @@ def assert_repeats(now, then, place="the JSON"):
         assert now == (pytest.approx(then, rel=1e-12) if isinstance(then, float) else then), place
 
 
-def test_a_stored_workspace_shows_the_same_figures_and_is_not_changed_by_that(release_1, said):
-    database = release_1 / "dd-workspace" / "optuna.db"
+def test_a_stored_workspace_shows_the_same_figures_and_is_not_changed_by_that(stored, said):
+    database = stored / "dd-workspace" / "optuna.db"
     before = database.read_bytes()
-    assert_repeats(run_json("list", cwd=release_1), said["list"])
+    assert_repeats(run_json("list", cwd=stored), said["list"])
     for name, then in said["show"].items():
-        assert_repeats(run_json("show", name, cwd=release_1), then)
+        assert_repeats(run_json("show", name, cwd=stored), then)
     assert database.read_bytes() == before
 
 
 @pytest.mark.parametrize("name", ["heat", "wall"])
-def test_a_stored_export_and_its_study_predict_what_they_did(release_1, said, name):
-    study = adaptive_dd.load_study(name, workspace=release_1 / "dd-workspace")
-    exported = adaptive_dd.load_solution(release_1 / f"{name}-export")
+def test_a_stored_export_and_its_study_predict_what_they_did(stored, said, name):
+    study = adaptive_dd.load_study(name, workspace=stored / "dd-workspace")
+    exported = adaptive_dd.load_solution(stored / f"{name}-export")
     for solution in (exported, study.solution(exported.to_json()["exported"]["number"])):
         values = solution.predict(said["points"][name])
         np.testing.assert_allclose(values, said["predict"][name], rtol=1e-9)
 
 
-def test_a_stored_study_that_was_killed_resumes_with_a_new_tolerance(release_1, said):
-    workspace = release_1 / "dd-workspace"
+@pytest.mark.parametrize("stored", RELEASES[1:], indirect=True)
+def test_a_stored_export_keeps_its_correction_outputs_and_unknowns(stored, said):
+    solution, points = adaptive_dd.load_solution(stored / "rod-export"), said["points"]["rod"]
+    assert_repeats(solution.to_json(), said["rod"])
+    np.testing.assert_allclose(solution.predict(points), said["predict"]["rod"], rtol=1e-9)
+    assert solution.predict(points, correction=False) != pytest.approx(
+        solution.predict(points), rel=1e-8
+    )
+
+
+def test_a_stored_study_that_was_killed_resumes_with_a_new_tolerance(stored, said):
+    workspace = stored / "dd-workspace"
     assert "waiting" in [trial["state"] for trial in said["show"]["killed"]["trials"]]
-    found = run_json("resume", "killed", "--tolerance", 1e-30, cwd=release_1)
+    found = run_json("resume", "killed", "--tolerance", 1e-30, cwd=stored)
     assert (found["best"]["error"] < 1e-2, found["tolerance"]) == (True, 1e-30)
     assert_whole(record_at(workspace), "killed", 3)
-    assert_repeats(run_json("show", "heat", cwd=release_1), said["show"]["heat"])
+    assert_repeats(run_json("show", "heat", cwd=stored), said["show"]["heat"])
 
 
-def test_stored_problem_files_mean_what_they_did(release_1, said):
+def test_stored_problem_files_mean_what_they_did(stored, said):
     for file, then in said["check"].items():
-        problem = adaptive_dd.load_problem(release_1 / "problems" / file)
+        problem = adaptive_dd.load_problem(stored / "problems" / file)
         assert list(problem.fields) == list(then["fields"]), file
         assert list(problem.coordinates) == list(then["coordinates"]), file
         assert (problem.order(), problem.linear) == (then["order"], then["linear"]), file
         assert [problem.coordinates[k] for k in problem.periodic] == then["periodic"], file
-        assert {c["text"] for c in then["conditions"]} <= {c.text for c in problem.conditions}, file
+        understood = {c.text for c in (*problem.conditions, *problem.symbolic.between)}
+        assert {c["text"] for c in then["conditions"]} <= understood, file

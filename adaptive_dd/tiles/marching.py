@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from adaptive_dd.arrays import Array, rows_by_label
+from adaptive_dd.errors import RunError
 from adaptive_dd.geometry.patches import NUDGE
 from adaptive_dd.partition.clipping import in_domain
 from adaptive_dd.partition.tiles import TOUCHING, Tile, boxes_of, common_edges
@@ -69,6 +70,16 @@ class OutOfBudget(Exception):
     """A march that may be abandoned has passed its budget."""
 
 
+class TooLarge(MemoryError, RunError):
+    """The factors of one window would not fit into the memory that a solve may take."""
+
+    def __str__(self) -> str:
+        return (
+            "so many subnets of this width cannot be solved for at once; use fewer subdomains, or "
+            "a smaller `network.width`"
+        )
+
+
 def finest_tolerance(problem: Problem) -> float:
     """Return the score below which rounding takes over. Each derivative costs about a digit.
 
@@ -117,7 +128,7 @@ def solve_as_given(
                 continue
             system = solver.system(own, before, subnet_of)
             if solver.work_for(system) == np.inf:
-                raise MemoryError("so many subnets of this width cannot be solved for at once")
+                raise TooLarge
             before = solver.solve(own, system, before, None, _STEADY_STEPS, subnet_of)
             kept.add(Finished(before.mosaic, work_so_far=kept.earlier_work + solver.meter.work))
             yield stage, before.mosaic
@@ -310,7 +321,7 @@ class March:
         if self._may_give_up and self._meter.used + self._meter.share_of(work) > 1.3:
             raise OutOfBudget
         if work == np.inf:
-            raise MemoryError("so many subnets of this width cannot be solved for at once")
+            raise TooLarge
         window = solver.solve(tiles, system, before, None, steps)
         history = [np.inf] * _PATIENCE
         while (worst := window.scores.max()) > self._tolerance * (1 if steady else ACCEPTED):

@@ -35,10 +35,23 @@ search = { confirmation = 1 }
 reference = { file = "measured.csv" }
 """
 MEASURED = "x;T\n0,25;320\n0,5;340\n0,75;345\n"
-POINTS = {"heat": [[0.3, 0.2], [0.8, 0.7]], "wall": [[0.25], [0.9]]}
+# Shallow subnets on a grid, with a correction, an output and a fitted unknown.
+ROD = """\
+fields = ["u"]
+equations = ["u_t = D*u_xx"]
+conditions = ["u = sin(pi*x) at t = 0", "u = 0 on boundary"]
+domain = { x = [0, 1], t = [0, 1] }
+network = { kind = "shallow", width = 28 }
+unknowns = { D = { guess = 0.2 } }
+observations = { file = "log.csv", noise = 0.01 }
+outputs = { middle = "u(0.5, 1)" }
+"""
+LOG = "x,t,u\n0.5,0.25,0.78\n0.5,0.5,0.61\n0.25,0.75,0.34\n0.5,1,0.37\n"
+GRID = '{"kind": "grid", "edges": {"x": [0.5], "t": [0.3]}}'
+POINTS = {"heat": [[0.3, 0.2], [0.8, 0.7]], "wall": [[0.25], [0.9]], "rod": [[0.3, 0.6]]}
 BUILT_IN = (
     "advection cavity clamped-beam euler hot-spot-3d l-shape-hole oscillator periodic-advection "
-    "robin-plate struck-string"
+    "robin-plate struck-string chip-on-sink pumped-well soliton"
 )
 COMMAND = [sys.executable, "-m", "adaptive_dd"]
 
@@ -74,17 +87,20 @@ def problem_files(folder):
 def main(out):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        for name, text in {"heat.toml": SMALL, "wall.toml": WALL, "measured.csv": MEASURED}.items():
+        files = {"heat.toml": SMALL, "wall.toml": WALL, "measured.csv": MEASURED}
+        for name, text in (files | {"rod.toml": ROD, "log.csv": LOG, "grid.json": GRID}).items():
             (folder / name).write_text(text)
         said("search heat.toml --trials 3 --workers 1", folder)
         said("search wall.toml --trials 1 --workers 1", folder)
         said("export heat --trial 1 --out heat-export", folder)
         said("export wall --out wall-export", folder)
+        said("train rod.toml --partition grid.json --seconds 1 --out rod-export", folder)
         kill_a_search(folder)
         answers = {
             "list": said("list", folder),
             "show": {name: said(f"show {name}", folder) for name in ("heat", "wall", "killed")},
             "check": problem_files(folder / "problems"),
+            "rod": adaptive_dd.load_solution(folder / "rod-export").to_json(),
             "points": POINTS,
             "predict": {
                 name: adaptive_dd.load_solution(folder / f"{name}-export").predict(at).tolist()

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from adaptive_dd import load_problem
+from adaptive_dd import load_problem, train
+from adaptive_dd.errors import RunError
 from adaptive_dd.partition.files import from_document
 from adaptive_dd.partition.tiling import tiling_of
 from adaptive_dd.tiles.marching import Goal, March
@@ -170,3 +171,10 @@ def test_a_narrow_part_of_a_face_gets_enough_points_to_fix_its_subnet():
         reference={"u": wave},
     )  # fmt: skip
     assert error_of(solved(problem, ["abs(x - t/3 - 0.4) < 0.05"], 12), problem) < 1e-6
+
+
+def test_a_partition_too_large_for_memory_ends_with_advice(monkeypatch):
+    monkeypatch.setattr("adaptive_dd.tiles.newton.MAX_ENTRIES", 100)
+    problem = problem_of(network={"kind": "shallow", "width": 15})
+    with pytest.raises(RunError, match="use fewer subdomains"):
+        train(problem, ["x = 0.5"], seconds=0.1)
