@@ -110,7 +110,7 @@ def main() -> None:
             problem, workspace = folder / f"bracket-{suffix}.toml", folder / "workspace"
             problem.write_text(PROBLEM.format(hot=hot, cooled=cooled, suffix=suffix))
             budget = ("--minutes", given.minutes, "--workers", given.workers)
-            found, wall = command("search", problem, *budget, "--workspace", workspace)
+            found, wall, _ = command("search", problem, *budget, "--workspace", workspace)
             solution = load_study(problem.stem, workspace=workspace).solution()
             mean, largest = misses(solution.predict(nodes)[:, 0])
             run = [f".{suffix}", round(wall), found["best"]["subdomains"], found["trusted"]]

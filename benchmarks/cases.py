@@ -33,9 +33,14 @@ REFERENCE_ERRORS = {
     "cavity": 1e-1,  # Its table is finite at two corners where the true pressure is infinite.
 }  # fmt: skip
 HEADER = (
-    "case", "minutes", "seconds", "winner", "subdomains", "networks", "delivered", "estimate",
-    "trusted", "target", "met",
+    "case", "minutes", "seconds", "GB", "winner", "subdomains", "networks", "delivered",
+    "estimate", "trusted", "target", "met",
 )  # fmt: skip
+
+
+def cases_named(names: list[str]) -> list[str]:
+    """Return these cases, with each group's in place of its name."""
+    return [case for name in names for case in _GROUPS.get(name, [name])]
 
 
 def delivered(trial: dict[str, Any]) -> dict[str, Any]:
@@ -45,7 +50,7 @@ def delivered(trial: dict[str, Any]) -> dict[str, Any]:
 
 def measure(name: str, minutes: float, *options: object) -> list[list[object]]:
     """Search one case, and return a row for its fields and one for each of its outputs."""
-    found, wall = command("search", case_file(name), "--minutes", minutes, *options)
+    found, wall, gigabytes = command("search", case_file(name), "--minutes", minutes, *options)
     best, trusted = found["best"], "yes" if found["trusted"] else "no"
 
     def judged(error: float | None, estimate: float, target: float) -> list[object]:
@@ -54,14 +59,14 @@ def measure(name: str, minutes: float, *options: object) -> list[list[object]]:
         return [error, estimate, trusted, target, "yes" if error <= target else "no"]
 
     figures, target = delivered(best), TARGETS[name]
-    run = [name, f"{minutes:g}", round(wall), best["origin"], best["subdomains"]]
+    run = [name, f"{minutes:g}", round(wall), gigabytes, best["origin"], best["subdomains"]]
     verdict = judged(figures["error"], figures["error_estimate"], target)
     rows = [[*run, best["error"] or "-", *verdict]]
     for output, each in best["outputs"].items():
         if each["error"] is not None:
             error, estimate = (each[k] / abs(each["value"]) for k in ("error", "error_estimate"))
             verdict = judged(error, estimate, OUTPUT_ROOM.get(output, 10) * target)
-            rows.append([f"its {output}", *[""] * 5, *verdict])
+            rows.append([f"its {output}", *[""] * 6, *verdict])
     print(*rows, *found["warnings"], sep="\n", flush=True)
     return rows
 
@@ -74,7 +79,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the workspaces")
     given, table = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as folder:
-        for name in given.cases:
+        for name in cases_named(given.cases):
             for minutes in given.minutes:
                 workspace = Path(given.keep or folder, f"{name}-{minutes:g}")
                 rows = measure(name, minutes, "--workers", given.workers, "--workspace", workspace)

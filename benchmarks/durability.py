@@ -26,7 +26,7 @@ def kills() -> None:
         problem = Path(folder, "quick.toml")
         problem.write_text(QUICK)
         search = ["search", problem, "--trials", TRIALS, "--workers", 2]
-        quiet, wall = command(*search, "--workspace", f"{folder}/quiet")
+        quiet, wall, _ = command(*search, "--workspace", f"{folder}/quiet")
         while done < KILLS:
             studies += 1
             record = record_at(f"{folder}/{studies}")
@@ -73,7 +73,7 @@ def size() -> None:
         record, problem = record_at(folder), adaptive_dd.load_problem(Path(folder, "quick.toml"))
         request = Request(LARGE, workers=2)
         carry_out(record, create(record, problem, request).name, request, observe)
-        shown, seconds = command("show", "quick", "--workspace", folder)
+        shown, seconds, _ = command("show", "quick", "--workspace", folder)
     rows = [
         [f"`show` on {len(shown['trials']):,} trials (s)", seconds, "under 5"],
         [

@@ -8,10 +8,13 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
+
+import psutil
 
 from adaptive_dd.execution.executors import cores
 from benchmarks.references import COMPUTED, with_reference
@@ -67,14 +70,29 @@ def cpu_seconds(action: Callable[[], object], repeats: int = 7) -> float:
     return min(times[1:])
 
 
-def command(*arguments: object) -> tuple[Any, float]:
-    """Run `adaptive-dd ... --json`; return its output and its wall time."""
-    began = time.monotonic()
+def _gigabytes(process: psutil.Process) -> float:
+    """Return the memory of a process and all its children. Shared libraries count for each."""
+    total = 0
+    with suppress(psutil.NoSuchProcess):
+        for each in (process, *process.children(recursive=True)):
+            total += each.memory_info().rss
+    return total / 1e9
+
+
+def command(*arguments: object) -> tuple[Any, float, float]:
+    """Run `adaptive-dd ... --json`; return its output, its wall time and its peak memory in GB."""
+    began, peak = time.monotonic(), 0.0
     words = [sys.executable, "-m", "adaptive_dd", *map(str, arguments), "--json"]
-    done = subprocess.run(words, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise RuntimeError(done.stderr[-2000:])
-    return json.loads(done.stdout), time.monotonic() - began
+    with psutil.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        while True:
+            try:
+                output, errors = process.communicate(timeout=0.5)
+                break
+            except subprocess.TimeoutExpired:
+                peak = max(peak, _gigabytes(process))
+    if process.returncode:
+        raise RuntimeError(errors[-2000:])
+    return json.loads(output), time.monotonic() - began, peak
 
 
 def publish(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

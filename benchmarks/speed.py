@@ -152,7 +152,7 @@ def search() -> None:
         deep = Path(folder, "heat.toml")
         deep.write_text(load_problem("heat").source.text + '\n[network]\nkind = "deep"\n')
         for workers in (1, 2):
-            found, wall = command(
+            found, wall, _ = command(
                 "search",
                 deep,
                 "--trials",

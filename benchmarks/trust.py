@@ -2,6 +2,7 @@
 
 Each case is trained on one network and on ten slabs, and what it delivers is held against its
 reference. The problems of `unseen/` had no part in the estimate's design, and count apart.
+A CASE may also be a group of `problems/targets.toml`, and `--kind` fixes the kind of subnet.
 """
 
 import argparse
@@ -13,7 +14,8 @@ import numpy as np
 
 import adaptive_dd
 from adaptive_dd.errors import InputError, RunError
-from benchmarks.cases import REFERENCE_ERRORS, TARGETS, delivered
+from adaptive_dd.problem.build import with_settings
+from benchmarks.cases import REFERENCE_ERRORS, TARGETS, cases_named, delivered
 from benchmarks.harness import ROOT, case_file, in_parallel, publish
 
 UNSEEN = sorted(file.stem for file in (ROOT / "benchmarks/problems/unseen").glob("*.toml"))
@@ -41,8 +43,8 @@ class Row(NamedTuple):
         return self.trusted and any(error > max(3 * guess, self.floor) for error, guess in pairs)
 
 
-def measure(name: str, slabs: int, seconds: float) -> Row | None:
-    problem = adaptive_dd.load_problem(case_file(name))
+def measure(name: str, slabs: int, seconds: float, kind: str | None) -> Row | None:
+    problem = with_settings(adaptive_dd.load_problem(case_file(name)), "network", kind=kind)
     axis = problem.domain.time or 0
     edges = np.linspace(problem.domain.lower[axis], problem.domain.upper[axis], slabs + 1)[1:-1]
     cuts = [f"{problem.coordinates[axis]} = {edge}" for edge in edges]
@@ -83,20 +85,21 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=[*TARGETS, *UNSEEN], metavar="CASE")
     parser.add_argument("--seconds", type=float, nargs="+", default=[2, 20])
     parser.add_argument("--slabs", type=int, nargs="+", default=[1, 10])
+    parser.add_argument("--kind", choices=["deep", "shallow"])
     parser.add_argument("--workers", type=int, default=0)
     given = parser.parse_args()
-    jobs = list(product(given.cases, given.slabs, given.seconds))
+    jobs = list(product(cases_named(given.cases), given.slabs, given.seconds, [given.kind]))
     rows = [row for row in in_parallel(measure, jobs, given.workers) if row]
     publish("trust-by-case", Row._fields, rows)
-    groups = {
-        "cases": [r for r in rows if r.case not in UNSEEN],
-        "unseen": [r for r in rows if r.case in UNSEEN],
-    }
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        title = f"{'unseen' if row.case in UNSEEN else 'cases'}, {row.seconds:g} s"
+        groups.setdefault(title, []).append(row)
     header = (
         "problems", "runs", "trusted", "wrong in silence", "trusted, of those under 1e-3",
         "median estimate / error", "median gain of the correction", "made worse by it",
     )  # fmt: skip
-    publish("trust", header, [summary(title, own) for title, own in groups.items() if own])
+    publish("trust", header, [summary(title, own) for title, own in groups.items()])
 
 
 if __name__ == "__main__":
