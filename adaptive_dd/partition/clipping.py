@@ -121,7 +121,8 @@ class Curved:
             coarse = sizes.max(axis=1) > 1.3 * goal
             if not coarse.any() or len(sizes) > _MAX_CELLS:
                 inside = (np.abs(cells.points - tile.center) <= tile.half * (1 + NUDGE)).all(axis=1)
-                if 2 * inside.sum() >= wanted or goal < finest / 10 or len(sizes) > _MAX_CELLS:
+                is_missed = goal < finest / 10 and not inside.any()
+                if 2 * inside.sum() >= wanted or is_missed or len(sizes) > _MAX_CELLS:
                     own = (cells.points[inside] - tile.center) / tile.half
                     share = float(sizes[inside].prod(axis=1).sum())
                     return (own, cells.normals[inside], share) if len(own) else None
@@ -210,7 +211,8 @@ def _clipped_rule(domain: Domain, tile: Tile, degree: int) -> Rule | None:
     if len(inner) < wanted and len(rim):  # A sliver: look around its rim, nearer and nearer.
         rng = np.random.default_rng(0)
         starts = rim[rng.integers(len(rim), size=len(cube))]
-        near = starts + 10 ** rng.uniform(-3, 0, (len(cube), 1)) * (cube - starts)
+        near = starts + np.ptp(rim, axis=0).max() * 10 ** rng.uniform(-3, 0, (len(cube), 1)) * cube
+        near = near[(np.abs(near) < 1).all(axis=1)]
         inner = np.vstack([inner, near[holds(near)]])[:wanted]
     points = np.vstack([inner, rim[:: ceil(3 * len(rim) / wanted) or 1]])
     added = _RIM_WEIGHT * weights.mean() if len(weights) else 1.0

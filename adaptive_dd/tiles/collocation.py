@@ -34,7 +34,10 @@ _OFF_THE_FACE = 1e-12
 _DENSER = 2
 """A face of which only part is wanted is sampled this many times as finely along each axis."""
 
-_ZOOMS = 3
+_ZOOMS = 5
+
+_SLIVER = 1e-3
+"""A tile of which less is left may lie wholly between a face's last Gauss point and its edge."""
 
 
 class Run(NamedTuple):
@@ -129,6 +132,15 @@ def _on_ends(ends: bytes, degree: int) -> Rule:
     return Rule(points, rule.weights)
 
 
+def _reaching_the_edges(run: Run, *faces: Array) -> Run:
+    """Spread a run's points to the edges of its face, whose two corners are given for each side."""
+    own = []
+    for points, corners in zip(run.own, faces, strict=True):
+        stretch = 0.99999 * np.ptp(corners, axis=0) / (np.ptp(points, axis=0) + 1e-300)
+        own.append(corners.mean(axis=0) + stretch * (points - corners.mean(axis=0)))
+    return run._replace(own=tuple(own))
+
+
 class Collocation:
     """The groups on `tiles`, of which the first `free` are solved for and the rest are known.
 
@@ -192,6 +204,8 @@ class Collocation:
                         break
                 else:
                     assert kept is not None
+                    if min(self.rules[k].weights.sum() for k in pair) < _SLIVER:
+                        kept = self._joins(run := _reaching_the_edges(run, first, second))
                     yield from self._part(run, kept, self._joins)
 
     def _part(self, run: Run, kept: Array, keeps: Callable[[Run], Array]) -> Iterator[Run]:

@@ -178,3 +178,22 @@ def test_a_partition_too_large_for_memory_ends_with_advice(monkeypatch):
     problem = problem_of(network={"kind": "shallow", "width": 15})
     with pytest.raises(RunError, match="use fewer subdomains"):
         train(problem, ["x = 0.5"], seconds=0.1)
+
+
+@pytest.mark.parametrize("gap", [1e-4, 2.2e-5])
+def test_a_sliver_that_a_hole_leaves_of_a_tile_is_solved_like_the_rest(gap):
+    problem = problem_of(
+        conditions=[
+            "u = exp(x)*cos(y) at x = -1 or x = 1 or y = -1 or y = 1",
+            "u_n = exp(x)*(cos(y)*n_x - sin(y)*n_y) on pin",
+        ],
+        domain={"x": [-1, 1], "y": [-1, 1]},
+        shapes={"pin": {"center": [0, 0], "radius": 0.5, "hole": True}},
+    )
+    direction = np.array([np.cos(0.2), np.sin(0.2)])
+    x, y = ((0.5 + gap) * direction).tolist()
+    fit = solved(problem, {"kind": "grid", "edges": {"x": [-0.6, 0, x], "y": [-0.6, 0, y]}}, 10)
+    within = (0.5 + gap / 2) * direction[None]
+    assert fit.partition.count == 16
+    assert fit.values(within).item() == pytest.approx(np.exp(x) * np.cos(y), abs=1e-4)
+    assert np.abs(fit.gradients(within)).max() < 5
