@@ -24,7 +24,6 @@ from adaptive_dd.partition.files import from_document
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.study.coordinator import Coordinator
 from adaptive_dd.tiles.scales import with_learned_scales
-from adaptive_dd.tiles.window import marching_axis
 from adaptive_dd.xpinn.budget import Budget
 from benchmarks.harness import case_file, in_parallel, publish
 
@@ -36,6 +35,7 @@ FIRST_TRIALS = 5
 
 RIVALS = ("one network", "best of four grids")
 VARIANTS = ("search", "no clustering", "no Optuna", "sharp objective")
+COLUMNS = (*VARIANTS, *RIVALS)
 
 
 class _InProcess:
@@ -73,10 +73,8 @@ def _ablated(variant: str) -> AbstractContextManager[Any]:
     return nullcontext()
 
 
-def error_of(name: str, column: str, seed: int, seconds: float) -> float | None:
+def error_of(name: str, column: str, seed: int, seconds: float) -> float:
     problem = adaptive_dd.load_problem(case_file(name))
-    if column == "no clustering" and marching_axis(problem):
-        return None  # A march marks its tiles by a threshold.
     load_trainer()
     if column == "one network":
         error = _on_grid(problem, 1, seconds)
@@ -103,7 +101,9 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=[*CASES, *SMOOTH], metavar="CASE")
     parser.add_argument("--seconds", type=float, default=120)
     parser.add_argument("--seeds", type=int, default=2)
-    given, columns = parser.parse_args(), (*VARIANTS, *RIVALS)
+    parser.add_argument("--columns", nargs="+", default=COLUMNS[1:], choices=COLUMNS[1:])
+    given = parser.parse_args()
+    columns = ("search", *given.columns)
     jobs = [
         (name, column, seed)
         for name, column in product(given.cases, columns)
@@ -113,8 +113,7 @@ def main() -> None:
     errors: dict[tuple[str, str], list[float]] = {}
     found = in_parallel(error_of, [(*job, given.seconds) for job in jobs])
     for (name, column, _), error in zip(jobs, found, strict=True):
-        if error is not None:
-            errors.setdefault((name, column), []).append(error)
+        errors.setdefault((name, column), []).append(error)
     means = {key: geometric_mean(each) for key, each in errors.items()}
     rows = [[name, *(means.get((name, c), "-") for c in columns)] for name in given.cases]
     ratios = (

@@ -19,8 +19,9 @@ from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.partition.tiling import Tiling
 from adaptive_dd.problem.schema import MAX_SUBDOMAINS
 from adaptive_dd.tiles.journal import NO_JOURNAL, Journal
-from adaptive_dd.tiles.marching import Goal, March, OutOfBudget, finest_tolerance
+from adaptive_dd.tiles.marching import Goal, March, OutOfBudget
 from adaptive_dd.tiles.mosaic import Mosaic
+from adaptive_dd.tiles.refinement import finest_tolerance
 from adaptive_dd.tiles.roots import pinned_tiling, with_data_cuts
 from adaptive_dd.tiles.training import (
     as_fit,

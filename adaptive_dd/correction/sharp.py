@@ -21,9 +21,8 @@ from adaptive_dd.correction.fit_loss import loss_and_hidden_error
 from adaptive_dd.correction.levels import Level, poorer_level, richer_levels
 from adaptive_dd.correction.shocks import HiddenError
 from adaptive_dd.tiles.journal import NO_JOURNAL, Journal
-from adaptive_dd.tiles.marching import finest_tolerance
 from adaptive_dd.tiles.mosaic import Mosaic
-from adaptive_dd.tiles.refinement import NARROWEST
+from adaptive_dd.tiles.refinement import NARROWEST, finest_tolerance
 from adaptive_dd.xpinn.budget import Budget, Meter, standard_work
 from adaptive_dd.xpinn.fit import Fit, in_users_units
 
@@ -64,8 +63,9 @@ class SharpBound:
 
     `last` is the closest solution found, and `check` the one against which the delivered solution
     was measured: their distance times `check_gain` is its estimated error. `contraction` is the
-    share of the residuals that `last` left. `corrections` (subdomains,) holds the norms of c.
-    `sizes` and `variations` (fields,) are the solution's, about zero and about its mean.
+    share of the residuals that `last` left, or NaN if that was not measured. `corrections`
+    (subdomains,) holds the norms of c. `sizes` and `variations` (fields,) are the solution's, about
+    zero and about its mean.
     """
 
     fit: Fit
@@ -252,7 +252,7 @@ def sharp_bound(
         level,
         replace(check, delivered=not pays or step.before is not None),
         gain,
-        step.contraction,
+        step.contraction if fit.is_shallow or step.before else np.nan,
         step.is_settled,
         rough,
         *_norms(fit, sample, step.correction, sample.networks - step.is_settled * step.correction),
@@ -292,7 +292,7 @@ def _looked_back(fit: Fit, rough: bool) -> SharpBound:
         level if is_settled else None,
         replace(solution, delivered=True) if level else None,
         solution.gain * (1 if is_settled else SAFETY),
-        np.inf,
+        np.nan,
         is_settled,
         rough,
         *_norms(fit, sample, correction, sample.networks),

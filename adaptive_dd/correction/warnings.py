@@ -67,6 +67,11 @@ def _unsettled(sharp: SharpBound) -> str:
             "the estimate could not be checked, as Newton's method did not converge on the "
             f"correction, whose residual is largest near {worst}; {_MORE}"
         )
+    if np.isnan(sharp.contraction):
+        return (
+            f"the estimate could not be checked, as only one finer solution fitted the "
+            f"budget; {_MORE}"
+        )
     return (
         f"the estimate did not settle: a finer solution kept {sharp.contraction:.0%} of the "
         f"residuals or of the change, and under {SETTLED:.0%} is needed. They are largest near "

@@ -3,6 +3,7 @@
 import json
 import time
 from dataclasses import replace
+from functools import partial
 from math import inf
 
 import numpy as np
@@ -18,6 +19,7 @@ from adaptive_dd.execution.task import Report, Task
 from adaptive_dd.inverse.estimate import weights_of
 from adaptive_dd.inverse.trials import fitted, with_inference
 from adaptive_dd.outputs.estimates import with_outputs
+from adaptive_dd.outputs.sensitivity import functionals_of
 from adaptive_dd.partition.files import describe_all, tree_from_json, tree_to_json
 from adaptive_dd.partition.tiling import tiling_of
 from adaptive_dd.partition.tree import Partition
@@ -102,6 +104,8 @@ def _trained(blind: Problem, task: Task, meter: Meter, journal: Journal = NO_JOU
     recipe = Recipe.of(blind, proposal.params)
     roots = tiling_of(blind, partition).tiles
     goal, overrun = recipe.goal(_aim(task)), OVERRUN if task.confirms else 1.0
+    if blind.outputs:
+        goal = replace(goal, outputs=partial(functionals_of, blind))
     return refined(blind, roots, recipe.features, goal, meter, begun, journal, overrun)
 
 

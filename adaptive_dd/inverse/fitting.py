@@ -17,7 +17,7 @@ from adaptive_dd.inverse.forward import UNSOLVABLE, FixedTiling, Model, Response
 from adaptive_dd.inverse.linearised import Linearised
 from adaptive_dd.inverse.misfit import misfit_warnings
 from adaptive_dd.inverse.parameters import Axis, Parameters
-from adaptive_dd.tiles.marching import finest_tolerance
+from adaptive_dd.tiles.refinement import finest_tolerance
 from adaptive_dd.xpinn.budget import Budget, Meter, standard_work
 from adaptive_dd.xpinn.loss.residuals import Diverged
 

@@ -23,9 +23,10 @@ from adaptive_dd.partition.tiles import Tile, boxes_of
 from adaptive_dd.partition.tiling import Tiling
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.unknowns import Substitution
-from adaptive_dd.tiles.marching import Goal, March, stages_of
+from adaptive_dd.tiles.marching import Goal, March
 from adaptive_dd.tiles.mosaic import Mosaic
 from adaptive_dd.tiles.roots import pinned_tiling, with_data_cuts
+from adaptive_dd.tiles.stages import stages_of
 from adaptive_dd.tiles.system import System
 from adaptive_dd.tiles.training import as_fit, features_of, usual_degree
 from adaptive_dd.tiles.window import Window, WindowSolver

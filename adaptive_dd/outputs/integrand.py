@@ -70,10 +70,14 @@ class Integrand:
         """Return the `values` less those on the check."""
         return values - self._on(self.check, points, normals) if self.check else 0 * values
 
+    def slopes(self, points: Array, normals: Array) -> Array:
+        """Return the values' derivatives by the jets of the scaled fields, shape (jets, n)."""
+        inside = points - NUDGE * normals
+        slopes = self._placed(inside, normals).slopes(self._state(self.solution, inside))
+        factors = self.solution.problem.scales.factors(self.form.jets)[1]
+        return np.nan_to_num(factors * slopes, posinf=0, neginf=0)
+
     def responses(self, points: Array, normals: Array) -> Array:
         """Return what a smooth error of size 1 in the scaled fields would do to the values."""
-        jets, inside = self.form.jets, points - NUDGE * normals
-        slopes = self._placed(inside, normals).slopes(self._state(self.solution, inside))
-        factors = self.solution.problem.scales.factors(jets)[1].ravel()
-        sizes = factors * WAVENUMBER ** np.array([jet.order for jet in jets])
-        return sizes @ np.nan_to_num(np.abs(slopes), posinf=0)
+        sizes = WAVENUMBER ** np.array([jet.order for jet in self.form.jets])
+        return sizes @ np.abs(self.slopes(points, normals))

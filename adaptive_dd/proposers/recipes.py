@@ -49,8 +49,7 @@ def recipe_space(problem: Problem) -> Space:
     if not problem.network.bandwidth:
         # Higher frequencies win short runs, but set a floor that no smaller tiles get below.
         space["bandwidth_factor"] = (0.8, 1.25)
-    if marching_axis(problem) is None:
-        space["clusters"] = (2, 4)
+    space["clusters"] = (2, 4)
     space["isotropy"] = (0.55, 0.95)
     for name in (problem.coordinates[axis] for axis in _grid_axes(problem)):
         space[f"tiles_{name}"] = (1, MOST_ACROSS if problem.dimension < 4 else 2)
@@ -87,7 +86,7 @@ class Recipe:
         return features_for(d, width, network.bandwidth or usual * self.params["bandwidth_factor"])
 
     def goal(self, tolerance: float) -> Goal:
-        marking = Marking(int(self.params.get("clusters", 0)), self.params["isotropy"])
+        marking = Marking(int(self.params["clusters"]), self.params["isotropy"])
         most = self.problem.search.max_subdomains or MAX_SUBDOMAINS
         return Goal(tolerance, marking, tuple(cut_axes(self.problem)), most)
 

@@ -4,22 +4,29 @@ A problem without time is a single window, and the march is then the usual adapt
 estimate, mark, refine.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from adaptive_dd.arrays import Array, rows_by_label
-from adaptive_dd.errors import RunError
-from adaptive_dd.geometry.patches import NUDGE
+from adaptive_dd.arrays import Array
 from adaptive_dd.partition.clipping import in_domain
-from adaptive_dd.partition.tiles import TOUCHING, Tile, boxes_of, common_edges
-from adaptive_dd.problem.model import Problem
+from adaptive_dd.partition.tiles import TOUCHING, Tile, boxes_of
 from adaptive_dd.problem.schema import MAX_SUBDOMAINS
+from adaptive_dd.tiles.duals import Sensitivity, scores_for
 from adaptive_dd.tiles.journal import Finished, Pass
 from adaptive_dd.tiles.mosaic import Mosaic
+from adaptive_dd.tiles.newton import STEADY_STEPS, WINDOW_STEPS, TooLarge
 from adaptive_dd.tiles.peaks import peaks_of
-from adaptive_dd.tiles.refinement import NARROWEST, Marking, Mesh, growth, hot_cluster
+from adaptive_dd.tiles.refinement import (
+    NARROWEST,
+    Marking,
+    Mesh,
+    finest_tolerance,
+    growth,
+    hot_cluster,
+)
+from adaptive_dd.tiles.stages import stages_of
 from adaptive_dd.tiles.system import System
 from adaptive_dd.tiles.window import Window, WindowSolver, marching_axis
 
@@ -38,18 +45,21 @@ _HEAD_START = 0.3
 _TIME_DOMINATES = 0.35
 """With more than this share of the error due to its length, a window is shortened, not refined."""
 
-_STEADY_STEPS, _WINDOW_STEPS = 50, 8
 _FIRST_WINDOW, _FEW_ROOTS = 1 / 16, 20
 
 
 @dataclass(frozen=True)
 class Goal:
-    """Refine until scores are under `tolerance`, along `axes` only, and up to `most_tiles`."""
+    """Refine until scores are under `tolerance`, along `axes` only, and up to `most_tiles`.
+
+    A problem that is not marched is also refined where its `outputs` need it.
+    """
 
     tolerance: float
     marking: Marking = field(default_factory=Marking)
     axes: tuple[int, ...] | None = None
     most_tiles: int = MAX_SUBDOMAINS
+    outputs: Sensitivity | None = None
 
 
 @dataclass(frozen=True)
@@ -68,70 +78,6 @@ class Marched:
 
 class OutOfBudget(Exception):
     """A march that may be abandoned has passed its budget."""
-
-
-class TooLarge(MemoryError, RunError):
-    """The factors of one window would not fit into the memory that a solve may take."""
-
-    def __str__(self) -> str:
-        return (
-            "so many subnets of this width cannot be solved for at once; use fewer subdomains, or "
-            "a smaller `network.width`"
-        )
-
-
-def finest_tolerance(problem: Problem) -> float:
-    """Return the score below which rounding takes over. Each derivative costs about a digit.
-
-    A shape's wall is placed only to within `NUDGE`. Tiles that chased that would shrink until their
-    derivatives were noise.
-    """
-    rounding: float = 3e-13 * 10.0 ** max(problem.order() - 1, 0)
-    return max(rounding, NUDGE / 3) if problem.domain.shapes else rounding
-
-
-def stages_of(problem: Problem, lower: Array, upper: Array) -> list[list[Array]]:
-    """Group boxes into stages that follow each other in time: one chain for each direction.
-
-    An ODE whose conditions sit at an interior point has two chains, each leading away from it.
-    """
-    marching = marching_axis(problem)
-    if marching is None:
-        return [[np.arange(len(lower))]]
-    axis, origin = marching
-    edges = common_edges(lower[:, axis], upper[:, axis])
-    middles = (lower[:, axis] + upper[:, axis]) / 2
-    stages = [rows for _, rows in rows_by_label(np.searchsorted(edges, middles))]
-    later = [rows for rows in stages if upper[rows, axis].max() > origin + TOUCHING]
-    earlier = [rows for rows in stages[::-1] if lower[rows, axis].min() < origin - TOUCHING]
-    return [chain for chain in (later, earlier) if chain]
-
-
-def solve_as_given(
-    solver: WindowSolver, tiles: Sequence[Tile], subdomains: Array, kept: Pass
-) -> Iterator[tuple[Array, Mosaic]]:
-    """Yield each window's subdomains and their solution, on tiles that stay as they are."""
-    lower, upper = boxes_of(tiles)
-    members = [rows for _, rows in rows_by_label(subdomains)]
-    lower = np.array([lower[rows].min(axis=0) for rows in members])
-    upper = np.array([upper[rows].max(axis=0) for rows in members])
-    earlier = list(kept.earlier)
-    for chain in stages_of(solver.problem, lower, upper):
-        before = None
-        for stage in chain:
-            own = [tiles[row] for k in stage for row in members[k]]
-            subnet_of = np.repeat(np.arange(len(stage)), [len(members[k]) for k in stage])
-            if earlier:
-                mosaic = earlier.pop(0).mosaic
-                before = None if earlier else solver.restored(mosaic, subnet_of)
-                yield stage, mosaic
-                continue
-            system = solver.system(own, before, subnet_of)
-            if solver.work_for(system) == np.inf:
-                raise TooLarge
-            before = solver.solve(own, system, before, None, _STEADY_STEPS, subnet_of)
-            kept.add(Finished(before.mosaic, work_so_far=kept.earlier_work + solver.meter.work))
-            yield stage, before.mosaic
 
 
 class March:
@@ -315,7 +261,7 @@ class March:
         if self._see_peaks(mesh, slab):
             return before, mesh, True  # type: ignore[return-value]
         parts = self._within(mesh, slab)
-        tiles, steps = list(parts.values()), _STEADY_STEPS if steady else _WINDOW_STEPS
+        tiles, steps = list(parts.values()), STEADY_STEPS if steady else WINDOW_STEPS
         system = solver.system(tiles, before)
         work = solver.work_for(system)
         if self._may_give_up and self._meter.used + self._meter.share_of(work) > 1.3:
@@ -340,12 +286,6 @@ class March:
                 break
             if history[-1] > history[-1 - _PATIENCE] / 2:
                 break
-            marked = np.flatnonzero(window.scores > self._tolerance)
-            if steady:
-                marked = marked[hot_cluster(window.scores, self._goal.marking.clusters)[marked]]
-            else:
-                marked = marked[window.scores[marked] > 0.03 * worst]
-            marked = marked[np.argsort(-window.scores[marked], kind="stable")]
             # If halving the window has just gained little, time was not what it lacked.
             in_time = worst < self._rejected / 2 and self._time_share(window) > _TIME_DOMINATES
             if self._can_shorten(slab) and (
@@ -355,7 +295,7 @@ class March:
                 self._rejected = worst if window.solved.converged else np.inf
                 return window, mesh, True
             self._rejected = np.inf
-            finer = self._finer(mesh, slab, before, window, list(parts), marked)
+            finer = self._finer(mesh, slab, before, window, list(parts), self._marked(window))
             if finer is None:
                 break
             mesh, parts, system = finer
@@ -364,6 +304,18 @@ class March:
                 list(parts.values()), system, before, window if is_guide else None, steps
             )
         return window, mesh, False
+
+    def _marked(self, window: Window) -> Array:
+        """Return the tiles to split, the most urgent first."""
+        scores = window.scores
+        if self._goal.outputs and self._axis is None and window.solved.converged:
+            can_gain = scores > finest_tolerance(self._problem)
+            for functional in self._goal.outputs(window.mosaic):
+                for_it = scores_for(functional, self._solver.newton, window)
+                scores = np.maximum(scores, can_gain * for_it)
+        is_hot = hot_cluster(scores, self._goal.marking.clusters)
+        marked = np.flatnonzero(is_hot & (scores > self._tolerance))
+        return marked[np.argsort(-scores[marked], kind="stable")]
 
     def _is_noise(self, window: Window) -> bool:
         """Tell whether the worst residual is as small as rounding lets so large a last layer be."""

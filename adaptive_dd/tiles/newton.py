@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.errors import RunError
 from adaptive_dd.tiles.multifrontal import Factors, cost_of, fronts_of
 from adaptive_dd.tiles.system import System
 from adaptive_dd.tiles.threads import threads_for
@@ -25,11 +26,24 @@ FORCING = 1e-4
 MAX_ENTRIES = 110_000_000
 """The most numbers in one system's factors. With its blocks and fronts that is under 2 GB."""
 
+STEADY_STEPS, WINDOW_STEPS = 50, 8
+"""The most steps on a whole problem, and on a window that can be shortened instead."""
+
 ROUNDING_LOSS = 1e-31
 _MAX_ITERATIONS, _HALVINGS = 40, 8
 _WORK_PER_ENTRY, _WORK_PER_FRONT = 50, 8e5
 _FIRST_BLOCK_ITERATIONS, _MAX_BLOCK_ITERATIONS = 40, 400
 _INVERSE_ITERATIONS, _SUSPECT = 3, 1e-4
+
+
+class TooLarge(MemoryError, RunError):
+    """The factors of one window would not fit into the memory that a solve may take."""
+
+    def __str__(self) -> str:
+        return (
+            "so many subnets of this width cannot be solved for at once; use fewer subdomains, or "
+            "a smaller `network.width`"
+        )
 
 
 @dataclass
@@ -171,6 +185,10 @@ class Newton:
                 if linear or stationary or as_predicted:
                     return Solved(coefficients, found, True)
         return Solved(coefficients, found, False)
+
+    def substituted(self, system: System, right: Array) -> Array:
+        """Return about (J^T J)^-1 `right`, by the factors of the last step."""
+        return self._last.solve(system, right)
 
     def weakest_mode(self, system: System, volumes: Array) -> tuple[float, Array]:
         """Return min |J c| / |c| and that c, by inverse iteration. `volumes` (free,) weigh |c|."""

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.geometry.patches import NUDGE
 from adaptive_dd.partition.tiles import TOUCHING, Tile, boxes_of
+from adaptive_dd.problem.model import Problem
 
 NARROWEST = 2.0**-24
 """No tile is split below this width: a hundred times the step that tells two sides apart."""
@@ -23,11 +25,20 @@ class Marking:
     """The scores' logarithms fall into `clusters`, and the highest of those is split.
 
     A tile is split along each axis whose wavenumber is above `isotropy` times its largest.
-    With no clusters, every tile is split.
     """
 
     clusters: int = 3
     isotropy: float = 0.75
+
+
+def finest_tolerance(problem: Problem) -> float:
+    """Return the score below which rounding takes over. Each derivative costs about a digit.
+
+    A shape's wall is placed only to within `NUDGE`. Tiles that chased that would shrink until their
+    derivatives were noise.
+    """
+    rounding: float = 3e-13 * 10.0 ** max(problem.order() - 1, 0)
+    return max(rounding, NUDGE / 3) if problem.domain.shapes else rounding
 
 
 def hot_cluster(scores: Array, clusters: int) -> Array:
@@ -36,8 +47,8 @@ def hot_cluster(scores: Array, clusters: int) -> Array:
 
     # Tiles that are far below the worst would only pull the clusters down.
     logs = np.maximum(np.log10(scores / scores.max() + 1e-300), -4.0)
-    if not clusters or len(np.unique(logs)) <= clusters:
-        return logs > (-1.0 if clusters else -np.inf)
+    if len(np.unique(logs)) <= clusters:
+        return logs > -1.0
     first = np.linspace(logs.min(), 0, clusters)[:, None]
     with warnings.catch_warnings(action="ignore"):
         found = KMeans(clusters, init=first, n_init=1).fit(logs[:, None])

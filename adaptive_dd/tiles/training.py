@@ -6,13 +6,16 @@ from math import log
 
 import numpy as np
 
+from adaptive_dd.geometry.meshed import Polyhedron
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.partition.tiling import Tiling, tiling_of
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.tiles.journal import NO_JOURNAL, Journal, Pass
-from adaptive_dd.tiles.marching import Goal, March, finest_tolerance, solve_as_given
+from adaptive_dd.tiles.marching import Goal, March
 from adaptive_dd.tiles.mosaic import Mosaic
+from adaptive_dd.tiles.refinement import finest_tolerance
+from adaptive_dd.tiles.stages import solve_as_given
 from adaptive_dd.tiles.window import WindowSolver, marching_axis
 from adaptive_dd.xpinn.budget import Meter
 from adaptive_dd.xpinn.checkpoint import Checkpoint
@@ -32,11 +35,13 @@ Observer = Callable[[str], None]
 def usual_degree(problem: Problem) -> int:
     """Return the degree that suits tiles of this problem. Systems and volumes afford less.
 
-    Each derivative takes one from the order of convergence, so high derivatives need more.
+    Each derivative takes one from the order of convergence, so high derivatives need more. A solid
+    from CAD is singular along its inner edges, where many narrow subnets gain more than a few wide.
     """
     fewer = round(
         log(len(problem.fields), 2) * (problem.dimension > 1) * (2 if problem.dimension == 2 else 1)
     )
+    fewer += 2 * any(isinstance(shape, Polyhedron) for shape in problem.domain.shapes.values())
     more = 3 * max(problem.order() - 2, 0) * (problem.dimension == 2)
     return max(_DEGREES[problem.dimension] - fewer + more, problem.order() + 2)
 

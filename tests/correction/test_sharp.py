@@ -119,7 +119,9 @@ def test_a_network_that_fits_too_few_points_is_found_out():
     delivered = problem.reference.errors(found.solution.values)[0]
     assert delivered < 3 * found.relative(errors=found.corrected)[1] or warnings_about_fit(found)
     hurried = sharp.sharp_bound(fit, Budget(work=1e9))
-    assert "more time" in " ".join(warnings_about_fit(hurried))
+    said = " ".join(warnings_about_fit(hurried))
+    assert "more time" in said
+    assert "%" not in said.split("more time")[0], "one level measures no contraction to quote"
 
 
 def test_a_network_that_has_collapsed_to_zero_is_seen_through_and_corrected():

@@ -1,0 +1,32 @@
+from functools import partial
+
+import numpy as np
+
+from adaptive_dd.outputs.sensitivity import functionals_of
+from adaptive_dd.partition.tiles import Tile
+from adaptive_dd.tiles.marching import Goal, March
+from adaptive_dd.tiles.training import as_fit, features_of
+from adaptive_dd.tiles.window import WindowSolver
+from adaptive_dd.xpinn.budget import Budget, Meter
+from tests.examples import problem_of
+
+# A strong peak lies beyond the left end of a strip, and a weak one beyond the right.
+PEAKS = "(x + 0.1)/((x + 0.1)^2 + (y - 0.5)^2) + 0.01*(x - 4.1)/((x - 4.1)^2 + (y - 0.5)^2)"
+SLOPE = -1 / 4.09**2 - 0.01 / 0.11**2
+
+
+def slope_error(steered):
+    problem = problem_of(
+        conditions=f"u = {PEAKS} on boundary",
+        domain={"x": [0, 4], "y": [0, 1]},
+        outputs={"slope": "u_x(3.99, 0.5)"},
+    ).blind
+    goal = Goal(1e-9, most_tiles=90, outputs=partial(functionals_of, problem) if steered else None)
+    solver = WindowSolver(problem, features_of(problem, 6), Meter(Budget()))
+    fit = as_fit(problem, March(solver, [Tile.whole(2)], goal).run().mosaic)
+    ends = fit.values(problem.domain.to_unit(np.array([[3.99 - 1e-6, 0.5], [3.99 + 1e-6, 0.5]])))
+    return abs(np.diff(ends[:, 0]).item() / 2e-6 - SLOPE)
+
+
+def test_the_same_number_of_tiles_gives_a_better_output_when_it_steers_them():
+    assert slope_error(steered=True) < slope_error(steered=False) / 5
