@@ -7,6 +7,7 @@ what wins in a short trial can be followed for longer.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
+from math import prod
 
 from adaptive_dd.geometry.regions import Cut
 from adaptive_dd.partition.clipping import in_domain
@@ -15,6 +16,7 @@ from adaptive_dd.partition.tiling import Tiling, graded_edges
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.schema import MAX_SUBDOMAINS
 from adaptive_dd.proposers.structures import Params, Space, cut_axes
+from adaptive_dd.proposers.wavelengths import waves_of
 from adaptive_dd.tiles.marching import Goal
 from adaptive_dd.tiles.refinement import Marking
 from adaptive_dd.tiles.roots import MOST_ROOTS, pinned_tiling, with_data_cuts
@@ -29,12 +31,24 @@ from adaptive_dd.xpinn.network.shallow import (
 )
 
 MOST_ACROSS = 6
-"""The most tiles of the first grid along an axis. Refinement halves them, so few are needed."""
+"""The most tiles of the first grid along an axis without waves. Refinement halves them."""
+
+DEGREES_PER_WAVE = 8
+"""A subnet of this degree follows one wave to about a thousandth."""
 
 
 def _grid_axes(problem: Problem) -> list[int]:
     marching = marching_axis(problem)
     return [axis for axis in cut_axes(problem) if not marching or axis != marching[0]]
+
+
+def _tiles_for_waves(problem: Problem) -> dict[int, int]:
+    """Return the count of tiles that the waves in the data need along each axis of the grid."""
+    waves, degree = waves_of(problem), usual_degree(problem)
+    counts = {k: max(round(waves[k] * DEGREES_PER_WAVE / degree), 1) for k in _grid_axes(problem)}
+    while prod(counts.values()) > MOST_ROOTS // 2:
+        counts[max(counts, key=counts.__getitem__)] //= 2
+    return counts
 
 
 def recipe_space(problem: Problem) -> Space:
@@ -51,21 +65,24 @@ def recipe_space(problem: Problem) -> Space:
         space["bandwidth_factor"] = (0.8, 1.25)
     space["clusters"] = (2, 4)
     space["isotropy"] = (0.55, 0.95)
-    for name in (problem.coordinates[axis] for axis in _grid_axes(problem)):
-        space[f"tiles_{name}"] = (1, MOST_ACROSS if problem.dimension < 4 else 2)
+    most = MOST_ACROSS if problem.dimension < 4 else 2
+    for axis, count in _tiles_for_waves(problem).items():
+        name = problem.coordinates[axis]
+        space[f"tiles_{name}"] = (1, max(2 * count, most))
         space[f"log2_grading_{name}"] = (-2.0, 2.0)
     return space
 
 
 def usual_params(problem: Problem) -> dict[str, float | int]:
-    """Return the first recipe. A long, thin domain starts from tiles that are about square."""
+    """Return the first recipe. Its tiles hold about a wave, and are square in a long domain."""
     space, marking = recipe_space(problem), Marking()
     usual = {"degree": usual_degree(problem), "bandwidth_factor": 1.0, "clusters": marking.clusters}
     usual |= {"isotropy": marking.isotropy}
-    lengths = {problem.coordinates[k]: problem.domain.half[k] for k in _grid_axes(problem)}
-    for name, length in lengths.items():
-        count = int(length / min(lengths.values()) / 1.5) if name in "xyz" else 1
-        usual[f"tiles_{name}"] = int(min(max(count, 1), space[f"tiles_{name}"][1]))
+    lengths = {axis: problem.domain.half[axis] for axis in _grid_axes(problem)}
+    for axis, for_waves in _tiles_for_waves(problem).items():
+        name = problem.coordinates[axis]
+        square = int(lengths[axis] / min(lengths.values()) / 1.5) if name in "xyz" else 1
+        usual[f"tiles_{name}"] = int(min(max(square, for_waves), space[f"tiles_{name}"][1]))
     return {name: usual.get(name, 0.0) for name in space}
 
 

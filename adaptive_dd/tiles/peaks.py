@@ -9,8 +9,8 @@ from functools import lru_cache
 import numpy as np
 
 from adaptive_dd.arrays import Array, rms
-from adaptive_dd.expressions.form import Form, compiled
 from adaptive_dd.partition.tiles import Tile
+from adaptive_dd.problem.at_rest import Datum, data_at_rest
 from adaptive_dd.problem.model import Problem
 
 PEAKED = 5.0
@@ -40,23 +40,15 @@ def _climbed(size: Callable[[Array], Array], points: Array, free: Array) -> Arra
 
 
 class Peaks:
-    """Points on the peaks of one form's value at rest."""
+    """Points on the peaks of one source, or of one condition's data."""
 
-    def __init__(self, problem: Problem, form: Form, points: Array, normal: Array | None) -> None:
-        self._problem, self._form, self._normal, self._base = problem, form, normal, 0.0
-        self._base = float(np.median(self._values(points[:4096])))
-        self._free = np.ptp(points, axis=0) > 0
-        self.points = _climbed(self._size, points, self._free)
-
-    def _values(self, points: Array) -> Array:
-        domain = self._problem.domain
-        normals = None if self._normal is None else self._normal + 0 * points
-        placed = self._form.at([domain.to_user(points)], normals)
-        values = placed.values(self._problem.scales.factors(self._form.jets)[0])
-        return np.where(np.isfinite(values) & domain.is_near(points), values, self._base)
+    def __init__(self, datum: Datum) -> None:
+        self._datum, self._free = datum, datum.free
+        self._base = float(np.median(np.nan_to_num(datum.at(datum.points[:4096]))))
+        self.points = _climbed(self._size, datum.points, self._free)
 
     def _size(self, points: Array) -> Array:
-        return np.abs(self._values(points) - self._base)
+        return np.nan_to_num(np.abs(self._datum.at(points) - self._base))
 
     def unseen_axes(self, tile: Tile, degree: int) -> list[int]:
         """Return the axes along which a peak in the tile is narrower than its points are apart."""
@@ -72,11 +64,4 @@ class Peaks:
 
 @lru_cache(maxsize=16)
 def peaks_of(problem: Problem) -> list[Peaks]:
-    domain = problem.domain
-    found = [Peaks(problem, compiled(e), domain.spread(15), None) for e in problem.equations]
-    for condition in problem.conditions:
-        if condition.fixed and condition.shift is None:
-            points, normals = condition.sample(4096)
-            normal = domain.normals_to_user(normals[:1])[0]
-            found.append(Peaks(problem, compiled(condition.residual), points, normal))
-    return [peaks for peaks in found if len(peaks.points)]
+    return [peaks for peaks in map(Peaks, data_at_rest(problem)) if len(peaks.points)]
