@@ -10,6 +10,9 @@ FIT_RATIO = 3.0
 FIT_FLOOR = 1e-12
 """Any `fit_loss` below this fits: it stands for an error near 1e-6."""
 
+NEGLIGIBLE = 1e-9
+"""Below this scaled error the solution itself may be zero, and a relative error means nothing."""
+
 
 @dataclass(frozen=True)
 class LayerNorms:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.bounds.scores import NEGLIGIBLE
 from adaptive_dd.correction.sharp import NEARLY_SINGULAR, SETTLED, SharpBound
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.table_use import uncovered_tables
@@ -84,7 +85,7 @@ def _too_large(sharp: SharpBound) -> list[str]:
     fit, errors = sharp.fit, sharp.corrected or sharp.networks
     scaled = sharp.figures(np.ones(len(fit.problem.fields)), errors)[1]
     relative = sharp.relative(errors=errors)[1]
-    if max(scaled, relative) <= LARGE_ERROR or scaled < 1e-9:
+    if max(scaled, relative) <= LARGE_ERROR or scaled < NEGLIGIBLE:
         return []
     found = [
         f"the estimated error is {relative:.2g} of the solution and {scaled:.2g} of its range, so "

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import inf, log10
 
-from adaptive_dd.bounds.scores import fits
+from adaptive_dd.bounds.scores import NEGLIGIBLE, fits
 from adaptive_dd.store.rows import Trial
 
 LEADERS = 4
@@ -16,9 +16,6 @@ EXACT = 1e-11
 """Bounds below this differ by rounding alone."""
 
 UNVERIFIED, _FAR_OFF = 30.0, 0.1
-
-_NOTHING = 1e-9
-"""Below this bound the solution itself may be zero, and a relative error means nothing."""
 
 
 def best_fit_loss(trials: Sequence[Trial]) -> float:
@@ -36,7 +33,7 @@ def is_far_off(trial: Trial, limit: float = _FAR_OFF) -> bool:
     """
     if trial.scores is None or sharp_of(trial) > limit:
         return True
-    return sharp_of(trial) > _NOTHING and trial.scores.overall.error_estimate > 2 * limit
+    return sharp_of(trial) > NEGLIGIBLE and trial.scores.overall.error_estimate > 2 * limit
 
 
 def promise_of(trial: Trial) -> float:
