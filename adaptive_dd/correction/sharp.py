@@ -18,35 +18,22 @@ import numpy as np
 from adaptive_dd.arrays import Array
 from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.correction.fit_loss import loss_and_hidden_error
-from adaptive_dd.correction.levels import Level, poorer_level, richer_levels
+from adaptive_dd.correction.levels import Level, poorer_level
 from adaptive_dd.correction.shocks import HiddenError
+from adaptive_dd.correction.steps import POINTS, ROUGH_POINTS, SETTLED, Sample, telling_step
 from adaptive_dd.tiles.journal import NO_JOURNAL, Journal
 from adaptive_dd.tiles.mosaic import Mosaic
-from adaptive_dd.tiles.refinement import NARROWEST, finest_tolerance
+from adaptive_dd.tiles.refinement import NARROWEST
 from adaptive_dd.xpinn.budget import Budget, Meter, standard_work
 from adaptive_dd.xpinn.fit import Fit, in_users_units
-
-SETTLED = 0.6
-"""An estimate is verified if the last level left at most this share of the residuals before it."""
 
 SAFETY = 3.0
 """A bound allows this many times what extrapolation from the last two levels gives."""
 
-ROUNDING = 2e-10
-"""Residuals below this need not shrink further: the levels then differ by rounding alone."""
-
-STALLED = 2e-8
-"""Nor need they below this, where ill-conditioned tiles stall, if the levels agree as closely."""
-
-NEARLY_SINGULAR = 3e-9
-"""A least singular value below this belongs to a mode that the problem leaves free."""
-
 ROUGH_SHARE = 0.22
 """The share of a trial's budget that a rough estimate gets."""
 
-_SLOWEST, _UNKNOWN = 0.9, 0.61
-_RESOLUTION = 1e-14
-_POINTS, _ROUGH_POINTS, _SAMPLING_MARGIN = 20_000, 6000, 0.1
+_SAMPLING_MARGIN = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,95 +95,6 @@ class SharpBound:
         return self.figures(chosen * sizes / norm, errors)
 
 
-class _Sample:
-    """Points that are dense where a level's tiles are small, and the solutions' values there."""
-
-    def __init__(self, fit: Fit, level: Level | None, count: int) -> None:
-        self.points, _, self.weights = (level.tiles if level else fit).tiling.sample(count)
-        self.networks = fit.scaled(self.points)
-
-    def values(self, level: Level | None) -> Array:
-        if level is None:
-            return self.networks
-        return level.tiles.scaled(self.points) + level.solution.adds * self.networks
-
-    def norms(self, values: Array) -> Array:
-        return np.sqrt(self.weights @ np.square(values))
-
-
-@dataclass(frozen=True, eq=False)
-class _Step:
-    """From one level, or from the networks, to the next."""
-
-    before: Level | None
-    level: Level
-    sample: _Sample
-    correction: Array
-    change: Array
-    contraction: float
-
-    @property
-    def is_settled(self) -> bool:
-        mosaic, floor = self.level.mosaic, finest_tolerance(self.level.tiles.problem)
-        has_stalled_low = max(mosaic.leftover, self.change.max()) < max(STALLED, 300 * floor)
-        return mosaic.converged and (self._has_shrunk or has_stalled_low)
-
-    @property
-    def _has_shrunk(self) -> bool:
-        return self.contraction <= SETTLED or self.level.mosaic.leftover < ROUNDING
-
-    @property
-    def ratio(self) -> float:
-        """The last level's error over the change, if errors shrink as the residuals do."""
-        is_known = self.is_settled and self._has_shrunk
-        contraction = min(self.contraction, SETTLED if is_known else _SLOWEST)
-        return contraction / (1 - contraction)
-
-
-def _steps(
-    fit: Fit, meter: Meter, rough: bool, enough: float, due: float, journal: Journal
-) -> _Step | None:
-    """Go from level to level, and return the step that says most."""
-    best: _Step | None = None
-    previous: _Step | None = None
-    for level in richer_levels(fit, meter, journal):
-        before, sample = (
-            previous.level if previous else None,
-            _Sample(fit, level, _ROUGH_POINTS if rough else _POINTS),
-        )
-        values = sample.values(level)
-        change = sample.norms(values - sample.values(before))
-        change = np.maximum(change, _RESOLUTION * (1 + sample.norms(values)))
-        left = before.mosaic.leftover if before else fit.checkpoint.leftover
-        contraction = level.mosaic.leftover / left if left else np.inf
-        size = float(np.linalg.norm(change))
-        if previous and previous.before and level.mosaic.leftover > ROUNDING:
-            contraction = max(contraction, size / (np.linalg.norm(previous.change) + 1e-300) / 2)
-        if not fit.is_shallow and before is None:
-            # Deep networks' residuals were not measured on tiles, so nothing is known to shrink.
-            contraction = _UNKNOWN
-        previous = step = _Step(
-            before, level, sample, sample.networks - values, change, contraction
-        )
-        if (
-            best is None
-            or not best.is_settled
-            or best.before is None
-            or (step.is_settled and size < np.linalg.norm(best.change))
-        ):
-            best = step
-        is_enough = step.is_settled and size * step.ratio < 0.2 * np.linalg.norm(
-            sample.norms(step.correction)
-        )
-        is_enough = (rough and is_enough) or (
-            step.is_settled and (size < enough or meter.seconds > due)
-        )
-        is_singular = level.mosaic.stability < NEARLY_SINGULAR
-        if is_enough or is_singular or (before and before.at_rounding and step.is_settled):
-            return step if is_singular and not best.is_settled else best
-    return best
-
-
 def _least_error(mosaic: Mosaic) -> float:
     """Return the error that the levels may share, so that their distance does not show it.
 
@@ -223,7 +121,7 @@ def sharp_bound(
     """
     budget = budget or standard_work(fit.problem) * (ROUGH_SHARE if rough else 1)
     looks_back = rough and fit.is_shallow
-    step = None if looks_back else _steps(fit, Meter(budget), rough, enough, due, journal)
+    step = None if looks_back else telling_step(fit, Meter(budget), rough, enough, due, journal)
     if step is None:
         return _looked_back(fit, rough)
     sample, level = step.sample, step.level
@@ -268,7 +166,7 @@ def _looked_back(fit: Fit, rough: bool) -> SharpBound:
     checkpoint, long = fit.checkpoint, standard_work(fit.problem).work
     may_settle = bool(not rough and checkpoint.tolerance and checkpoint.last_solve > long)
     level = poorer_level(fit, with_stability=may_settle) if fit.is_shallow else None
-    sample = _Sample(fit, level, _POINTS if may_settle else _ROUGH_POINTS)
+    sample = Sample(fit, level, POINTS if may_settle else ROUGH_POINTS)
     converged = checkpoint.converged and level and level.mosaic.converged
     is_settled = bool(may_settle and converged and level and level.solution.gain <= SETTLED)
     if level and is_settled:
@@ -300,7 +198,7 @@ def _looked_back(fit: Fit, rough: bool) -> SharpBound:
 
 
 def _norms(
-    fit: Fit, sample: _Sample, correction: Array, scaled: Array
+    fit: Fit, sample: Sample, correction: Array, scaled: Array
 ) -> tuple[Array, HiddenError, Array, Array]:
     squares = sample.weights * np.square(correction).sum(axis=1)
     by_subdomain = np.bincount(fit.partition.label(sample.points), squares, fit.partition.count)

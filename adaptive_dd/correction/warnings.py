@@ -4,7 +4,8 @@ import numpy as np
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.bounds.scores import NEGLIGIBLE
-from adaptive_dd.correction.sharp import NEARLY_SINGULAR, SETTLED, SharpBound
+from adaptive_dd.correction.sharp import SharpBound
+from adaptive_dd.correction.steps import NEARLY_SINGULAR, SETTLED
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.table_use import uncovered_tables
 from adaptive_dd.problem.wellposed import faults

@@ -1,14 +1,15 @@
 import re
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
 
 from adaptive_dd import load_problem
-from adaptive_dd.correction import sharp
+from adaptive_dd.correction import sharp, steps
 from adaptive_dd.correction.warnings import warnings_about_fit
 from adaptive_dd.problem.build import with_settings
-from adaptive_dd.xpinn.budget import Budget
+from adaptive_dd.xpinn.budget import Budget, Meter
 from tests.examples import STRIP, error_of, fit_of, problem_of
 
 
@@ -175,3 +176,19 @@ def test_an_expansion_shock_is_flagged():
     assert "expansion shock" in doubts(
         replace(fit, checkpoint=replace(fit.checkpoint, subnets=subnets))
     )
+
+
+def test_two_levels_that_share_an_error_are_checked_by_a_later_one(monkeypatch):
+    fit = fit_of("heat", iterations=30)
+    first, second = islice(steps.richer_levels(fit, Meter(Budget(work=2e10))), 2)
+
+    def with_less_residual(level, times):
+        share = first.mosaic.leftover / level.mosaic.leftover / times
+        residuals = share**2 * level.mosaic.residuals
+        return replace(level, mosaic=replace(level.mosaic, residuals=residuals))
+
+    levels = [first, with_less_residual(first, 10), with_less_residual(second, 5)]
+    monkeypatch.setattr(steps, "richer_levels", lambda *_: levels)
+    found = sharp_bound(fit)
+    error = error_of(replace(first.solution, delivered=True), "heat")
+    assert found.relative(errors=found.corrected)[1] == pytest.approx(error, rel=0.3)
