@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # would take several times as long to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test lint
+.PHONY: setup servers demo test lint
 
 setup: $(VENV)/.installed
 
@@ -21,8 +21,10 @@ demo: setup
 	$(BIN)/adaptive-dd search poisson --trials 12 --workspace dd-demo
 	$(BIN)/adaptive-dd export poisson --out dd-demo/result --workspace dd-demo
 
-test: setup
+servers:
 	tests/install-servers.sh
+
+test: setup servers
 	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
 
 lint: setup

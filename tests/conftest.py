@@ -13,6 +13,7 @@ import shutil  # noqa: E402
 import tempfile  # noqa: E402
 import uuid  # noqa: E402
 from pathlib import Path  # noqa: E402
+from unittest.mock import patch  # noqa: E402
 
 import pytest  # noqa: E402
 from filelock import FileLock  # noqa: E402
@@ -20,12 +21,19 @@ from hypothesis import HealthCheck, settings  # noqa: E402
 
 from tests.examples import QUICK  # noqa: E402
 from tests.processes import free_port, run_json  # noqa: E402
+from tests.warm_workers import WarmExecutor  # noqa: E402
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
 QUIET_BROWSER = ["--disable-quic", "--disable-gpu"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_workers():
+    with patch("adaptive_dd.study.running.LocalExecutor", WarmExecutor):
+        yield
 
 
 @pytest.fixture

@@ -1,11 +1,10 @@
 """The manual's examples are run, and its links followed."""
 
 import json
-import os
 import re
 import runpy
+import shlex
 import subprocess
-import sys
 import tomllib
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from adaptive_dd.partition.files import from_document
 from adaptive_dd.partition.layout import lay_out
 from adaptive_dd.problem import schema
 from tests.examples import fit_of
+from tests.processes import run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "tracking" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -52,11 +52,13 @@ def test_the_python_example_runs(tmp_path, monkeypatch):
 def test_the_tutorial_runs_with_shorter_training(tmp_path):
     page = [ROOT / "docs" / "tutorial.md"]
     (tmp_path / "drum.toml").write_text(blocks("toml", page)[0] + SHORTER)
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     script = "".join(blocks("sh", page)).replace("--trials 12", "--trials 2")
-    subprocess.run(
-        ["bash", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True
-    )
+    for line in script.splitlines():
+        if line.startswith("adaptive-dd "):
+            done = run(*shlex.split(line)[1:], cwd=tmp_path)
+            assert done.returncode == 0, done.stderr
+        else:
+            subprocess.run(["bash", "-ec", line], cwd=tmp_path, check=True)
     for made in ("drum.png", "drum-result/solution.vtu", "mine-result/report.html"):
         assert (tmp_path / made).stat().st_size > 1000
     assert float((tmp_path / "values.csv").read_text().splitlines()[1].split(",")[2]) < -0.1

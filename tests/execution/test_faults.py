@@ -36,19 +36,14 @@ def undisturbed(workspace):
     return without_times(adaptive_dd.load_study("quick", workspace=workspace).to_json())
 
 
-def test_a_study_killed_again_and_again_equals_an_uninterrupted_one(
-    finished, quick, storage, tmp_path
-):
-    record, where = (
-        record_at(tmp_path / "w", storage),
-        ["--workspace", tmp_path / "w", "--storage", storage],
-    )
+def test_a_study_killed_again_and_again_equals_an_uninterrupted_one(finished, quick, tmp_path):
+    """The service's tests kill a search that is stored in PostgreSQL."""
+    record, where = record_at(tmp_path / "w"), ["--workspace", tmp_path / "w"]
     search = words("search", quick, "--trials", 12, "--workers", 2, *where)
-    if record.database.path:
-        with started(search) as process:
-            wait_for(lambda: any(tmp_path.glob(".studies.db.draft*")) or record.statuses())
-            process.kill()
-    for trials in (2, 9) if record.database.path else (5,):
+    with started(search) as process:
+        wait_for(lambda: any(tmp_path.glob("w/.*.draft*")) or record.statuses())
+        process.kill()
+    for trials in (2, 9):
         with started(words("resume", "quick", *where) if record.statuses() else search) as process:
             wait_for_trials(record, trials)
             children = psutil.Process(process.pid).children()
@@ -59,7 +54,7 @@ def test_a_study_killed_again_and_again_equals_an_uninterrupted_one(
 
 
 def test_two_studies_start_at_once_in_a_new_workspace(quick, tmp_path):
-    options = ["--trials", 1, "--workspace", tmp_path / "w", "--json"]
+    options = ["--trials", 1, "--workers", 1, "--workspace", tmp_path / "w", "--json"]
     with ExitStack() as stack:
         both = [
             stack.enter_context(started(words("search", quick, "--name", n, *options)))
