@@ -18,7 +18,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 
 demo: setup
 	rm -rf dd-demo
-	$(BIN)/adaptive-dd search poisson --trials 12 --workspace dd-demo
+	$(BIN)/adaptive-dd search poisson --minutes 0.75 --workspace dd-demo
 	$(BIN)/adaptive-dd export poisson --out dd-demo/result --workspace dd-demo
 
 servers:

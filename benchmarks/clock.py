@@ -48,7 +48,7 @@ def scoring(folder: Path) -> Rows:
 
 def short_calls(folder: Path) -> Rows:
     """Time whole commands, with their start-up."""
-    calls = {"heat --tolerance 1e-6": 15, "poisson --trials 12": 60}
+    calls = {"heat --tolerance 1e-6": 15, "poisson --minutes 0.75": 60}
     return [
         [f"`search {words}` (s)", command("search", *words.split(), "--workspace", home)[1], most]
         for (words, most), home in zip(calls.items(), (folder / "a", folder / "b"), strict=True)
