@@ -25,6 +25,8 @@ from adaptive_dd.partition.tiles import (
 from adaptive_dd.partition.tree import Partition, walk
 from adaptive_dd.problem.model import Problem
 
+_HALVINGS = 7
+
 
 def graded_edges(count: int, grading: float) -> Array:
     """Return the inner edges of `count` tiles on [-1, 1], the last `grading` times the first."""
@@ -119,11 +121,27 @@ def _in_domain(problem: Problem, partition: Partition) -> list[tuple[Tile, int]]
     return [(tile, k) for tile, k in owned if in_domain(problem.domain, tile)]
 
 
+def _slivers_in(problem: Problem, tiles: list[Tile]) -> list[Tile]:
+    """Look for the domain in ever smaller parts of tiles that seem to lie outside it.
+
+    A tile at the rim of a hole takes over its neighbours within the hole when it becomes a leaf of
+    a partition, and the points of that larger box may all miss the sliver that it holds.
+    """
+    for halving in range(_HALVINGS):
+        tiles = [half for tile in tiles for half in tile.halves(halving % problem.dimension)]
+        if found := [tile for tile in tiles if in_domain(problem.domain, tile)]:
+            return found
+    return []
+
+
 @lru_cache(maxsize=8)
 def tiling_of(problem: Problem, partition: Partition) -> Tiling:
     owned = _in_domain(problem, partition)
     for k in sorted(set(range(partition.count)) - {k for _, k in owned}):
-        raise InputError(f"subdomain {k} is empty")
+        leaves = [tile for tile, j in tiles_of(partition, problem.dimension) if j == k]
+        if not (slivers := _slivers_in(problem, leaves)):
+            raise InputError(f"subdomain {k} is empty")
+        owned += [(tile, k) for tile in slivers]
     return Tiling(problem, [tile for tile, _ in owned], np.array([k for _, k in owned]))
 
 

@@ -5,6 +5,7 @@ import torch
 from adaptive_dd import load_problem, train
 from adaptive_dd.errors import RunError
 from adaptive_dd.partition.files import from_document
+from adaptive_dd.partition.tiles import Tile, partition_of
 from adaptive_dd.partition.tiling import tiling_of
 from adaptive_dd.tiles.marching import Goal, March
 from adaptive_dd.tiles.multifrontal import Factors, fronts_of
@@ -197,3 +198,16 @@ def test_a_sliver_that_a_hole_leaves_of_a_tile_is_solved_like_the_rest(gap):
     assert fit.partition.count == 16
     assert fit.values(within).item() == pytest.approx(np.exp(x) * np.cos(y), abs=1e-4)
     assert np.abs(fit.gradients(within)).max() < 5
+
+
+def test_a_subdomain_is_not_called_empty_if_its_own_points_miss_a_thin_part_of_the_domain():
+    fin = "(x/4)^2 + ((y - 0.7692)/0.0002)^2 + (z/4)^2 - 1"
+    problem = problem_of(
+        domain={name: [-1, 1] for name in "xyz"},
+        shapes={"part": {"level": f"min((x + 0.5)^2 + y^2 + z^2 - 0.16, {fin})"}},
+    )
+    tiles = [Tile((-1, -1, -1), (0.3, 1, 1)), Tile((0.3, 0, -1), (1, 1, 1))]
+    tiling = tiling_of(problem, partition_of(tiles))
+    beyond = [tile for tile, k in zip(tiling.tiles, tiling.subdomains, strict=True) if k == 1]
+    assert beyond
+    assert all(tile.lower[1] < 0.7692 < tile.upper[1] for tile in beyond)
