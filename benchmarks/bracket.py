@@ -12,6 +12,7 @@ import numpy as np
 
 from adaptive_dd import load_study
 from adaptive_dd.arrays import Array
+from benchmarks.cases import delivered
 from benchmarks.harness import command, publish
 
 LENGTH, WIDTH, HEIGHT, THICKNESS = 80, 50, 60, 10  # Millimetres.
@@ -39,7 +40,10 @@ L = {LENGTH / 1000}
 k = {CONDUCTIVITY}
 h = {FILM}
 """
-HEADER = ("file", "seconds", "subdomains", "trusted", "rms / range", "largest / range", "met")
+HEADER = (
+    "file", "seconds", "subdomains", "trusted", "estimate / range", "rms / range",
+    "largest / range", "met",
+)  # fmt: skip
 
 
 def write_meshes(folder: Path) -> None:
@@ -104,7 +108,7 @@ def main() -> None:
             shares = np.abs(temperatures - fine) / np.ptp(fine)
             return float(np.sqrt(np.mean(shares**2))), float(shares.max())
 
-        rows: list[list[object]] = [["scikit-fem, unrefined", "", "", "", *misses(coarse), ""]]
+        rows: list[list[object]] = [["scikit-fem, unrefined", "", "", "", "", *misses(coarse), ""]]
         for suffix in given.files:
             hot, cooled = PLACES[suffix]
             problem, workspace = folder / f"bracket-{suffix}.toml", folder / "workspace"
@@ -114,6 +118,8 @@ def main() -> None:
             solution = load_study(problem.stem, workspace=workspace).solution()
             mean, largest = misses(solution.predict(nodes)[:, 0])
             run = [f".{suffix}", round(wall), found["best"]["subdomains"], found["trusted"]]
+            size = np.sqrt(np.mean(fine**2)) / np.ptp(fine)
+            run.append(delivered(found["best"])["error_estimate"] * size)
             rows.append([*run, mean, largest, "yes" if largest <= TARGET else "no"])
             publish("bracket", HEADER, rows)
 

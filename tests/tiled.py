@@ -1,12 +1,15 @@
-"""Shallow subnets without any training: with random weights, or fitted to a formula."""
+"""Shallow subnets without a search: with random weights, fitted to a formula, or solved once."""
 
 import numpy as np
 
+from adaptive_dd import load_problem
 from adaptive_dd.partition.clipping import box_rule
 from adaptive_dd.partition.files import from_document
 from adaptive_dd.partition.tiling import Tiling, tiling_of
 from adaptive_dd.tiles.mosaic import Mosaic
-from adaptive_dd.tiles.training import as_fit
+from adaptive_dd.tiles.training import as_fit, features_of, solved_on
+from adaptive_dd.tiles.window import WindowSolver
+from adaptive_dd.xpinn.budget import Budget, Meter
 from adaptive_dd.xpinn.network.shallow import ShallowSubnets, features_for, width_of
 
 
@@ -30,3 +33,16 @@ def tiled(problem, counts=None, tree=None, seed=0, formula=None):
     zeros = np.zeros((len(tiles), 2))
     mosaic = Mosaic(tiles, ShallowSubnets(features, *boxes, weights), zeros, zeros.astype(int) + 9)
     return as_fit(problem, mosaic, Tiling.of(problem, tiles).partition)
+
+
+def solver_for(problem, degree):
+    blind = load_problem(problem, stored=True).blind
+    return WindowSolver(blind, features_of(blind, degree), Meter(Budget(work=4e10)))
+
+
+def solved(problem, partition, degree):
+    solver = solver_for(problem, degree)
+    partition = from_document(partition, solver.problem)
+    return as_fit(
+        solver.problem, solved_on(solver, tiling_of(solver.problem, partition)), partition
+    )

@@ -161,10 +161,14 @@ def _looked_back(fit: Fit, rough: bool) -> SharpBound:
     """Return an estimate from a poorer solution, or else from the loss.
 
     It counts as checked only after long refinement, which has left no room for anything finer. The
-    networks are then charged with the whole distance to the poorer solution.
+    networks are then charged with the whole distance to the poorer solution. It never counts in a
+    solid with shapes, whose inner edges leak alike in any two solutions on the same tiles.
     """
+    domain = fit.problem.domain
+    is_solid = bool(domain.shapes) and domain.dimension - (domain.time is not None) > 2
     checkpoint, long = fit.checkpoint, standard_work(fit.problem).work
-    may_settle = bool(not rough and checkpoint.tolerance and checkpoint.last_solve > long)
+    is_long = bool(checkpoint.tolerance) and checkpoint.last_solve > long
+    may_settle = is_long and not rough and not is_solid
     level = poorer_level(fit, with_stability=may_settle) if fit.is_shallow else None
     sample = Sample(fit, level, POINTS if may_settle else ROUGH_POINTS)
     converged = checkpoint.converged and level and level.mosaic.converged

@@ -11,6 +11,7 @@ from adaptive_dd.correction.warnings import warnings_about_fit
 from adaptive_dd.problem.build import with_settings
 from adaptive_dd.xpinn.budget import Budget, Meter
 from tests.examples import STRIP, error_of, fit_of, problem_of
+from tests.tiled import solved
 
 
 def train_loss(fit):
@@ -192,3 +193,19 @@ def test_two_levels_that_share_an_error_are_checked_by_a_later_one(monkeypatch):
     found = sharp_bound(fit)
     error = error_of(replace(first.solution, delivered=True), "heat")
     assert found.relative(errors=found.corrected)[1] == pytest.approx(error, rel=0.3)
+
+
+@pytest.mark.parametrize("has_inner_edge", [False, True])
+def test_looking_back_checks_a_long_run_unless_a_solid_may_leak_at_its_edges(
+    has_inner_edge, monkeypatch
+):
+    notch = {"notch": {"x": [0, 2], "y": [0, 2], "z": [-2, 2], "hole": True}}
+    problem = problem_of(
+        conditions="u = exp(x)*cos(y) on boundary",
+        domain={name: [-1, 1] for name in "xyz"},
+        shapes=notch if has_inner_edge else {},
+    )
+    fit = solved(problem, {"kind": "grid", "edges": {"x": [0], "y": [0]}}, 5)
+    long = replace(fit, checkpoint=replace(fit.checkpoint, tolerance=1e-3, last_solve=1e15))
+    monkeypatch.setattr(steps, "richer_levels", lambda *_: [])
+    assert ("could not be checked" in doubts(long)) == has_inner_edge

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from adaptive_dd import load_problem, train
+from adaptive_dd import train
 from adaptive_dd.errors import RunError
-from adaptive_dd.partition.files import from_document
 from adaptive_dd.partition.tiles import Tile, partition_of
 from adaptive_dd.partition.tiling import tiling_of
 from adaptive_dd.tiles.marching import Goal, March
@@ -12,24 +11,10 @@ from adaptive_dd.tiles.multifrontal import Factors, fronts_of
 from adaptive_dd.tiles.refinement import hot_cluster
 from adaptive_dd.tiles.roots import pinned_tiling, with_data_cuts
 from adaptive_dd.tiles.scales import with_learned_scales
-from adaptive_dd.tiles.training import as_fit, features_of, solved_on
-from adaptive_dd.tiles.window import WindowSolver
-from adaptive_dd.xpinn.budget import Budget, Meter
+from adaptive_dd.tiles.training import as_fit
 from adaptive_dd.xpinn.checkpoint import Checkpoint
 from tests.examples import STRIP, error_of, problem_of
-
-
-def solver_for(problem, degree):
-    blind = load_problem(problem, stored=True).blind
-    return WindowSolver(blind, features_of(blind, degree), Meter(Budget(work=4e10)))
-
-
-def solved(problem, partition, degree):
-    solver = solver_for(problem, degree)
-    partition = from_document(partition, solver.problem)
-    return as_fit(
-        solver.problem, solved_on(solver, tiling_of(solver.problem, partition)), partition
-    )
+from tests.tiled import solved, solver_for
 
 
 def marched(problem, degree, tolerance):
