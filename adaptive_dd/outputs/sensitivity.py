@@ -26,8 +26,8 @@ def _rule(reduction: Reduction, integrand: Integrand, fit: Fit) -> tuple[Array, 
     if reduction.point is not None:
         return reduction.point[None], 0 * reduction.point[None], np.ones(1)
     charts = charts_of(reduction, fit.problem.domain, fit)
-    rules = [chart.nodes(chart.cells, order_within(charts, _POINTS)) for chart in charts]
-    *_, points, normals, weights = map(np.concatenate, zip(*rules, strict=True))
+    rules = [chart.nodes(chart.cells, order_within(charts, _POINTS))[-3:] for chart in charts]
+    points, normals, weights = map(np.concatenate, zip(*rules, strict=True))
     if reduction.kind in ("integral", "mean") or not len(points):
         return points, normals, weights
     sign = 1 if reduction.kind == "maximum" else -1

@@ -1,14 +1,16 @@
 from functools import partial
 
 import numpy as np
+import pytest
 
 from adaptive_dd.outputs.sensitivity import functionals_of
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.tiles.marching import Goal, March
-from adaptive_dd.tiles.training import as_fit, features_of
+from adaptive_dd.tiles.training import as_fit, as_mosaic, features_of
 from adaptive_dd.tiles.window import WindowSolver
 from adaptive_dd.xpinn.budget import Budget, Meter
 from tests.examples import problem_of
+from tests.tiled import tiled
 
 # A strong peak lies beyond the left end of a strip, and a weak one beyond the right.
 PEAKS = "(x + 0.1)/((x + 0.1)^2 + (y - 0.5)^2) + 0.01*(x - 4.1)/((x - 4.1)^2 + (y - 0.5)^2)"
@@ -30,3 +32,15 @@ def slope_error(steered):
 
 def test_the_same_number_of_tiles_gives_a_better_output_when_it_steers_them():
     assert slope_error(steered=True) < slope_error(steered=False) / 5
+
+
+def test_an_integral_over_flat_faces_and_a_curved_wall_weighs_each_by_its_area():
+    problem = problem_of(
+        domain={name: [-1, 1] for name in "xyz"},
+        shapes={"ball": {"level": "x^2 + y^2 + z^2 - 0.25", "hole": True}},
+        outputs={"total": "integral(u, boundary)"},
+    ).blind
+    (functional,) = functionals_of(problem, as_mosaic(tiled(problem)))
+    on_ball = np.linalg.norm(functional.points, axis=1) < 0.6
+    ball, faces = (functional.weights[0, rows].sum() for rows in (on_ball, ~on_ball))
+    assert ball / faces == pytest.approx(np.pi / 24, rel=0.02)
