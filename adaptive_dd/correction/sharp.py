@@ -24,6 +24,7 @@ from adaptive_dd.correction.steps import POINTS, ROUGH_POINTS, SETTLED, Sample, 
 from adaptive_dd.tiles.journal import NO_JOURNAL, Journal
 from adaptive_dd.tiles.mosaic import Mosaic
 from adaptive_dd.tiles.refinement import NARROWEST
+from adaptive_dd.tiles.window import marching_axis
 from adaptive_dd.xpinn.budget import Budget, Meter, standard_work
 from adaptive_dd.xpinn.fit import Fit, in_users_units
 
@@ -161,20 +162,21 @@ def _looked_back(fit: Fit, rough: bool) -> SharpBound:
     """Return an estimate from a poorer solution, or else from the loss.
 
     It counts as checked only after long refinement, which has left no room for anything finer. The
-    networks are then charged with the whole distance to the poorer solution. It never counts in a
-    solid with shapes, whose inner edges leak alike in any two solutions on the same tiles.
+    networks are then charged with the whole distance to the poorer solution, and a steady problem
+    with more, since two solutions on the same tiles share part of their error. In a solid with
+    shapes they share too much of it, at the inner edges, so there it never counts.
     """
-    domain = fit.problem.domain
-    is_solid = bool(domain.shapes) and domain.dimension - (domain.time is not None) > 2
-    checkpoint, long = fit.checkpoint, standard_work(fit.problem).work
-    is_long = bool(checkpoint.tolerance) and checkpoint.last_solve > long
-    may_settle = is_long and not rough and not is_solid
+    problem, checkpoint = fit.problem, fit.checkpoint
+    is_solid = bool(problem.domain.shapes) and problem.dimension - bool(marching_axis(problem)) > 2
+    is_long = bool(checkpoint.tolerance) and checkpoint.last_solve > standard_work(problem).work
+    may_settle = is_long and not is_solid and not rough
     level = poorer_level(fit, with_stability=may_settle) if fit.is_shallow else None
     sample = Sample(fit, level, POINTS if may_settle else ROUGH_POINTS)
     converged = checkpoint.converged and level and level.mosaic.converged
     is_settled = bool(may_settle and converged and level and level.solution.gain <= SETTLED)
     if level and is_settled:
         gain = max(level.solution.gain / (1 - level.solution.gain), 1.0)
+        gain *= 1 if marching_axis(problem) else SAFETY
         level = replace(level, solution=replace(level.solution, gain=gain))
         correction = gain * (sample.networks - sample.values(level))
     elif level is None:

@@ -195,17 +195,21 @@ def test_two_levels_that_share_an_error_are_checked_by_a_later_one(monkeypatch):
     assert found.relative(errors=found.corrected)[1] == pytest.approx(error, rel=0.3)
 
 
-@pytest.mark.parametrize("has_inner_edge", [False, True])
+@pytest.mark.parametrize(
+    ("axes", "has_notch", "is_checked"),
+    [("xyz", False, True), ("xyt", True, True), ("xyz", True, False), ("xyzt", True, False)],
+)
 def test_looking_back_checks_a_long_run_unless_a_solid_may_leak_at_its_edges(
-    has_inner_edge, monkeypatch
+    axes, has_notch, is_checked, monkeypatch
 ):
-    notch = {"notch": {"x": [0, 2], "y": [0, 2], "z": [-2, 2], "hole": True}}
+    start = ["u = exp(x)*cos(y) at t = -1"] if "t" in axes else []
     problem = problem_of(
-        conditions="u = exp(x)*cos(y) on boundary",
-        domain={name: [-1, 1] for name in "xyz"},
-        shapes=notch if has_inner_edge else {},
+        "u_t = laplace(u)" if start else "laplace(u) = 0",
+        ["u = exp(x)*cos(y) on boundary", *start],
+        {name: [-1, 1] for name in axes},
+        shapes={"notch": {"x": [0, 2], "y": [0, 2], "hole": True}} if has_notch else {},
     )
-    fit = solved(problem, {"kind": "grid", "edges": {"x": [0], "y": [0]}}, 5)
+    fit = solved(problem, {"kind": "grid", "edges": {"x": [0], "y": [0]}}, 4)
     long = replace(fit, checkpoint=replace(fit.checkpoint, tolerance=1e-3, last_solve=1e15))
     monkeypatch.setattr(steps, "richer_levels", lambda *_: [])
-    assert ("could not be checked" in doubts(long)) == has_inner_edge
+    assert ("could not be checked" not in doubts(long)) == is_checked
