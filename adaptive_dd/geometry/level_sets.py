@@ -14,6 +14,7 @@ from adaptive_dd.expressions.form import evaluate
 from adaptive_dd.expressions.symbols import coordinate
 from adaptive_dd.geometry.patches import (
     CLOUD_SIZE,
+    Cloud,
     Patch,
     cloud_of,
     evenly_chosen,
@@ -31,6 +32,8 @@ _SAG = 1e-7
 """An edge is halved until the curve is this near to its middle."""
 _MAX_VERTICES = 100_000
 _EXACT = 1e-14
+_NODES, _FEW_NODES = 97, 17
+"""The points on a line at which a crossing is looked for: in the whole cube, and in a tile."""
 
 
 class _Level:
@@ -196,11 +199,23 @@ def _cloud(level: _Level, dimension: int) -> list[Patch]:
     if not len(points):
         return []
     chosen = evenly_chosen(points, measures, max(1, int(measures.sum() / measures.max())))
-    return [cloud_of(points[chosen], normals[chosen], float(measures.sum()))]
+    cloud = Cloud(points[chosen], normals[chosen], float(measures.sum()))
+    reach = 3 * (cloud.measure / len(chosen)) ** (1 / (dimension - 1))
+
+    def resampled(lower: Array, upper: Array, count: int) -> Cloud | None:
+        if not ((cloud.points > lower - reach) & (cloud.points < upper + reach)).all(axis=1).any():
+            return None
+        points, normals, measures = _pierced(level, lower, upper, count.bit_length(), _FEW_NODES)
+        if not len(points):
+            return None
+        chosen = evenly_chosen(points, measures, min(count, int(measures.sum() / measures.max())))
+        return Cloud(points[chosen], normals[chosen], float(measures.sum()))
+
+    return [cloud_of(cloud, resampled)]
 
 
 def _pierced(
-    level: _Level, lower: Array, upper: Array, log2_lines: int
+    level: _Level, lower: Array, upper: Array, log2_lines: int, along: int = _NODES
 ) -> tuple[Array, Array, Array]:
     """Return the crossings of lines through a box, their normals and the area each stands for.
 
@@ -211,7 +226,7 @@ def _pierced(
     found = []
     for axis in range(len(sides)):
         for block in np.array_split(seeds, max(1, len(seeds) // 1024)):
-            nodes = np.repeat(block[:, None], 97, axis=1)
+            nodes = np.repeat(block[:, None], along, axis=1)
             nodes[..., axis] = np.linspace(lower[axis], upper[axis], nodes.shape[1])
             found.append(level.crossings(nodes))
     points, normals = (np.vstack(part) for part in zip(*found, strict=True))

@@ -11,18 +11,18 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from adaptive_dd.arrays import Array, sobol
+from adaptive_dd.arrays import Array, rows_by_label
 from adaptive_dd.geometry.patches import (
     CLOUD_SIZE,
     NUDGE,
     Patch,
     cloud_of,
-    evenly_chosen,
     extruded,
     polyline,
     unit_rows,
 )
 from adaptive_dd.geometry.smoothing import corner_normals
+from adaptive_dd.geometry.triangles import Triangles, areas_of
 
 _ROUNDING = 1e-12
 _LEAST_CLOUD = 1024
@@ -235,20 +235,25 @@ class Polyhedron(Meshed):
     @cached_property
     def _own_patches(self) -> list[Patch]:
         corners = self.vertices[self.facets]
-        sides, middles = corners[:, 1:] - corners[:, :1], corners.mean(axis=1)
-        areas = np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1) / 2
         at_corners = self._blended(self.vertices, self.facets, self._normals[0])
-        groups, clouds = self._memberships(middles), []
-        for own in (np.flatnonzero(groups == number) for number in range(groups.max() + 1)):
-            area = float(areas[own].sum())
-            count = max(_LEAST_CLOUD, round(CLOUD_SIZE * area / areas.sum()))
-            facet = own[evenly_chosen(middles[own], areas[own], count)]
-            # A square is folded along its diagonal, and the points keep clear of the edges.
-            shares = (sobol(2, count.bit_length())[:count] + 1) / 2
-            shares = np.where(shares.sum(axis=1, keepdims=True) > 1, 1 - shares, shares)
-            shares = shares * (1 - 3e-4) + 1e-4
-            points = corners[facet, 0] + np.einsum("nj,njk->nk", shares, sides[facet])
-            first, others = at_corners[facet, 0], at_corners[facet, 1:]
-            normals = first + np.einsum("nj,njk->nk", shares, others - first[:, None])
-            clouds.append(cloud_of(points, unit_rows(normals), area))
-        return clouds
+        groups = self._memberships(corners.mean(axis=1))
+        parts = [Triangles(corners[own], at_corners[own]) for _, own in rows_by_label(groups)]
+        density = CLOUD_SIZE / sum(part.area for part in parts)
+        return [
+            cloud_of(part.sample(max(_LEAST_CLOUD, round(density * part.area))), part.within)
+            for part in parts
+        ]
+
+    def square_faces(self, least_share: float) -> list[tuple[int, float]]:
+        """Return the axis and the position of each plane of facets that is square to an axis.
+
+        Those with less than `least_share` of the area are left out, and the largest come first.
+        """
+        corners = self.vertices[self.facets]
+        areas, found = areas_of(corners), []
+        for own, axis in enumerate(self.axes):
+            flat = np.ptp(corners[..., own], axis=1) < _ROUNDING
+            places, plane = np.unique(corners[flat, 0, own], return_inverse=True)
+            shares = np.bincount(plane, areas[flat]) / areas.sum()
+            found += [(s, axis, x) for s, x in zip(shares, places.tolist(), strict=True)]
+        return [(axis, x) for share, axis, x in sorted(found, reverse=True) if share >= least_share]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,12 +20,25 @@ _BRANCHING = 16
 _RESOLUTION = {1: (0, 512, 5), 2: (8, 32, 3), 3: (9, 12, 2), 4: (10, 6, 2), 5: (10, 6, 2)}
 
 
+class Cloud(NamedTuple):
+    """Points and unit normals, both (n, d), that stand for equal shares of a surface's measure."""
+
+    points: Array
+    normals: Array
+    measure: float
+
+
+Resampler: TypeAlias = Callable[[Array, Array, int], Cloud | None]
+"""From a box's two corners and a count to about so many points of a surface in it, if any."""
+
+
 @dataclass(frozen=True)
 class Patch:
     """A map from [0, 1]^dimension to points and unit normals, both (n, d).
 
     The map is continuous, unless the patch has a `cloud` size. Then the first parameter picks one
-    of that many separate points, each of which stands for an equal share of the measure.
+    of that many separate points, each of which stands for an equal share of the measure. A box
+    may be too small to hold enough of those, so a cloud can be `resampled` within it.
     A flat patch that is aligned with the axes has a `box`: its two corners and its normal.
     """
 
@@ -33,6 +47,7 @@ class Patch:
     measure: float
     cloud: int = 0
     box: tuple[Array, Array, Array] | None = None
+    resampled: Resampler | None = None
 
     def reversed(self) -> "Patch":
         """Return the same points, with their normals turned round."""
@@ -41,7 +56,12 @@ class Patch:
             points, normals = self.locate(s)
             return points, -normals
 
-        return replace(self, locate=locate, box=self.box and (*self.box[:2], -self.box[2]))
+        def resampled(lower: Array, upper: Array, count: int) -> Cloud | None:
+            found = self.resampled and self.resampled(lower, upper, count)
+            return found and found._replace(normals=-found.normals)
+
+        box = self.box and (*self.box[:2], -self.box[2])
+        return replace(self, locate=locate, box=box, resampled=self.resampled and resampled)
 
     def held(self, fixed: Mapping[int, float]) -> "Patch":
         """Return the patch with some coordinates, such as time, held at the `fixed` positions.
@@ -60,8 +80,14 @@ class Patch:
             points, normals = self.locate(s)
             return moved(points), normals
 
+        def resampled(lower: Array, upper: Array, count: int) -> Cloud | None:
+            if any(not lower[k] - NUDGE <= x <= upper[k] + NUDGE for k, x in fixed.items()):
+                return None
+            found = self.resampled and self.resampled(lower, upper, count)
+            return found and found._replace(points=moved(found.points))
+
         box = self.box and (moved(self.box[0]), moved(self.box[1]), self.box[2])
-        return replace(self, locate=locate, box=box)
+        return replace(self, locate=locate, box=box, resampled=self.resampled and resampled)
 
 
 @dataclass(frozen=True)
@@ -153,14 +179,15 @@ def place_along(stations: Array, s: Array) -> tuple[Array, Array]:
     return edge, ((s - stations[edge]) / (stations[edge + 1] - stations[edge]))[:, None]
 
 
-def cloud_of(points: Array, normals: Array, measure: float) -> Patch:
-    """Return the patch of separate `points`, each of which stands for an equal measure."""
+def cloud_of(cloud: Cloud, resampled: Resampler) -> Patch:
+    """Return the patch of a cloud's separate points."""
+    points, normals, measure = cloud
 
     def locate(s: Array) -> tuple[Array, Array]:
         index = np.clip((s[:, 0] * len(points)).astype(int), 0, len(points) - 1)
         return points[index], normals[index]
 
-    return Patch(1, locate, measure, cloud=len(points))
+    return Patch(1, locate, measure, cloud=len(points), resampled=resampled)
 
 
 def evenly_chosen(points: Array, measures: Array, count: int) -> Array:
@@ -189,9 +216,20 @@ def extruded(patch: Patch, axes: list[int], dimension: int) -> Patch:
         points[:, others] = 2 * s[:, patch.dimension :] - 1
         return points, normals
 
-    return Patch(
-        patch.dimension + len(others), locate, patch.measure * 2 ** len(others), patch.cloud
-    )
+    def resampled(lower: Array, upper: Array, count: int) -> Cloud | None:
+        found = patch.resampled and patch.resampled(lower[axes], upper[axes], count)
+        if not found:
+            return None
+        count, sides = len(found.points), (upper - lower)[others]
+        points, normals = np.zeros((2, count, dimension))
+        points[:, axes], normals[:, axes] = found.points, found.normals
+        if others:  # The first two of Sobol's coordinates may have placed the points already.
+            shares = (sobol(2 + len(others), count.bit_length())[:count, 2:] + 1) / 2
+            points[:, others] = lower[others] + sides * shares
+        return Cloud(points, normals, found.measure * float(sides.prod()))
+
+    swept, measure = patch.dimension + len(others), patch.measure * 2 ** len(others)
+    return Patch(swept, locate, measure, patch.cloud, resampled=patch.resampled and resampled)
 
 
 def trace(patch: Patch, label: Callable[[Array, Array], Array]) -> list[Stratum]:

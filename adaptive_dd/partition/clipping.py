@@ -79,18 +79,13 @@ class Curved:
 
     def __init__(self, patch: Patch) -> None:
         self.patch, m = patch, patch.dimension
-        if patch.cloud:
-            places = (sobol(m, patch.cloud.bit_length())[: patch.cloud] + 1) / 2
-            places[:, 0] = (np.arange(patch.cloud) + 0.5) / patch.cloud
-            self._cloud = patch.locate(places)
-        else:
-            count = _FIRST_CELLS.get(m, 8 if m == 3 else 4)
-            middles = (np.indices([count] * m).reshape(m, -1).T + 0.5) / count
-            self._first = _Cells.at(patch, middles, np.full(middles.shape, 0.5 / count))
+        count = 2 if patch.cloud else _FIRST_CELLS.get(m, 8 if m == 3 else 4)
+        middles = (np.indices([count] * m).reshape(m, -1).T + 0.5) / count
+        self._first = _Cells.at(patch, middles, np.full(middles.shape, 0.5 / count))
 
     def spans(self, axis: int | None) -> bool:
         """Tell whether the patch runs along an axis, rather than being held still on it."""
-        points = self._cloud[0] if self.patch.cloud else self._first.points
+        points = self._first.points
         return axis is not None and points[0, axis] != points[-1, axis]
 
     def within(self, tile: Tile, degree: int) -> tuple[Rule, Array] | None:
@@ -105,10 +100,14 @@ class Curved:
         return Rule(own[rows], np.full(len(rows), share / len(rows))), normals[rows]
 
     def _of_cloud(self, tile: Tile, wanted: int) -> tuple[Array, Array, float] | None:
-        own = (self._cloud[0] - tile.center) / tile.half
-        rows = np.flatnonzero((np.abs(own) <= 1 + NUDGE).all(axis=1))
-        share = min(len(rows) / wanted, 1.0)
-        return (own[rows], self._cloud[1][rows], share) if len(rows) else None
+        assert self.patch.resampled is not None
+        found = self.patch.resampled(np.array(tile.lower), np.array(tile.upper), 2 * wanted)
+        if found is None:
+            return None
+        # The normals in own coordinates are longer by as much as the box stretches the surface.
+        stretch = np.linalg.norm(found.normals * tile.half, axis=1).mean() / tile.half.prod()
+        share = found.measure * stretch / 2 ** (len(tile.lower) - 1)
+        return (found.points - tile.center) / tile.half, found.normals, share
 
     def _by_division(self, tile: Tile, wanted: int) -> tuple[Array, Array, float] | None:
         """Halve the cells of parameters near the box, until they are small beside it."""

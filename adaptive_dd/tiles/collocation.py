@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from cachetools import LRUCache
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.geometry.domain import Domain, Surface
@@ -36,8 +37,11 @@ _DENSER = 2
 
 _ZOOMS = 5
 
-_SLIVER = 1e-3
-"""A tile of which less is left may lie wholly between a face's last Gauss point and its edge."""
+_SLIVER = 0.05
+"""A tile of which less is left may meet a face between all of its Gauss points."""
+
+_CLIPPED_FACES: LRUCache = LRUCache(20_000)
+"""Most faces outlast a round of refinement, and finding the domain on them is slow."""
 
 
 class Run(NamedTuple):
@@ -132,13 +136,21 @@ def _on_ends(ends: bytes, degree: int) -> Rule:
     return Rule(points, rule.weights)
 
 
-def _reaching_the_edges(run: Run, *faces: Array) -> Run:
-    """Spread a run's points to the edges of its face, whose two corners are given for each side."""
-    own = []
-    for points, corners in zip(run.own, faces, strict=True):
-        stretch = 0.99999 * np.ptp(corners, axis=0) / (np.ptp(points, axis=0) + 1e-300)
-        own.append(corners.mean(axis=0) + stretch * (points - corners.mean(axis=0)))
-    return run._replace(own=tuple(own))
+def _on_face(pair: list[int], first: Array, second: Array, normal: Array, degree: int) -> Run:
+    """Return Gauss points on a common face, whose two corners are given for each side."""
+    rules = _on_ends(first.tobytes(), degree), _on_ends(second.tobytes(), degree)
+    return Run(tuple(pair), (rules[0].points, rules[1].points), rules[0].weights, normal)
+
+
+def _around(sliver: Array, side: int, run: Run, *faces: Array) -> Run:
+    """Move a run to the part of its face that is beside the points of a `sliver` on one `side`."""
+    room, (start, stop) = np.ptp(sliver, axis=0) / 2, faces[side]
+    ends = np.array([sliver.min(axis=0) - room, sliver.max(axis=0) + room])
+    low, high = np.clip((ends - start) / np.where(stop > start, stop - start, 1), 1e-6, 1 - 1e-6)
+    places = (run.own[0] - run.own[0].min(axis=0)) / (np.ptp(run.own[0], axis=0) + 1e-300)
+    own = (first + (last - first) * (low + (high - low) * places) for first, last in faces)
+    share = (high - low)[stop > start].prod()
+    return run._replace(own=tuple(own), weights=max(share, 1e-12) * run.weights)
 
 
 class Collocation:
@@ -192,21 +204,26 @@ class Collocation:
             snapped = np.round(ends * _LATTICE) / _LATTICE
             ends = np.where(np.abs(ends - snapped) < NUDGE, snapped, ends).transpose(2, 1, 0, 3)
             for pair, (first, second) in zip(owners.T.tolist(), ends, strict=True):
-                clipped = self._clipped[pair[0]] or self._clipped[pair[1]]
-                for degree in (self.degree, _DENSER * self.degree):
-                    rules = _on_ends(first.tobytes(), degree), _on_ends(second.tobytes(), degree)
-                    run = Run(
-                        tuple(pair), (rules[0].points, rules[1].points), rules[0].weights, normal
-                    )
-                    kept = self._joins(run) if clipped else None
-                    if kept is None or kept.all():
-                        yield run
-                        break
+                if self._clipped[pair[0]] or self._clipped[pair[1]]:
+                    key = (self._domain, *(self.tiles[k] for k in pair), axis, period, self.degree)
+                    if key not in _CLIPPED_FACES:
+                        _CLIPPED_FACES[key] = self._clipped_face(pair, first, second, normal)
+                    yield from (run._replace(owners=tuple(pair)) for run in _CLIPPED_FACES[key])
                 else:
-                    assert kept is not None
-                    if min(self.rules[k].weights.sum() for k in pair) < _SLIVER:
-                        kept = self._joins(run := _reaching_the_edges(run, first, second))
-                    yield from self._part(run, kept, self._joins)
+                    yield _on_face(pair, first, second, normal, self.degree)
+
+    def _clipped_face(
+        self, pair: list[int], first: Array, second: Array, normal: Array
+    ) -> list[Run]:
+        """Return the part of a common face at which both tiles are in the domain, if any."""
+        for degree in (self.degree, _DENSER * self.degree):
+            run = _on_face(pair, first, second, normal, degree)
+            if (kept := self._joins(run)).all():
+                return [run]
+        side = int(np.argmin([self.rules[k].weights.sum() for k in pair]))
+        if not kept.any() and (rule := self.rules[pair[side]]).weights.sum() < _SLIVER:
+            kept = self._joins(run := _around(rule.points, side, run, first, second))
+        return list(self._part(run, kept, self._joins))
 
     def _part(self, run: Run, kept: Array, keeps: Callable[[Run], Array]) -> Iterator[Run]:
         """Yield the `kept` part of a run on a flat box, with enough points to fix a subnet there.

@@ -7,6 +7,7 @@ import numpy as np
 
 from adaptive_dd.expressions.symbols import switches
 from adaptive_dd.geometry.jumps import cuts_along
+from adaptive_dd.geometry.meshed import Polyhedron
 from adaptive_dd.geometry.regions import Cut, Plane, Polygon
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.partition.tiling import Tiling
@@ -16,6 +17,7 @@ MOST_ROOTS = 300
 """A table has a kink at every row. Past this many tiles, refinement finds those that matter."""
 
 _MOST_CORNERS = 16
+_LEAST_FACE = 0.01
 _INSIDE = 1 - 1e-6
 
 
@@ -28,6 +30,8 @@ def _corners(problem: Problem) -> Iterator[tuple[int, float]]:
         if isinstance(shape, Polygon) and len(shape.vertices) <= _MOST_CORNERS:
             for vertex in shape.vertices.tolist():
                 yield from zip(shape.axes, vertex, strict=True)
+        if isinstance(shape, Polyhedron):
+            yield from shape.square_faces(_LEAST_FACE)[:_MOST_CORNERS]
     for condition in problem.conditions:
         yield from condition.fixed.items() if len(condition.fixed) == 1 else ()
 
