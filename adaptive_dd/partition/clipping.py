@@ -21,15 +21,19 @@ _FIRST_CELLS = {1: 256, 2: 32}
 """Along each parameter of a curved patch, before the cells near a tile are divided further."""
 
 _MAX_DIVISIONS, _MAX_CELLS = 80, 20_000
-_RIM_WEIGHT = 0.1
+_RIM_WEIGHT, _MOMENT_RIDGE = 0.1, 1e-8
 _STRICTLY_INSIDE = 1 - 1e-7
 
 
 class Rule(NamedTuple):
-    """Points (n, d) in own coordinates, and weights (n,) that sum to 1 on a whole box or face."""
+    """Points (n, d) in own coordinates, and weights (n,) that sum to 1 on a whole box or face.
+
+    Where those give a mean only roughly, `means` (n,) may give it better. They can be negative.
+    """
 
     points: Array
     weights: Array
+    means: Array | None = None
 
 
 @lru_cache(maxsize=128)
@@ -202,7 +206,7 @@ def _clipped_rule(domain: Domain, tile: Tile, degree: int) -> Rule | None:
         return None
     rim, wanted = rim[on_rim], 3 * comb(degree + d, d)
     cube = sobol(d, (16 * wanted).bit_length())
-    fill = holds(cube).mean()
+    dense = cube[holds(cube)]
     crowded = np.sin(np.pi / 2 * cube)
     inner = crowded[holds(crowded)][:wanted]
     # The weights undo the crowding, so that a weighted sum is a mean. The rim only holds the fit.
@@ -216,7 +220,31 @@ def _clipped_rule(domain: Domain, tile: Tile, degree: int) -> Rule | None:
     points = np.vstack([inner, rim[:: ceil(3 * len(rim) / wanted) or 1]])
     added = _RIM_WEIGHT * weights.mean() if len(weights) else 1.0
     weights = np.r_[weights, np.full(len(points) - len(weights), added)]
-    return Rule(points, max(fill, 1 / len(cube)) * weights / weights.sum())
+    weights /= weights.sum()
+    # In a plane the points are enough as they are. In a solid, a rough mean lets heat leak.
+    is_fitted = d > 2 and len(dense) > 2 * len(points)
+    means = _fitted(points, weights, dense, degree - 2) if is_fitted else None
+    return Rule(points, max(len(dense), 1) / len(cube) * weights, means)
+
+
+def _fitted(points: Array, weights: Array, dense: Array, degree: int) -> Array:
+    """Return the nearest weights that give each polynomial of a degree its mean on `dense` points.
+
+    This is moment fitting (Mueller, Kummer and Oberlack, 2013).
+    """
+    low, high, d = points.min(axis=0), points.max(axis=0), points.shape[1]
+    powers = np.indices([max(degree, 0) + 1] * d).reshape(d, -1)
+    powers = powers[:, powers.sum(axis=0) <= max(degree, 0)]
+
+    def polynomials(at: Array) -> Array:
+        table = np.polynomial.legendre.legvander((2 * at - low - high) / (high - low), powers.max())
+        return np.prod([table.T[own, axis] for axis, own in enumerate(powers)], axis=0)
+
+    table = polynomials(points)
+    gram = (table * weights) @ table.T
+    gram += _MOMENT_RIDGE * np.eye(len(gram))
+    lacking = polynomials(dense).mean(axis=1) - table @ weights
+    return weights * (1 + np.linalg.solve(gram, lacking) @ table)
 
 
 def in_domain(domain: Domain, tile: Tile) -> bool:

@@ -36,10 +36,13 @@ class Basis(NamedTuple):
 
 
 class Bases:
-    """Bases and tables for one set of features, kept while there is room and counted when made."""
+    """Bases and tables for one set of features, kept while there is room and counted when made.
 
-    def __init__(self, features: Features, meter: Meter) -> None:
-        self.features, self.meter = features, meter
+    `work_per_point` is what it takes to place each point of a new basis's rule in the domain.
+    """
+
+    def __init__(self, features: Features, meter: Meter, work_per_point: float = 0.0) -> None:
+        self.features, self.meter, self._work_per_point = features, meter, work_per_point
         self._cache: LRUCache = LRUCache(_CACHE_BYTES, lambda kept: sum(a.nbytes for a in kept))
 
     def remembered(self, key: Hashable, make: Callable[[], _Arrays]) -> _Arrays:
@@ -61,6 +64,7 @@ class Bases:
             to_weights = np.zeros((width, width))
             to_weights[:rank] = directions[:rank] / sizes[:rank, None]
             self.meter.add(width**2 * (6 * len(values) + _SVD_FLOPS * width))
+            self.meter.add(self._work_per_point * len(values))
             return (to_weights,)
 
         key = hash(rule.points.tobytes())
@@ -78,7 +82,7 @@ class Bases:
 
     def projected(self, basis: Basis, values: Array) -> Array:
         """Return the coefficients (fields, width) that fit `values` (n, fields) on the rule."""
-        points, weights = basis.rule
+        points, weights, _ = basis.rule
         table = self.table(basis, points, [(0,) * points.shape[1]])[:, 0]
         # Rounding leaves the weakest functions a little short of orthonormal, so this iterates.
         coefficients, left = np.zeros((values.shape[1], table.shape[1])), values.T

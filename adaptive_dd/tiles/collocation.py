@@ -45,12 +45,16 @@ _CLIPPED_FACES: LRUCache = LRUCache(20_000)
 
 
 class Run(NamedTuple):
-    """Points that read the same tiles: each side's owner, and the points in its coordinates."""
+    """Points that read the same tiles: each side's owner, and the points in its coordinates.
+
+    `weights` and `means` are those of a `Rule`.
+    """
 
     owners: tuple[int, ...]
     own: tuple[Array, ...]
     weights: Array
     normals: Array
+    means: Array | None = None
 
     def only(self, kept: Array) -> "Run":
         normals = self.normals if self.normals.ndim == 1 else self.normals[kept]
@@ -168,7 +172,7 @@ class Collocation:
         self.rules = [interior_rule(self._domain, tile, degree) or whole for tile in tiles]
         self._clipped = [rule is not whole for rule in self.rules]
         loss, rules = derived_loss(problem), enumerate(self.rules[:free])
-        inside = [Run((k,), (rule.points,), rule.weights, np.zeros(d)) for k, rule in rules]
+        inside = [Run((k,), (r.points,), r.weights, np.zeros(d), r.means) for k, r in rules]
         faces = [run for axis in range(d) for run in self._faces(axis, 0.0)]
         seams = [run for axis in problem.periodic for run in self._faces(axis, 2.0)]
         groups = [
@@ -268,7 +272,7 @@ class Collocation:
             still = timeless(self._domain, box)._replace(sides=())
             for part in curved_parts(cut, len(box.lower)):
                 if found := curved_rule(part, still, self.degree):
-                    (points, weights), normals = found
+                    (points, weights, _), normals = found
                     own = (
                         self._to_own(k, box.center) + box.half / self.half[k] * points for k in pair
                     )

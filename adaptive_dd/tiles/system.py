@@ -61,8 +61,10 @@ class Rows:
         self.sites = sites = group.sites(problem.domain, system.center, system.half)
         self.owners, self.measure, self.points = sites.owners, sites.measure, sites.read_at
         self._counts = np.array(counts)
-        totals = np.repeat(np.add.reduceat(self.measure, self.starts[:-1]), counts)
-        self._unit = np.sqrt(self.measure / totals)[:, None]
+        means = np.concatenate([run.weights if run.means is None else run.means for run in runs])
+        unit = means / np.sqrt(self.measure)
+        norms = np.sqrt(np.add.reduceat(np.square(unit), self.starts[:-1]))
+        self.unit = (unit / np.repeat(norms, counts))[:, None]
         conserved = [any(jet.order for jet in term.form.jets) for term in self.terms]
         balance = BALANCE if problem.linear or problem.pinned else 1.0
         balances = [balance if _is_exact(run) else min(balance, ROUGH_BALANCE) for run in runs]
@@ -152,8 +154,8 @@ class Rows:
         """Weigh each run's mean residual more. This is symmetric, so it is its own transpose."""
         if not self.emphasis.any():
             return values
-        means = np.add.reduceat(self._unit * values, self.starts[:-1]) * self.emphasis
-        return values + self._unit * np.repeat(means, self._counts, axis=0)
+        means = np.add.reduceat(self.unit * values, self.starts[:-1]) * self.emphasis
+        return values + self.unit * np.repeat(means, self._counts, axis=0)
 
     def linearise(self, coefficients: Array, responses: Array | None) -> Array:
         """Set the partials and return the residuals. With `responses`, weigh the rows anew.
@@ -326,11 +328,10 @@ class System:
             repeats = all(term.form.linear for term in rows.terms)
             for index, run in enumerate(rows.runs):
                 sides = [side for side, k in enumerate(run.owners) if k < self.free]
-                partials = rounded[sides, rows.starts[index] : rows.starts[index + 1]]
+                span = slice(rows.starts[index], rows.starts[index + 1])
+                partials, unit = rounded[sides, span], rows.unit[span, 0]
                 keys, tables = zip(*(rows.tables[side][index] for side in sides), strict=True)
-                make = partial(
-                    self._gram, partials, tables, coupled, run.weights, rows.emphasis[index]
-                )
+                make = partial(self._gram, partials, tables, coupled, unit, rows.emphasis[index])
                 key = (keys, coupled, hash(partials.tobytes()))
                 parts = self.tables.remembered(key, make) if repeats else make()
                 owners = [run.owners[side] for side in sides]
@@ -350,7 +351,7 @@ class System:
         partials: Array,
         tables: Sequence[Array],
         coupled: bool,
-        weights: Array,
+        unit: Array,
         emphasis: Array,
     ) -> tuple[Array, ...]:
         """Return one run's block for each side, and the block that couples the two."""
@@ -362,10 +363,7 @@ class System:
             for side, table in zip(partials, tables, strict=True)
         ]
         if emphasis.any():
-            unit, gain = (
-                np.sqrt(weights / weights.sum()),
-                np.sqrt(emphasis * (emphasis + 2))[:, None],
-            )
+            gain = np.sqrt(emphasis * (emphasis + 2))[:, None]
             means = [
                 gain * (unit @ each.reshape(len(unit), -1)).reshape(-1, size) for each in jacobians
             ]

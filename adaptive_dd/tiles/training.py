@@ -6,7 +6,6 @@ from math import log
 
 import numpy as np
 
-from adaptive_dd.geometry.meshed import Polyhedron
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.partition.tiling import Tiling, tiling_of
 from adaptive_dd.partition.tree import Partition
@@ -16,7 +15,7 @@ from adaptive_dd.tiles.marching import Goal, March
 from adaptive_dd.tiles.mosaic import Mosaic
 from adaptive_dd.tiles.refinement import finest_tolerance
 from adaptive_dd.tiles.stages import solve_as_given
-from adaptive_dd.tiles.window import WindowSolver, marching_axis
+from adaptive_dd.tiles.window import WindowSolver, has_meshed_solid, marching_axis
 from adaptive_dd.xpinn.budget import Meter
 from adaptive_dd.xpinn.checkpoint import Checkpoint
 from adaptive_dd.xpinn.fit import Fit
@@ -41,7 +40,7 @@ def usual_degree(problem: Problem) -> int:
     fewer = round(
         log(len(problem.fields), 2) * (problem.dimension > 1) * (2 if problem.dimension == 2 else 1)
     )
-    fewer += 2 * any(isinstance(shape, Polyhedron) for shape in problem.domain.shapes.values())
+    fewer += 2 * has_meshed_solid(problem)
     more = 3 * max(problem.order() - 2, 0) * (problem.dimension == 2)
     return max(_DEGREES[problem.dimension] - fewer + more, problem.order() + 2)
 

@@ -10,6 +10,7 @@ from numpy.polynomial import legendre
 
 from adaptive_dd.arrays import Array, rows_by_label
 from adaptive_dd.expressions.symbols import Orders
+from adaptive_dd.geometry.meshed import Polyhedron
 from adaptive_dd.partition.clipping import box_rule, interior_rule
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.problem.model import Problem
@@ -30,7 +31,7 @@ A half would measure only its own part of the L2 error. A singular corner also p
 _PROBING_ORDER = 0.6
 _LENIENCE = 2.0
 _AGREEMENT = 0.1
-_WORK_PER_GUESS = 400
+_WORK_PER_GUESS, _WORK_PER_MESHED_POINT = 400, 2e6
 
 
 def marching_axis(problem: Problem) -> tuple[int, float] | None:
@@ -40,6 +41,10 @@ def marching_axis(problem: Problem) -> tuple[int, float] | None:
     axis = problem.evolution[0]
     tied = any(c.shift is not None and c.shift[axis] for c in problem.conditions)
     return None if tied else problem.evolution
+
+
+def has_meshed_solid(problem: Problem) -> bool:
+    return any(isinstance(shape, Polyhedron) for shape in problem.domain.shapes.values())
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +131,7 @@ class Window:
         keys = np.array([basis.key for basis in system.bases[: system.free]])
         for _, rows in rows_by_label(keys) if d > 1 else ():
             basis = system.bases[rows[0]]
-            points, weights = basis.rule
+            points, weights, _ = basis.rule
             table = system.tables.table(basis, points, orders)
             values = (
                 self.coefficients[rows].reshape(-1, system.width)
@@ -193,10 +198,8 @@ class WindowSolver:
     ) -> None:
         self.problem, self.features, self.meter = problem, features, meter
         self._background, self._guide = background, guide
-        self._tables, self.newton = (
-            Bases(features, meter),
-            Newton(marching_axis(problem) is not None),
-        )
+        self._tables = Bases(features, meter, _WORK_PER_MESHED_POINT * has_meshed_solid(problem))
+        self.newton = Newton(marching_axis(problem) is not None)
 
     def _background_on(self, tiles: Sequence[Tile]) -> Background | None:
         fit, degree = self._background, self.features.degree
