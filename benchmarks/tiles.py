@@ -64,11 +64,18 @@ def scaling() -> Rows:
 
 
 def threads() -> Rows:
-    walls = []
-    for count in (1, 2):
-        with patch("adaptive_dd.study.single.cores", return_value=count):
-            walls.append(_on_grid("hot-spot-3d", {"x": 6, "y": 6, "z": 6}, 120, 0.1)[3])
-    return [["hot-spot-3d on 216 tiles, two threads' speed / one's", walls[0] / walls[1], "1.6"]]
+    """Time one solve, with its scoring. The best of three runs stands, on each count of cores."""
+    rows: Rows = []
+    for what, name, counts in (
+        ("hot-spot-3d on 216 tiles", "hot-spot-3d", {"x": 6, "y": 6, "z": 6}),
+        ("weld on 8 windows of 96 tiles", "weld", {"x": 16, "y": 6, "t": 8}),
+    ):
+        walls = {1: np.inf, 2: np.inf}
+        for _, count in product(range(3), walls):
+            with patch("adaptive_dd.study.single.cores", return_value=count):
+                walls[count] = min(walls[count], _on_grid(name, counts, 120, 0.1)[3])
+        rows.append([f"{what}, two cores' speed / one's", walls[1] / walls[2], "1.6"])
+    return rows
 
 
 def factors(across: int = 12, size: int = 66) -> Rows:

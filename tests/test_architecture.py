@@ -7,7 +7,7 @@ import adaptive_dd
 
 PACKAGE = Path(adaptive_dd.__file__).parent
 LAYERS = """
-errors arrays expressions geometry readers problem hyperbolic partition xpinn tiles bounds
+errors arrays threads expressions geometry readers problem hyperbolic partition xpinn tiles bounds
 correction outputs inverse plots export solution predictions store mirror proposers execution study
 service cli
 """.split()

@@ -29,9 +29,9 @@ from adaptive_dd.problem.model import Problem
 from adaptive_dd.proposers.evidence import Evidence, evidence_points
 from adaptive_dd.proposers.recipes import Recipe
 from adaptive_dd.store.rows import Attachment, Outcome
+from adaptive_dd.threads import using_cores
 from adaptive_dd.tiles.journal import NO_JOURNAL, FolderJournal, Journal
 from adaptive_dd.tiles.scales import with_learned_scales
-from adaptive_dd.tiles.threads import using_cores
 from adaptive_dd.tiles.training import refined
 from adaptive_dd.tiles.window import marching_axis
 from adaptive_dd.xpinn.budget import Budget, Meter, standard_work

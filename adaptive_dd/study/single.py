@@ -29,9 +29,9 @@ from adaptive_dd.store.rows import Proposal, Trial
 from adaptive_dd.study.studies import ProblemLike, check_seed
 from adaptive_dd.study.summary import assumptions_json, trial_json
 from adaptive_dd.study.verdict import accuracy_of, opening
+from adaptive_dd.threads import using_cores
 from adaptive_dd.tiles.journal import NO_JOURNAL, FolderJournal, discard
 from adaptive_dd.tiles.scales import with_learned_scales
-from adaptive_dd.tiles.threads import using_cores
 from adaptive_dd.tiles.training import Observer
 from adaptive_dd.xpinn.budget import Budget, trial_budget
 from adaptive_dd.xpinn.checkpoint import Checkpoint

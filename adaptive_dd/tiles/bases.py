@@ -15,15 +15,16 @@ from scipy.linalg import qr, svd
 from adaptive_dd.arrays import Array
 from adaptive_dd.expressions.symbols import Orders
 from adaptive_dd.partition.clipping import Rule
+from adaptive_dd.threads import side_by_side
 from adaptive_dd.xpinn.budget import Meter
-from adaptive_dd.xpinn.network.shallow import Features
+from adaptive_dd.xpinn.network.shallow import WORK_PER_SINE, Features
 
 TRUNCATION = 3e-15
 """Singular values below this share of the largest are rounding, and their vectors are dropped."""
 
 _PROJECTIONS = 4
 _CACHE_BYTES = 200_000_000
-_WORK_PER_SINE, _SVD_FLOPS = 400, 40
+_SVD_FLOPS = 40
 _Arrays = TypeVar("_Arrays", bound=tuple[Array, ...])
 
 
@@ -53,6 +54,16 @@ class Bases:
                 self._cache[key] = found
         return found
 
+    def all_remembered(
+        self, wanted: Sequence[tuple[Hashable, Callable[[], _Arrays]]], work: float
+    ) -> list[_Arrays]:
+        """Do that for many. Those that are new are made side by side, with about `work` each."""
+        found = {key: self._cache.get(key) for key, _ in wanted}
+        new = {key: make for key, make in wanted if found[key] is None}
+        for key, made in zip(new, side_by_side(list(new.values()), work * len(new)), strict=True):
+            found[key] = self.remembered(key, lambda: made)  # noqa: B023
+        return [found[key] for key, _ in wanted]
+
     def basis(self, rule: Rule) -> Basis:
         def orthonormalised() -> tuple[Array]:
             width, value = self.features.width, [(0,) * rule.points.shape[1]]
@@ -75,7 +86,7 @@ class Bases:
 
         def tabulated() -> tuple[Array]:
             table, width = self.features.derivatives(own, orders), self.features.width
-            self.meter.add(table.size * (2 * width + 60) + _WORK_PER_SINE * len(own) * width + 4e6)
+            self.meter.add(table.size * (2 * width + 60) + WORK_PER_SINE * len(own) * width + 4e6)
             return ((table.reshape(-1, width) @ basis.to_weights.T).reshape(table.shape),)
 
         return self.remembered((basis.key, hash(own.tobytes()), tuple(orders)), tabulated)[0]

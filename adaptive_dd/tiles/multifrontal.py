@@ -2,17 +2,28 @@
 
 Blocks are eliminated in order of least degree. Those with the same neighbours go together as one
 front, so nearly all the work is in large calls to LAPACK.
+The fronts form a tree. Its branches are factored side by side, and then each front of its trunk on
+all the cores.
 SciPy's sparse LU sees neither the blocks nor the symmetry; `benchmarks/tiles.py` compares the two.
 """
 
 import heapq
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
-from scipy.linalg import blas, lapack
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.threads import blas_threads, cores_for, side_by_side
+from adaptive_dd.tiles.dense import eliminate, substitute
+
+_IMBALANCE = 1.05
+"""Branches are divided until no thread has more than this many times its share of them."""
+
+WORK_PER_ENTRY = 50
+"""Reading a number of the factors takes about as long as this many flops."""
 
 
 @dataclass
@@ -52,11 +63,48 @@ def fronts_of(count: int, pairs: Iterable[tuple[int, int]]) -> list[Front]:
     return fronts
 
 
-def cost_of(fronts: Iterable[Front], size: int) -> tuple[float, float]:
+def _flops(front: Front, size: int) -> float:
+    p, r = len(front.pivots) * size, len(front.rest) * size
+    return p**3 / 3 + p * r * (p + r)
+
+
+def cost_of(fronts: list[Front], size: int) -> tuple[float, float]:
     """Return the flops to factor a matrix with blocks of this size, and the factors' entries."""
-    shapes = np.array([(len(f.pivots), len(f.rest)) for f in fronts], float) * size
-    p, r = shapes.T
-    return float((p**3 / 3 + p * r * (p + r)).sum()), float((p * (p + r)).sum())
+    entries = sum(len(f.pivots) * (len(f.pivots) + len(f.rest)) for f in fronts) * size**2
+    return sum(_flops(front, size) for front in fronts), float(entries)
+
+
+def _shared_out(
+    children: list[list[int]], roots: list[int], works: list[float]
+) -> tuple[list[list[int]], list[int]]:
+    """Return the fronts of each thread's branches, and those of the trunk that joins them.
+
+    A front comes right after its children, so that few of their updates wait in memory.
+    """
+    totals = list(works)
+    for k, own in enumerate(children):
+        totals[k] += sum(totals[child] for child in own)
+    threads, tops, trunk = cores_for(sum(works)), list(roots), set()
+    while True:
+        tops.sort(key=lambda k: -totals[k])
+        loads, shares = [0.0] * threads, [list[int]() for _ in range(threads)]
+        for k in tops:
+            least = loads.index(min(loads))
+            loads[least] += totals[k]
+            shares[least].append(k)
+        if max(loads) <= _IMBALANCE * sum(loads) / threads:
+            break
+        trunk.add(tops[0])
+        tops[:1] = children[tops[0]]
+
+    def below(pending: list[int]) -> list[int]:
+        found = []
+        while pending:
+            found.append(pending.pop())
+            pending += sorted(children[found[-1]], key=lambda k: -totals[k])
+        return found[::-1]
+
+    return [below(share) for share in shares], sorted(trunk)
 
 
 def _runs(places: list[int], size: int, border: int) -> list[tuple[slice, int]]:
@@ -77,50 +125,96 @@ class Factors:
     def __init__(
         self, fronts: list[Front], blocks: Mapping[tuple[int, int], Array], ridge: float
     ) -> None:
-        size = len(blocks[0, 0])
+        self._fronts, self._size = fronts, len(blocks[0, 0])
         front_of = {k: index for index, front in enumerate(fronts) for k in front.pivots}
-        entries: list[list[tuple[int, int]]] = [[] for _ in fronts]
-        for i, j in blocks:
-            entries[min(front_of[i], front_of[j])].append((i, j))
-        updates: dict[int, list[tuple[list[int], Array]]] = {}
-        self._parts = []
+        entries: list[list[tuple[int, int, Array]]] = [[] for _ in fronts]
+        for (i, j), block in blocks.items():
+            entries[min(front_of[i], front_of[j])].append((i, j, block))
+        self._children: list[list[int]] = [[] for _ in fronts]
+        roots: list[int] = []
         for index, front in enumerate(fronts):
-            place = {k: at for at, k in enumerate(front.pivots + front.rest)}
-            p, r = len(front.pivots) * size, len(front.rest) * size
-            top, side, corner = (np.zeros(shape, order="F") for shape in ((p, p), (r, p), (r, r)))
+            (self._children[front_of[front.rest[0]]] if front.rest else roots).append(index)
+        self._updates: dict[int, Array] = {}
+        self._parts: dict[int, tuple[Array, Array, Array, Array]] = {}
+        works = [
+            _flops(front, self._size) + WORK_PER_ENTRY * (len(front.rest) * self._size) ** 2
+            for front in fronts
+        ]
+        self._branches, self._trunk = _shared_out(self._children, roots, works)
+        self._solve_work = WORK_PER_ENTRY * cost_of(fronts, self._size)[1]
 
-            def add(row: int, column: int, block: Array) -> None:
-                target = top if row < p else side if column < p else corner  # noqa: B023
-                row, column = row - p * (row >= p), column - p * (column >= p)  # noqa: B023
-                target[row : row + len(block), column : column + block.shape[1]] += block
+        def factor(indices: list[int]) -> None:
+            for index in indices:
+                self._factor(index, entries[index], ridge, works[index])
 
-            for i, j in entries[index]:
-                row, column = place[i] * size, place[j] * size
-                block = blocks[i, j] if row >= column else blocks[i, j].T
-                add(max(row, column), min(row, column), block)
-            diagonal = np.einsum("ii->i", top)
-            diagonal += np.where(diagonal > 0, ridge * diagonal, 1.0)
-            for rest, update in updates.pop(index, ()):
-                runs = _runs([place[k] for k in rest], size, len(front.pivots))
-                for last, (rows, row) in enumerate(runs, 1):
-                    for columns, column in runs[:last]:
-                        add(row, column, update[rows, columns])
-            if lapack.dpotrf(top, lower=1, clean=0, overwrite_a=1)[1]:
-                raise np.linalg.LinAlgError
-            if r:
-                blas.dtrsm(1.0, top, side, side=1, lower=1, trans_a=1, overwrite_b=1)
-                blas.dsyrk(-1.0, side, 1.0, corner, lower=1, overwrite_c=1)
-                updates.setdefault(front_of[front.rest[0]], []).append((front.rest, corner))
-            self._parts.append((np.array(front.pivots), np.array(front.rest, int), top, side))
+        side_by_side([partial(factor, branch) for branch in self._branches], sum(works))
+        with blas_threads(cores_for(sum(works[index] for index in self._trunk))):
+            factor(self._trunk)
+
+    def _factor(
+        self, index: int, entries: list[tuple[int, int, Array]], ridge: float, work: float
+    ) -> None:
+        """Add up a front from its blocks and its children's updates, and eliminate its pivots."""
+        front, size = self._fronts[index], self._size
+        place = {k: at for at, k in enumerate(front.pivots + front.rest)}
+        p, r = len(front.pivots) * size, len(front.rest) * size
+        top, side, corner = (np.zeros(shape, order="F") for shape in ((p, p), (r, p), (r, r)))
+
+        def add(row: int, column: int, block: Array) -> None:
+            target = top if row < p else side if column < p else corner
+            row, column = row - p * (row >= p), column - p * (column >= p)
+            target[row : row + len(block), column : column + block.shape[1]] += block
+
+        for i, j, block in entries:
+            row, column = place[i] * size, place[j] * size
+            add(max(row, column), min(row, column), block if row >= column else block.T)
+        diagonal = np.einsum("ii->i", top)
+        diagonal += np.where(diagonal > 0, ridge * diagonal, 1.0)
+        updates = [
+            (self._updates.pop(child), _runs(places, size, len(front.pivots)))
+            for child in self._children[index]
+            for places in [[place[k] for k in self._fronts[child].rest]]
+        ]
+
+        def add_updates(start: int, stop: int) -> None:
+            for update, runs in updates:
+                for first, (columns, column) in enumerate(runs):
+                    low, high = max(start - column, 0), max(stop - column, 0)
+                    if (part := update[:, columns][:, low:high]).size:
+                        for rows, row in runs[first:]:
+                            add(row, column + low, part[rows])
+
+        # Each thread adds to its own columns, which have equal parts of the triangle.
+        count = cores_for(work / 10)
+        ends = [round((p + r) * (1 - (1 - k / count) ** 0.5)) for k in range(count + 1)]
+        side_by_side([partial(add_updates, *pair) for pair in pairwise(ends)], work)
+        updates.clear()
+        eliminate(top, side, corner)
+        if r:
+            self._updates[index] = corner
+        self._parts[index] = np.array(front.pivots), np.array(front.rest, int), top, side
+
+    def _forward(self, indices: list[int], x: Array) -> Array:
+        """Substitute forward in `x`, and return what is to be taken from the later blocks."""
+        taken = np.zeros_like(x)
+        for pivots, rest, top, side in map(self._parts.__getitem__, indices):
+            y = x[pivots] - taken[pivots]
+            substitute(top, y, transposed=False)
+            x[pivots], taken[pivots] = y, 0.0
+            taken[rest] += (side @ y.ravel()).reshape(-1, x.shape[1])
+        return taken
+
+    def _back(self, indices: list[int], x: Array) -> None:
+        for pivots, rest, top, side in map(self._parts.__getitem__, reversed(indices)):
+            y = x[pivots].ravel() - x[rest].ravel() @ side
+            substitute(top, y, transposed=True)
+            x[pivots] = y.reshape(len(pivots), -1)
 
     def solve(self, right: Array) -> Array:
         """Solve for a right-hand side with one row for each block."""
-        x = right.reshape(len(right), -1).copy()
-        for pivots, rest, top, side in self._parts:
-            y = blas.dtrsv(top, x[pivots].ravel(), lower=1)
-            x[pivots] = y.reshape(len(pivots), -1)
-            x[rest] -= (side @ y).reshape(-1, x.shape[1])
-        for pivots, rest, top, side in reversed(self._parts):
-            y = x[pivots].ravel() - x[rest].ravel() @ side
-            x[pivots] = blas.dtrsv(top, y, lower=1, trans=1).reshape(len(pivots), -1)
+        x, work = np.array(right.reshape(len(right), -1), float, order="C"), self._solve_work
+        x -= sum(side_by_side([partial(self._forward, own, x) for own in self._branches], work))
+        self._forward(self._trunk, x)
+        self._back(self._trunk, x)
+        side_by_side([partial(self._back, own, x) for own in self._branches], work)
         return x.reshape(right.shape)

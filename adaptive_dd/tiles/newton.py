@@ -12,9 +12,9 @@ import numpy as np
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.errors import RunError
-from adaptive_dd.tiles.multifrontal import Factors, cost_of, fronts_of
+from adaptive_dd.tiles.gram import gram
+from adaptive_dd.tiles.multifrontal import WORK_PER_ENTRY, Factors, cost_of, fronts_of
 from adaptive_dd.tiles.system import System
-from adaptive_dd.tiles.threads import threads_for
 
 RIDGE = 2e-14
 SETTLED = 1e-4
@@ -31,7 +31,7 @@ STEADY_STEPS, WINDOW_STEPS = 50, 8
 
 ROUNDING_LOSS = 1e-31
 _MAX_ITERATIONS, _HALVINGS = 40, 8
-_WORK_PER_ENTRY, _WORK_PER_FRONT = 50, 8e5
+_WORK_PER_FRONT = 8e5
 _FIRST_BLOCK_ITERATIONS, _MAX_BLOCK_ITERATIONS = 40, 400
 _INVERSE_ITERATIONS, _SUSPECT = 3, 1e-4
 
@@ -61,18 +61,16 @@ class Preconditioner:
     def __init__(self, system: System, pairs: list[tuple[int, int]]) -> None:
         self._fronts, self.is_whole = fronts_of(system.free, pairs), bool(pairs) or system.free == 1
         flops, self.entries = cost_of(self._fronts, system.width * len(system.problem.fields))
-        self.solve_work = _WORK_PER_ENTRY * self.entries + _WORK_PER_FRONT * len(self._fronts)
+        self.solve_work = WORK_PER_ENTRY * self.entries + _WORK_PER_FRONT * len(self._fronts)
         self.factor_work = flops + 6 * self.solve_work
-        self._flops_per_front = flops / len(self._fronts)
         self.factors: Factors | None = None
 
     def factor(self, system: System) -> None:
-        self.factors, blocks = None, system.gram(self.is_whole)
+        self.factors, blocks = None, gram(system, self.is_whole)
         for ridge in RIDGE * 100.0 ** np.arange(7):
             system.tables.meter.add(self.factor_work)
             try:
-                with threads_for(self._flops_per_front):
-                    self.factors = Factors(self._fronts, blocks, ridge)
+                self.factors = Factors(self._fronts, blocks, ridge)
             except np.linalg.LinAlgError:
                 continue
             return

@@ -18,6 +18,7 @@ from adaptive_dd.partition.clipping import Rule
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.scaling import WAVENUMBER
+from adaptive_dd.threads import side_by_side
 from adaptive_dd.tiles.bases import Bases
 from adaptive_dd.tiles.collocation import Collocation, Group, Run
 from adaptive_dd.xpinn.loss.terms import Term
@@ -36,7 +37,7 @@ problem gets it only if it has materials.
 ROUGH_BALANCE = 30.0
 """The same on a clipped tile or face, whose rule gives the mean only roughly."""
 
-_WORK_PER_RUN, _WORK_PER_CALL, _WORK_PER_ENTRY = 1.5e6, 5e5, 60
+WORK_PER_RUN, _WORK_PER_CALL, _WORK_PER_ENTRY = 1.5e6, 5e5, 60
 
 
 class _Batch(NamedTuple):
@@ -197,7 +198,8 @@ class Rows:
         jets = self.own_jets(step).reshape(*self.owners.shape, -1)
         return self._balanced(np.einsum("sntk,snk->nt", self.partials, jets))
 
-    def add_pullback(self, values: Array, gradient: Array) -> None:
+    def pullback(self, values: Array, shape: tuple[int, ...]) -> Array:
+        gradient = np.zeros(shape)
         cotangents = np.einsum("sntk,nt->snk", self.partials, self._balanced(values))
         cotangents = cotangents.reshape(*self.owners.shape, self._fields, -1)
         for side, batches in zip(cotangents, self._batches, strict=True):
@@ -205,6 +207,7 @@ class Rows:
                 flat = side[rows].swapaxes(1, 2).reshape(len(owners) * self._fields, -1)
                 found = flat @ table.reshape(-1, table.shape[2])
                 np.add.at(gradient, owners, found.reshape(len(owners), self._fields, -1))
+        return gradient
 
 
 def _is_exact(run: Run) -> bool:
@@ -248,7 +251,7 @@ class System:
         self.rows = [Rows(self, group, background) for group in groups]
         self.sweep_work = sum(rows.sweep_work for rows in self.rows)
         runs = sum(len(rows.runs) for rows in self.rows)
-        tables.meter.add(2 * self.sweep_work + _WORK_PER_RUN * (runs + 40))
+        tables.meter.add(2 * self.sweep_work + WORK_PER_RUN * (runs + 40))
         self.setup_work = tables.meter.work - began
 
     def _joined(self, points: Collocation, subnet_of: Array) -> tuple[list[Group], list[Rule]]:
@@ -291,12 +294,15 @@ class System:
         parts = zip(np.split(vector, stops[:-1]), self.rows, strict=True)
         return [part.reshape(rows.weights.shape) for part, rows in parts]
 
+    def _joined_rows(self, parts: list[Callable[[], Array]]) -> Array:
+        return np.concatenate(side_by_side(parts, self.sweep_work), axis=None)
+
     def values(self, coefficients: Array) -> Array:
         self.tables.meter.add(self.sweep_work)
-        return np.concatenate([rows.values(coefficients).ravel() for rows in self.rows])
+        return self._joined_rows([partial(rows.values, coefficients) for rows in self.rows])
 
     def linearise(self, coefficients: Array, reweigh: bool = True) -> Array:
-        """Return the residuals, and make `times`, `pullback` and `gram` those of this point."""
+        """Return the residuals, and make `times`, `pullback` and the partials those here."""
         self.tables.meter.add(3 * self.sweep_work)
         shape = (len(self.bases), len(self.problem.equations))
         responses = np.full(shape, np.nan) if reweigh else None
@@ -306,74 +312,15 @@ class System:
         """Return J `step`, for a step (free, fields, width)."""
         self.tables.meter.add(self.sweep_work)
         padded = np.pad(step, ((0, len(self.bases) - self.free), (0, 0), (0, 0)))
-        return np.concatenate([rows.times(padded).ravel() for rows in self.rows])
+        return self._joined_rows([partial(rows.times, padded) for rows in self.rows])
 
     def pullback(self, vector: Array) -> Array:
         """Return J^T `vector`, shape (free, fields, width)."""
         self.tables.meter.add(self.sweep_work)
-        gradient = np.zeros((len(self.bases), len(self.problem.fields), self.width))
-        for rows, values in zip(self.rows, self._split(vector), strict=True):
-            rows.add_pullback(values, gradient)
-        return gradient[: self.free]
-
-    def gram(self, coupled: bool) -> dict[tuple[int, int], Array]:
-        """Return the blocks of J^T J, or those on its diagonal unless `coupled`.
-
-        They only precondition, so partials are rounded to single precision, and like runs match.
-        """
-        size = len(self.problem.fields) * self.width
-        blocks = {(k, k): np.zeros((size, size)) for k in range(self.free)}
-        for rows in self.rows:
-            rounded = rows.partials.astype(np.float32)
-            repeats = all(term.form.linear for term in rows.terms)
-            for index, run in enumerate(rows.runs):
-                sides = [side for side, k in enumerate(run.owners) if k < self.free]
-                span = slice(rows.starts[index], rows.starts[index + 1])
-                partials, unit = rounded[sides, span], rows.unit[span, 0]
-                keys, tables = zip(*(rows.tables[side][index] for side in sides), strict=True)
-                make = partial(self._gram, partials, tables, coupled, unit, rows.emphasis[index])
-                key = (keys, coupled, hash(partials.tobytes()))
-                parts = self.tables.remembered(key, make) if repeats else make()
-                owners = [run.owners[side] for side in sides]
-                for k, part in zip(owners, parts, strict=False):
-                    blocks[k, k] += part
-                if len(parts) == 3:
-                    (i, j), part = owners, parts[2]
-                    i, j, part = (
-                        (i, j, part + part.T if i == j else part) if i >= j else (j, i, part.T)
-                    )
-                    blocks[i, j] = blocks[i, j] + part if (i, j) in blocks else part
-            self.tables.meter.add(len(rows.runs) * (_WORK_PER_RUN / 2 + 60 * size**2))
-        return blocks
-
-    def _gram(
-        self,
-        partials: Array,
-        tables: Sequence[Array],
-        coupled: bool,
-        unit: Array,
-        emphasis: Array,
-    ) -> tuple[Array, ...]:
-        """Return one run's block for each side, and the block that couples the two."""
-        live = partials.any(axis=(0, 1, 3))
-        partials, emphasis = partials[:, :, live].astype(float), emphasis[live]
-        size = len(self.problem.fields) * self.width
-        jacobians = [
-            (side.reshape(len(table), -1, table.shape[1]) @ table).reshape(-1, size)
-            for side, table in zip(partials, tables, strict=True)
-        ]
-        if emphasis.any():
-            gain = np.sqrt(emphasis * (emphasis + 2))[:, None]
-            means = [
-                gain * (unit @ each.reshape(len(unit), -1)).reshape(-1, size) for each in jacobians
-            ]
-            jacobians = [np.vstack(pair) for pair in zip(jacobians, means, strict=True)]
-        count = len(jacobians[0]) * len(tables)
-        self.tables.meter.add(
-            count * size * ((len(tables) if coupled else 1) * size + 150) + _WORK_PER_RUN
-        )
-        coupling = [jacobians[0].T @ jacobians[1]] if coupled and len(tables) == 2 else []
-        return (*(jacobian.T @ jacobian for jacobian in jacobians), *coupling)
+        shape = (len(self.bases), len(self.problem.fields), self.width)
+        parts = zip(self.rows, self._split(vector), strict=True)
+        jobs = [partial(rows.pullback, values, shape) for rows, values in parts]
+        return np.sum(side_by_side(jobs, self.sweep_work), axis=0)[: self.free]
 
     def squares_by_row(self, vector: Array) -> list[tuple[Rows, Array]]:
         """Return each group with the sum of its squared residuals at each point."""

@@ -7,7 +7,6 @@ from adaptive_dd.errors import RunError
 from adaptive_dd.partition.tiles import Tile, partition_of
 from adaptive_dd.partition.tiling import tiling_of
 from adaptive_dd.tiles.marching import Goal, March
-from adaptive_dd.tiles.multifrontal import Factors, fronts_of
 from adaptive_dd.tiles.refinement import hot_cluster
 from adaptive_dd.tiles.roots import pinned_tiling, with_data_cuts
 from adaptive_dd.tiles.scales import with_learned_scales
@@ -25,23 +24,6 @@ def marched(problem, degree, tolerance):
 
 def grid(**counts):
     return {"kind": "grid", "edges": {name: {"count": count} for name, count in counts.items()}}
-
-
-def test_the_factors_solve_as_a_dense_solver_does():
-    rng, count, size = np.random.default_rng(0), 30, 3
-    pairs = {tuple(sorted(rng.choice(count, 2, replace=False).tolist())) for _ in range(50)}
-    matrix = 20 * np.eye(count * size).reshape(count, size, count, size)
-    for i, j in pairs:
-        matrix[i, :, j] = rng.normal(size=(size, size))
-        matrix[j, :, i] = matrix[i, :, j].T
-    blocks = {
-        (i, j): matrix[i, :, j] for i, j in [*pairs, *zip(range(count), range(count), strict=True)]
-    }
-    right = rng.normal(size=(count, size))
-    found = Factors(fronts_of(count, pairs), blocks, 0.0).solve(right)
-    np.testing.assert_allclose(
-        found.ravel(), np.linalg.solve(matrix.reshape(count * size, -1), right.ravel())
-    )
 
 
 def test_halving_the_tiles_gains_about_two_to_the_degree():

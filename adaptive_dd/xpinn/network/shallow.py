@@ -7,7 +7,7 @@ converge as fast. A higher bandwidth suits waves.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from math import comb, exp, lgamma, log
 from typing import overload
 
@@ -17,6 +17,7 @@ from scipy.linalg import qr
 from adaptive_dd.arrays import Array, rows_by_label, sobol
 from adaptive_dd.expressions.symbols import Orders
 from adaptive_dd.partition.frame import Frame
+from adaptive_dd.threads import side_by_side
 from adaptive_dd.xpinn.network.subnet import Subnet
 
 LAST_TERM = 3e-11
@@ -27,7 +28,8 @@ other by little more than rounding.
 """
 
 _CANDIDATES_PER_FEATURE, _MOST_PIVOTED = 4, 400
-_CHUNK = 4096
+_CHUNK = 1024
+WORK_PER_SINE = 400
 
 
 def width_of(dimension: int, degree: int) -> int:
@@ -145,11 +147,14 @@ class ShallowSubnets(Sequence[Subnet]):
         """Return derivatives by unit coordinates, shape (fields, len(orders), n)."""
         jets = np.empty((len(points), len(orders), self.weights.shape[1]))
         ranked = np.argsort(owners, kind="stable")
-        for start in range(0, len(points), _CHUNK):
-            rows = ranked[start : start + _CHUNK]
+
+        def fill(rows: Array) -> None:
             own = (points[rows] - self.center[owners[rows]]) / self.half[owners[rows]]
             table = self.features.derivatives(own, orders)
             for k, part in rows_by_label(owners[rows]):
                 jets[rows[part]] = table[part[0] : part[-1] + 1] @ self.weights[k].T
+
+        chunks = [partial(fill, ranked[at : at + _CHUNK]) for at in range(0, len(points), _CHUNK)]
+        side_by_side(chunks, WORK_PER_SINE * len(points) * self.features.width)
         stretch = (self.half[:, None] ** -np.array(orders)).prod(axis=2)
         return (jets * stretch[owners, :, None]).T
