@@ -2,6 +2,7 @@
 
 Gmsh (`pip install gmsh`) meshes the bracket, and it is searched both as a `.msh` file with named
 faces and as an STL surface. One end is held hot, and all other faces are cooled by convection.
+A third file has the mesh turned, so that none of its faces is square to an axis.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from adaptive_dd import load_study
 from adaptive_dd.arrays import Array
@@ -20,16 +22,21 @@ CONDUCTIVITY, FILM, HOT, AIR = 167.0, 100.0, 400.0, 300.0
 TARGET = 0.01
 """The largest difference from scikit-fem that passes, as a share of the temperature's range."""
 
-PLACES = {"msh": ("on hot", "on cooled"), "stl": ("at x = L", "on part and x < 0.999999*L")}
+TURN = Rotation.from_euler("xyz", [25, 35, 15], degrees=True)
+PLACES = {
+    "msh": ("on hot", "on cooled"),
+    "stl": ("at x = L", "on part and x < 0.999999*L"),
+    "turned.msh": ("on hot", "on cooled"),
+}
 PROBLEM = f"""
 fields = ["T"]
 equations = ["laplace(T) = 0"]
 conditions = ["T = {HOT} {{hot}}", "k*T_n = h*({AIR} - T) {{cooled}}"]
 
 [domain]
-x = [0, "L"]
-y = [0, {WIDTH / 1000}]
-z = [0, {HEIGHT / 1000}]
+x = {{box[0]}}
+y = {{box[1]}}
+z = {{box[2]}}
 
 [shapes.part]
 file = "bracket.{{suffix}}"
@@ -41,7 +48,7 @@ k = {CONDUCTIVITY}
 h = {FILM}
 """
 HEADER = (
-    "file", "seconds", "subdomains", "trusted", "estimate / range", "rms / range",
+    "file", "seconds", "GB", "subdomains", "trusted", "estimate / range", "rms / range",
     "largest / range", "met",
 )  # fmt: skip
 
@@ -70,6 +77,9 @@ def write_meshes(folder: Path) -> None:
     gmsh.write(str(folder / "bracket.msh"))
     gmsh.option.setNumber("Mesh.Binary", 1)
     gmsh.write(str(folder / "bracket.stl"))
+    gmsh.option.setNumber("Mesh.Binary", 0)
+    model.mesh.affineTransform(np.column_stack([TURN.as_matrix(), np.zeros(3)]).ravel())
+    gmsh.write(str(folder / "bracket.turned.msh"))
     gmsh.finalize()
 
 
@@ -108,16 +118,19 @@ def main() -> None:
             shares = np.abs(temperatures - fine) / np.ptp(fine)
             return float(np.sqrt(np.mean(shares**2))), float(shares.max())
 
-        rows: list[list[object]] = [["scikit-fem, unrefined", "", "", "", "", *misses(coarse), ""]]
+        rows: list[list[object]] = [["scikit-fem, unrefined", *[""] * 5, *misses(coarse), ""]]
         for suffix in given.files:
             hot, cooled = PLACES[suffix]
-            problem, workspace = folder / f"bracket-{suffix}.toml", folder / "workspace"
-            problem.write_text(PROBLEM.format(hot=hot, cooled=cooled, suffix=suffix))
+            problem, workspace = folder / f"{suffix.replace('.', '-')}.toml", folder / "workspace"
+            points = TURN.apply(nodes) if suffix.startswith("turned") else nodes
+            box = np.column_stack([points.min(axis=0), points.max(axis=0)]).tolist()
+            problem.write_text(PROBLEM.format(hot=hot, cooled=cooled, suffix=suffix, box=box))
             budget = ("--minutes", given.minutes, "--workers", given.workers)
-            found, wall, _ = command("search", problem, *budget, "--workspace", workspace)
+            found, wall, gigabytes = command("search", problem, *budget, "--workspace", workspace)
             solution = load_study(problem.stem, workspace=workspace).solution()
-            mean, largest = misses(solution.predict(nodes)[:, 0])
-            run = [f".{suffix}", round(wall), found["best"]["subdomains"], found["trusted"]]
+            mean, largest = misses(solution.predict(points)[:, 0])
+            run = [f".{suffix}", round(wall), gigabytes, found["best"]["subdomains"]]
+            run.append(found["trusted"])
             size = np.sqrt(np.mean(fine**2)) / np.ptp(fine)
             run.append(delivered(found["best"])["error_estimate"] * size)
             rows.append([*run, mean, largest, "yes" if largest <= TARGET else "no"])

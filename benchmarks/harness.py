@@ -71,11 +71,11 @@ def cpu_seconds(action: Callable[[], object], repeats: int = 7) -> float:
 
 
 def _gigabytes(process: psutil.Process) -> float:
-    """Return the memory of a process and all its children. Shared libraries count for each."""
+    """Return the memory of a process and all its children. What they share counts once."""
     total = 0
-    with suppress(psutil.NoSuchProcess):
+    with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
         for each in (process, *process.children(recursive=True)):
-            total += each.memory_info().rss
+            total += each.memory_full_info().pss
     return total / 1e9
 
 
@@ -86,7 +86,7 @@ def command(*arguments: object) -> tuple[Any, float, float]:
     with psutil.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         while True:
             try:
-                output, errors = process.communicate(timeout=0.5)
+                output, errors = process.communicate(timeout=1)
                 break
             except subprocess.TimeoutExpired:
                 peak = max(peak, _gigabytes(process))

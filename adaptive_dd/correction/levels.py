@@ -19,7 +19,7 @@ from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.partition.tiling import Tiling
 from adaptive_dd.problem.schema import MAX_SUBDOMAINS
 from adaptive_dd.tiles.journal import NO_JOURNAL, Journal
-from adaptive_dd.tiles.marching import Goal, March, OutOfBudget
+from adaptive_dd.tiles.marching import Goal, March
 from adaptive_dd.tiles.mosaic import Mosaic
 from adaptive_dd.tiles.refinement import finest_tolerance
 from adaptive_dd.tiles.roots import pinned_tiling, with_data_cuts
@@ -32,7 +32,7 @@ from adaptive_dd.tiles.training import (
     usual_rate,
 )
 from adaptive_dd.tiles.window import Guide, WindowSolver, marching_axis
-from adaptive_dd.xpinn.budget import Budget, Meter, standard_work
+from adaptive_dd.xpinn.budget import Budget, Meter, OutOfBudget, standard_work
 from adaptive_dd.xpinn.fit import Fit
 from adaptive_dd.xpinn.loss.residuals import Diverged
 from adaptive_dd.xpinn.network.shallow import ShallowSubnets, default_bandwidth, width_of
@@ -223,9 +223,8 @@ def richer_levels(fit: Fit, meter: Meter, journal: Journal = NO_JOURNAL) -> Iter
         tolerance = min(sqrt(loss_and_hidden_error(fit)[0]), 0.1) / (3 if adds else 30)
     highest, is_steady = degree + _MOST_ADDED_DEGREES, marching_axis(problem) is None
     if not work and meter.share_of(_LEAST_WORK) > 1 - meter.used:
-        meter = Meter(
-            Budget(work=_LEAST_WORK)
-        )  # However late it is, an estimate is worth a moment.
+        # However late it is, an estimate is worth a moment.
+        meter = Meter(Budget(work=_LEAST_WORK))
     while meter.used < 1:
         share, most = meter.share_of(work) / (1 - meter.used), min(2, highest - degree)
         aim = journal.unfinished("correction")

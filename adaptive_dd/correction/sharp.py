@@ -167,7 +167,7 @@ def _looked_back(fit: Fit, rough: bool) -> SharpBound:
     shapes they share too much of it, at the inner edges, so there it never counts.
     """
     problem, checkpoint = fit.problem, fit.checkpoint
-    is_solid = bool(problem.domain.shapes) and problem.dimension - bool(marching_axis(problem)) > 2
+    is_solid = bool(problem.domain.shapes) and len(problem.domain.space) > 2
     is_long = bool(checkpoint.tolerance) and checkpoint.last_solve > standard_work(problem).work
     may_settle = is_long and not is_solid and not rough
     level = poorer_level(fit, with_stability=may_settle) if fit.is_shallow else None

@@ -5,8 +5,9 @@ on from its own tiles and weights with three times the budget. All trials share 
 features, and nothing in them is random, so they differ by their recipes alone.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from math import log
 from typing import Any
 
 from adaptive_dd.geometry.regions import Cut
@@ -18,6 +19,7 @@ from adaptive_dd.proposers.ranking import EXACT, objectives, promise_of, sharp_o
 from adaptive_dd.proposers.recipes import Recipe, recipe_space, usual_params
 from adaptive_dd.proposers.structures import Params, cut_axes
 from adaptive_dd.store.rows import Proposal, Trial
+from adaptive_dd.tiles.training import usual_rate
 from adaptive_dd.tiles.window import marching_axis
 
 FIRST_RUNG = 0.4
@@ -46,6 +48,32 @@ def _promoted(
                 lineage = {"parent": trial.number, "derived_from": trial.number}
                 return replace(trial.proposal, origin=origin, rung=rung + 1, **lineage)  # type: ignore[arg-type]
     return None
+
+
+def outlook(problem: Problem, trials: Sequence[Trial], seconds: float) -> Callable[[Trial], float]:
+    """Return what foresees a trial's bound after a run of so many `seconds`.
+
+    On a smooth problem the bound falls as the work to a power that grows with the degree. The
+    promotions have shown what share of that power this problem allows.
+    """
+
+    def rate(trial: Trial) -> float:
+        return usual_rate(Recipe.of(problem, trial.proposal.params).features)
+
+    def spent(trial: Trial) -> float:
+        """A promotion that had no room to go on has its parent's tiles, and so its cost."""
+        assert trial.outcome is not None
+        parent = trial.proposal.parent
+        own = max(trial.outcome.seconds - trial.outcome.scoring_seconds, 1e-3)
+        return own if parent is None else max(own, spent(trials[parent]))
+
+    shares = [
+        log(sharp_of(trials[t.proposal.parent]) / sharp_of(t), PROMOTION) / rate(t)
+        for t in trials
+        if t.scores and t.proposal.parent is not None and sharp_of(t) > EXACT
+    ]
+    allowed = min(max(shares, default=0.0), 1.0)
+    return lambda t: promise_of(t) * min(spent(t) / seconds, 1) ** (max(allowed, 0) * rate(t))
 
 
 def _refining(problem: Problem) -> str:

@@ -1,6 +1,6 @@
 """Which trials lead, under each bound. The reference plays no part."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import inf, log10
 
 from adaptive_dd.bounds.scores import NEGLIGIBLE, fits
@@ -120,8 +120,13 @@ def leader(trials: Sequence[Trial], score: str) -> Trial | None:
     return min((t for t in trials if t.scores), key=lambda t: values[t.number], default=None)
 
 
-def to_confirm(trials: Sequence[Trial], workers: int = 1) -> list[Trial]:
-    """Return the trials to train on. Siblings would tell little, so each family sends one."""
+def to_confirm(
+    trials: Sequence[Trial], workers: int = 1, outlook: Callable[[Trial], float] | None = None
+) -> list[Trial]:
+    """Return the trials to train on. Siblings would tell little, so each family sends one.
+
+    Recipes for tiles go by their short runs, unless an `outlook` foresees their long ones.
+    """
     ranked = sorted((trial for trial in trials if trial.scores), key=sharp_of)
     if not ranked:
         return []
@@ -134,7 +139,7 @@ def to_confirm(trials: Sequence[Trial], workers: int = 1) -> list[Trial]:
         for trial in sorted(ranked, key=lambda trial: trial.proposal.rung):
             if trial.proposal.kind == "shallow":
                 families[trial.proposal.family] = trial
-        first, *others = families.values()
+        first, *others = sorted(families.values(), key=outlook) if outlook else families.values()
         # Wider subnets gain more from a long run than a short one shows, so they come next.
         degree = first.proposal.params.get("degree", 0)
         others.sort(key=lambda t: t.proposal.params.get("degree", 0) <= degree)

@@ -15,7 +15,7 @@ from adaptive_dd.execution.task import Progress, Report, Task
 from adaptive_dd.mirror.runs import BackgroundMirror
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.proposers.from_optuna import as_optuna_trial
-from adaptive_dd.proposers.halving import FIRST_RUNG, PROMOTION
+from adaptive_dd.proposers.halving import FIRST_RUNG, PROMOTION, outlook
 from adaptive_dd.proposers.proposer import Proposer, horizon, uses_tiles
 from adaptive_dd.proposers.ranking import EXACT, best_fit_loss, is_within, sharp_of, to_confirm
 from adaptive_dd.store.lock import StudyLock
@@ -25,6 +25,9 @@ from adaptive_dd.store.rows import Study, Trial
 from adaptive_dd.xpinn.budget import SEARCH_SHARE, TILES_SEARCH_SHARE, Budget, trial_budget
 
 _FEWEST_TRIALS, _LATEST_START = 3, 0.45
+_REFINING_SHARE = 0.25
+"""About this part of a long run refines the networks."""
+
 _CLOSING_SECONDS = 1.5
 _POLL_SECONDS = 0.5
 
@@ -152,10 +155,7 @@ class Coordinator:
         """Train the leaders on with equal budgets. A round is named by the trials before it."""
         size, settings = len(self._trials), self._problem.search
         if not any(run.round == size for run in self._runs):
-            runs = [
-                Trial(t.number, t.proposal, round=size)
-                for t in to_confirm(self._trials, self._study.workers)
-            ]
+            runs = [Trial(t.number, t.proposal, round=size) for t in self._leaders()]
             self._save(runs)
             self._runs += runs
         waiting = [run for run in self._runs if run.round == size and run.outcome is None]
@@ -165,8 +165,9 @@ class Coordinator:
             budget.seconds if timed else settings.timeout * settings.confirmation
         )
         # Counted work must give the same result every time: on one thread, and from its start.
-        by_clock = budget.work == budget.iterations == inf
-        by_clock &= isinstance(self._executor, LocalExecutor)
+        by_clock = self._lends_cores(budget)
+        if by_clock and min(len(waiting), self._executor.workers) > 1:
+            budget = replace(budget, memory=0.5)
         lent = max(min(self._executor.workers, cores()) // max(len(waiting), 1), 1)
         journals = self._record.workspace.journals / self._study.id
         for run in waiting:
@@ -181,6 +182,23 @@ class Coordinator:
         while self._running:
             self._collect()
         shutil.rmtree(journals, ignore_errors=True)
+
+    def _lends_cores(self, budget: Budget) -> bool:
+        return budget.work == budget.iterations == inf and isinstance(self._executor, LocalExecutor)
+
+    def _leaders(self) -> list[Trial]:
+        """Return the trials that get long runs.
+
+        Tiles in three coordinates or more need all the memory, and gain most from a second core.
+        Half as many of them therefore go on, and are chosen with the long run in view.
+        """
+        trials, workers = self._trials, self._study.workers
+        if self._problem.dimension > 2 and any(trial.scores for trial in trials):
+            budget = self._confirmation_budget(1)
+            if self._lends_cores(budget) and all(t.proposal.kind != "deep" for t in trials):
+                foreseen = outlook(self._problem.blind, trials, _REFINING_SHARE * budget.seconds)
+                return to_confirm(trials, max(workers // 2, 1), foreseen)
+        return to_confirm(trials, workers)
 
     def _confirmation_budget(self, runs: int) -> Budget:
         """Return each run's budget: counted work, within an equal share of the time left."""

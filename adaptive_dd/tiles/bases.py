@@ -6,7 +6,7 @@ equation, so all unclipped tiles share one.
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from cachetools import LRUCache
@@ -44,13 +44,15 @@ class Bases:
 
     def __init__(self, features: Features, meter: Meter, work_per_point: float = 0.0) -> None:
         self.features, self.meter, self._work_per_point = features, meter, work_per_point
-        self._cache: LRUCache = LRUCache(_CACHE_BYTES, lambda kept: sum(a.nbytes for a in kept))
+        self._cache: LRUCache = LRUCache(
+            _CACHE_BYTES * meter.budget.memory, lambda kept: sum(a.nbytes for a in kept)
+        )
 
     def remembered(self, key: Hashable, make: Callable[[], _Arrays]) -> _Arrays:
         found = self._cache.get(key)
         if found is None:
             found = make()
-            if self._cache.getsizeof(found) < _CACHE_BYTES:
+            if self._cache.getsizeof(found) < self._cache.maxsize:
                 self._cache[key] = found
         return found
 
@@ -58,7 +60,7 @@ class Bases:
         self, wanted: Sequence[tuple[Hashable, Callable[[], _Arrays]]], work: float
     ) -> list[_Arrays]:
         """Do that for many. Those that are new are made side by side, with about `work` each."""
-        found = {key: self._cache.get(key) for key, _ in wanted}
+        found: dict[Hashable, Any] = {key: self._cache.get(key) for key, _ in wanted}
         new = {key: make for key, make in wanted if found[key] is None}
         for key, made in zip(new, side_by_side(list(new.values()), work * len(new)), strict=True):
             found[key] = self.remembered(key, lambda: made)  # noqa: B023

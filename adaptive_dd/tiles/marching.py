@@ -29,6 +29,7 @@ from adaptive_dd.tiles.refinement import (
 from adaptive_dd.tiles.stages import stages_of
 from adaptive_dd.tiles.system import System
 from adaptive_dd.tiles.window import Window, WindowSolver, marching_axis
+from adaptive_dd.xpinn.budget import OutOfBudget
 
 ACCEPTED = 3.0
 """A window stands if no score is this many times the tolerance. Higher ones split the next."""
@@ -44,6 +45,9 @@ _HEAD_START = 0.3
 
 _TIME_DOMINATES = 0.35
 """With more than this share of the error due to its length, a window is shortened, not refined."""
+
+_LATE, _TOO_LATE = 1.02, 1.12
+"""The shares of its budget at which a march may give up: between windows, and anywhere at all."""
 
 _FIRST_WINDOW, _FEW_ROOTS = 1 / 16, 20
 
@@ -76,10 +80,6 @@ class Marched:
     kept_work: float
 
 
-class OutOfBudget(Exception):
-    """A march that may be abandoned has passed its budget."""
-
-
 class March:
     """One pass over the domain, from the tiles `roots`, within the solver's budget.
 
@@ -106,6 +106,8 @@ class March:
         marching = marching_axis(self._problem)
         self._axis: int | None = marching[0] if marching else None
         self._origin = marching[1] if marching else 0.0
+        if marching and may_give_up:  # One window can take far longer than was foreseen.
+            self._meter.abandon_at = _TOO_LATE
         allowed = range(self._problem.dimension) if goal.axes is None else goal.axes
         self._space = [axis for axis in allowed if axis != self._axis]
         self._may_shorten = self._axis in allowed
@@ -188,11 +190,7 @@ class March:
             self._keep(window)
             before, done, self._rejected = window, reached, np.inf
             self._done += (ends[1] - ends[0]) / 2
-            if (
-                self._may_give_up
-                and self._meter.used > 1.02 + 0.1 * (self._done > 0.9)
-                and self._done < 1 - TOUCHING
-            ):
+            if self._may_give_up and self._meter.used > _LATE and self._done <= 0.9:
                 raise OutOfBudget
             self._pace()
             step *= self._prepare_next(mesh, slab, window)

@@ -22,14 +22,18 @@ TRIAL_WORK = 5.5e10
 
 @dataclass(frozen=True)
 class Budget:
-    """Training stops at the first of these limits. Only `seconds` makes it irreproducible."""
+    """Training stops at the first of these limits. Only `seconds` makes it irreproducible.
+
+    `memory` is the share that it may take of what one solve is usually allowed.
+    """
 
     work: float = inf
     seconds: float = inf
     iterations: float = inf
+    memory: float = 1.0
 
     def __mul__(self, share: float) -> "Budget":
-        return Budget(self.work * share, self.seconds * share, self.iterations * share)
+        return Budget(self.work * share, self.seconds * share, self.iterations * share, self.memory)
 
 
 def weight_count(sizes: tuple[int, ...]) -> int:
@@ -47,17 +51,26 @@ def standard_work(problem: Problem) -> Budget:
     return Budget(work=TRIAL_WORK * harder)
 
 
+class OutOfBudget(Exception):
+    """Work that may be abandoned has passed its budget."""
+
+
 class Meter:
-    """How much of a budget has been used. What a `part` of it uses counts for the whole too."""
+    """How much of a budget has been used. What a `part` of it uses counts for the whole too.
+
+    Once more than the share `abandon_at` is used, counting further work raises `OutOfBudget`.
+    """
 
     def __init__(self, budget: Budget, whole: "Meter | None" = None) -> None:
         self.budget, self.work, self._whole = budget, 0.0, whole
-        self._began = time.perf_counter()
+        self._began, self.abandon_at = time.perf_counter(), inf
 
     def add(self, work: float) -> None:
         self.work += work
         if self._whole:
             self._whole.add(work)
+        if self.abandon_at < inf and self.used > self.abandon_at:
+            raise OutOfBudget
 
     @property
     def seconds(self) -> float:
@@ -71,9 +84,11 @@ class Meter:
     @property
     def left(self) -> Budget:
         work, seconds = self.budget.work, self.budget.seconds
-        return Budget(
-            max(work - self.work, 1e-9 * work), max(seconds - self.seconds, 1e-9 * seconds)
+        work, seconds = (
+            max(work - self.work, 1e-9 * work),
+            max(seconds - self.seconds, 1e-9 * seconds),
         )
+        return Budget(work, seconds, memory=self.budget.memory)
 
     def share_of(self, work: float) -> float:
         """Return the share that so much more work would use, at the speed seen so far."""

@@ -3,10 +3,12 @@ from dataclasses import replace
 import pytest
 
 from adaptive_dd.bounds.scores import Accuracy, Scores, SharpParts
+from adaptive_dd.proposers.halving import outlook
 from adaptive_dd.proposers.ranking import simplest_best, to_confirm
 from adaptive_dd.store.rows import Outcome, Proposal, Trial
 from adaptive_dd.study.agreement import disagreements
 from adaptive_dd.study.verdict import verdict
+from tests.examples import problem_of
 
 
 def confirmed(number, bound):
@@ -50,6 +52,24 @@ def test_an_unverified_estimate_opens_the_verdict_and_says_nothing_against_decom
     text = verdict(runs[0], runs[0], runs, pinned=False, distrust=["it did not settle"])
     assert text.startswith("Not trusted: it did not settle.")
     assert "does not pay" not in text
+
+
+def recipe_run(number, degree, bound, seconds, parent=None):
+    trial = confirmed(number, bound)
+    lineage = {"family": parent or number, "parent": parent, "rung": int(parent is not None)}
+    proposal = replace(trial.proposal, kind="shallow", params={"degree": degree}, **lineage)
+    return replace(trial, proposal=proposal, outcome=replace(trial.outcome, seconds=seconds))
+
+
+@pytest.mark.parametrize(
+    ("promoted", "seconds", "chosen"), [(2.5e-3, 4, 3), (2.5e-3, 1000, 1), (9e-3, 1000, 3)]
+)
+def test_wider_subnets_go_on_if_the_run_is_long_and_the_problem_smooth(promoted, seconds, chosen):
+    # In three coordinates, degree 5 gains 3^1.25 = 4 times by a promotion, if nothing is rough.
+    box = problem_of(domain=dict.fromkeys("xyz", (0, 1)))
+    trials = [recipe_run(0, 5, 0.04, 1), recipe_run(1, 7, 0.03, 1), recipe_run(2, 5, 1e-2, 1)]
+    trials.append(recipe_run(3, 5, promoted, 3, parent=2))
+    assert to_confirm(trials, 1, outlook(box, trials, seconds)) == [trials[chosen]]
 
 
 def test_a_network_that_missed_a_narrow_pulse_neither_leads_nor_speaks_against_decomposing():

@@ -4,6 +4,7 @@ import torch
 
 from adaptive_dd import train
 from adaptive_dd.errors import RunError
+from adaptive_dd.partition.clipping import interior_rule
 from adaptive_dd.partition.tiles import Tile, partition_of
 from adaptive_dd.partition.tiling import tiling_of
 from adaptive_dd.tiles.marching import Goal, March
@@ -11,6 +12,7 @@ from adaptive_dd.tiles.refinement import hot_cluster
 from adaptive_dd.tiles.roots import pinned_tiling, with_data_cuts
 from adaptive_dd.tiles.scales import with_learned_scales
 from adaptive_dd.tiles.training import as_fit
+from adaptive_dd.xpinn.budget import Budget, Meter, OutOfBudget
 from adaptive_dd.xpinn.checkpoint import Checkpoint
 from tests.examples import STRIP, error_of, problem_of
 from tests.tiled import solved, solver_for
@@ -146,6 +148,33 @@ def test_a_partition_too_large_for_memory_ends_with_advice(monkeypatch):
     problem = problem_of(network={"kind": "shallow", "width": 15})
     with pytest.raises(RunError, match="use fewer subdomains"):
         train(problem, ["x = 0.5"], seconds=0.1)
+
+
+def test_a_run_with_a_share_of_the_memory_keeps_to_it():
+    solver = solver_for(problem_of(), 4)
+    tiles = Tile.whole(2).halves(0)
+    assert solver.work_for(solver.system(tiles, None)) < np.inf
+    solver.meter.budget = Meter(Budget(memory=1e-6)).part(0.5).budget
+    assert solver.work_for(solver.system(tiles, None)) == np.inf
+
+
+def test_a_march_that_may_give_up_does_so_within_a_window_that_was_foreseen_to_be_cheap(
+    monkeypatch,
+):
+    solver = solver_for("burgers", 24)
+    solver.meter.budget = Budget(work=1e9)
+    monkeypatch.setattr(solver, "work_for", lambda system: 0.0)
+    with pytest.raises(OutOfBudget):
+        March(solver, [Tile.whole(2)], Goal(np.inf, axes=()), may_give_up=True).run()
+
+
+def test_a_clipped_tile_in_a_solid_gives_the_mean_of_a_polynomial():
+    ball = {"ball": {"center": [0, 0, 0], "radius": 1}}
+    domain = problem_of(domain=dict.fromkeys("xyz", (-1, 1)), shapes=ball).domain
+    points, _, means = interior_rule(domain, Tile((0, 0, 0), (1, 1, 1)), 5)
+    x, y, z = (points.T + 1) / 2
+    found = np.array([x**0, x, x * y, z**2, x * y * z]) @ means
+    np.testing.assert_allclose(found, [1, 3 / 8, 0.4 / np.pi, 1 / 5, 1 / (8 * np.pi)], rtol=0.01)
 
 
 @pytest.mark.parametrize("gap", [1e-4, 2.2e-5])
