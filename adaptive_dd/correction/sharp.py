@@ -163,13 +163,11 @@ def _looked_back(fit: Fit, rough: bool) -> SharpBound:
 
     It counts as checked only after long refinement, which has left no room for anything finer. The
     networks are then charged with the whole distance to the poorer solution, and a steady problem
-    with more, since two solutions on the same tiles share part of their error. In a solid with
-    shapes they share too much of it, at the inner edges, so there it never counts.
+    with more, since two solutions on the same tiles share part of their error.
     """
     problem, checkpoint = fit.problem, fit.checkpoint
-    is_solid = bool(problem.domain.shapes) and len(problem.domain.space) > 2
     is_long = bool(checkpoint.tolerance) and checkpoint.last_solve > standard_work(problem).work
-    may_settle = is_long and not is_solid and not rough
+    may_settle = is_long and not rough
     level = poorer_level(fit, with_stability=may_settle) if fit.is_shallow else None
     sample = Sample(fit, level, POINTS if may_settle else ROUGH_POINTS)
     converged = checkpoint.converged and level and level.mosaic.converged

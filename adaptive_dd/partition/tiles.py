@@ -6,6 +6,7 @@ Every leaf of a partition is one tile or a few, and tiles are what refinement sp
 
 from collections.abc import Iterator, Sequence
 from itertools import product
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -84,13 +85,17 @@ def tiles_of(partition: Partition, dimension: int) -> list[tuple[Tile, int]]:
 
 
 def _grid_parts(grid: Grid, tile: Tile) -> Iterator[tuple[Tree, Tile]]:
+    return zip(grid.branches, _cells(grid.edges, tile), strict=True)
+
+
+def _cells(all_edges: Sequence[Numbers], tile: Tile) -> Iterator[Tile]:
     spans = [
         [(max(a, low), min(b, high)) for a, b in zip((low, *edges), (*edges, high), strict=True)]
-        for edges, low, high in zip(grid.edges, tile.lower, tile.upper, strict=True)
+        for edges, low, high in zip(all_edges, tile.lower, tile.upper, strict=True)
     ]
-    for branch, ranges in zip(grid.branches, product(*spans), strict=True):
+    for ranges in product(*spans):
         lower, upper = zip(*ranges, strict=True)
-        yield branch, Tile(lower, upper, tile.sides)
+        yield Tile(lower, upper, tile.sides)
 
 
 def _cut_parts(node: Node, tile: Tile) -> Iterator[tuple[Tree, Tile]]:
@@ -174,33 +179,46 @@ def partition_of(
 ) -> Partition:
     """Return the tree whose leaves are these tiles, numbered in order or as `subdomains` says.
 
-    Its root divides `first_axis` if it can, so that windows in time are at the top.
+    Its root divides `first_axis` if it can, so that windows in time are at the top. A tile beside
+    a hole takes over the room there as further leaves, so that `tiles_of` gives it back as it is.
     """
     lower, upper = boxes_of(tiles)
     axes = sorted(range(lower.shape[1]), key=lambda axis: axis != first_axis)
 
-    def tree_of(rows: Array) -> Tree:
+    def tree_of(rows: Array, cell: Tile) -> Tree:
         if len(rows) == 1:
-            return int(rows[0] if subdomains is None else subdomains[rows[0]])
+            number = int(rows[0] if subdomains is None else subdomains[rows[0]])
+            return _padded(number, tiles[rows[0]], cell)
         edges = tuple(
             numbers(common_edges(lower[rows, k], upper[rows, k])) for k in range(len(axes))
         )
         if not any(edges):
-            return divided_by_a_side(rows)
+            return divided_by_a_side(rows, cell)
         grid = Grid(edges, ())
         groups = rows_by_label(grid.branch_of((lower[rows] + upper[rows]) / 2))
         if len(groups) < np.prod(grid.shape):  # A tile of the full grid would lie in a hole.
             axis = next(k for k in axes if edges[k])
             grid = Grid(tuple(each if k == axis else () for k, each in enumerate(edges)), ())
             groups = rows_by_label(grid.branch_of((lower[rows] + upper[rows]) / 2))
-        return Grid(grid.edges, tuple(tree_of(rows[own]) for _, own in groups))
+        cells = zip(groups, _cells(grid.edges, cell), strict=True)
+        return Grid(grid.edges, tuple(tree_of(rows[own], part) for (_, own), part in cells))
 
-    def divided_by_a_side(rows: Array) -> Tree:
+    def divided_by_a_side(rows: Array, cell: Tile) -> Tree:
         sides = [dict(tiles[row].sides) for row in rows]
         for cut in sides[0]:
             if {each.get(cut) for each in sides} == {True, False}:
                 inside = np.array([each[cut] for each in sides])
-                return Node(cut, tree_of(rows[inside]), tree_of(rows[~inside]))
+                inner, outer = parts_of(cell, cut)
+                return Node(cut, tree_of(rows[inside], inner), tree_of(rows[~inside], outer))
         raise ValueError("the tiles overlap")
 
-    return Partition(tree_of(np.arange(len(tiles))))
+    return Partition(tree_of(np.arange(len(tiles)), Tile.whole(len(axes))))
+
+
+def _padded(number: int, tile: Tile, cell: Tile) -> Tree:
+    """Return the leaves that give a whole cell to a subdomain, of which one is its `tile`."""
+    edges = tuple(
+        tuple(x for x in (a, b) if low + TOUCHING < x < high - TOUCHING)
+        for a, b, low, high in zip(tile.lower, tile.upper, cell.lower, cell.upper, strict=True)
+    )
+    return Grid(edges, (number,) * prod(len(each) + 1 for each in edges)) if any(edges) else number

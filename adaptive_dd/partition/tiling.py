@@ -124,8 +124,7 @@ def _in_domain(problem: Problem, partition: Partition) -> list[tuple[Tile, int]]
 def _slivers_in(problem: Problem, tiles: list[Tile]) -> list[Tile]:
     """Look for the domain in ever smaller parts of tiles that seem to lie outside it.
 
-    A tile at the rim of a hole takes over its neighbours within the hole when it becomes a leaf of
-    a partition, and the points of that larger box may all miss the sliver that it holds.
+    A tile's own points may all miss a thin part of the domain that it holds.
     """
     for halving in range(_HALVINGS):
         tiles = [half for tile in tiles for half in tile.halves(halving % problem.dimension)]

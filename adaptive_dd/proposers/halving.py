@@ -7,7 +7,7 @@ features, and nothing in them is random, so they differ by their recipes alone.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from math import log
+from math import inf, log
 from typing import Any
 
 from adaptive_dd.geometry.regions import Cut
@@ -60,6 +60,11 @@ def outlook(problem: Problem, trials: Sequence[Trial], seconds: float) -> Callab
     def rate(trial: Trial) -> float:
         return usual_rate(Recipe.of(problem, trial.proposal.params).features)
 
+    def foreseen(trial: Trial) -> float:
+        """One network cannot be widened much further, so it stays as it is."""
+        power = allowed * rate(trial) if trial.proposal.kind == "shallow" else 0
+        return float(promise_of(trial) * min(spent(trial) / seconds, 1) ** power)
+
     def spent(trial: Trial) -> float:
         """A promotion that had no room to go on has its parent's tiles, and so its cost."""
         assert trial.outcome is not None
@@ -70,10 +75,12 @@ def outlook(problem: Problem, trials: Sequence[Trial], seconds: float) -> Callab
     shares = [
         log(sharp_of(trials[t.proposal.parent]) / sharp_of(t), PROMOTION) / rate(t)
         for t in trials
-        if t.scores and t.proposal.parent is not None and sharp_of(t) > EXACT
+        if t.proposal.kind == "shallow"
+        and t.proposal.parent is not None
+        and EXACT < sharp_of(t) < inf
     ]
-    allowed = min(max(shares, default=0.0), 1.0)
-    return lambda t: promise_of(t) * min(spent(t) / seconds, 1) ** (max(allowed, 0) * rate(t))
+    allowed = min(max([0.0, *shares]), 1.0)
+    return foreseen
 
 
 def _refining(problem: Problem) -> str:

@@ -139,15 +139,18 @@ def to_confirm(
         for trial in sorted(ranked, key=lambda trial: trial.proposal.rung):
             if trial.proposal.kind == "shallow":
                 families[trial.proposal.family] = trial
-        first, *others = sorted(families.values(), key=outlook) if outlook else families.values()
+        first, *others = families.values()
+        usual = next((t for t in trials if t.scores and t.proposal.kind == "shallow"), None)
+        usual = usual and families[usual.proposal.family]
         # Wider subnets gain more from a long run than a short one shows, so they come next.
         degree = first.proposal.params.get("degree", 0)
         others.sort(key=lambda t: t.proposal.params.get("degree", 0) <= degree)
         leaders = [first, *others]
+        if outlook:
+            leaders.sort(key=lambda t: (t is not usual and is_far_off(t), outlook(t)))
         # Runs that are all this far off cannot tell recipes apart, so the first recipe goes on.
-        usual = next((t for t in trials if t.scores and t.proposal.kind == "shallow"), None)
         if usual and is_far_off(first, _FAR_OFF / 2):
-            leaders.sort(key=lambda t: t.proposal.family != usual.proposal.family)
+            leaders.sort(key=lambda t: t is not usual)
         return sorted(leaders[: min(workers, LEADERS)], key=lambda t: t.number)
     musts = (trials[0], ranked[0], leader(trials, "theorem"))
     chosen = {trial.number: trial for trial in musts if trial and trial.scores}

@@ -197,7 +197,9 @@ class Coordinator:
             budget = self._confirmation_budget(1)
             if self._lends_cores(budget) and all(t.proposal.kind != "deep" for t in trials):
                 foreseen = outlook(self._problem.blind, trials, _REFINING_SHARE * budget.seconds)
-                return to_confirm(trials, max(workers // 2, 1), foreseen)
+                leaders = to_confirm(trials, max(workers // 2, 1), foreseen)
+                if any(trial.proposal.kind == "shallow" for trial in leaders):
+                    return leaders
         return to_confirm(trials, workers)
 
     def _confirmation_budget(self, runs: int) -> Budget:

@@ -7,6 +7,7 @@ equation, so all unclipped tiles share one.
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 from cachetools import LRUCache
@@ -47,6 +48,9 @@ class Bases:
         self._cache: LRUCache = LRUCache(
             _CACHE_BYTES * meter.budget.memory, lambda kept: sum(a.nbytes for a in kept)
         )
+        # A table that the last round's system still holds is not made twice. It is counted twice,
+        # since counted work must not depend on when garbage is collected.
+        self._in_use: WeakValueDictionary[Hashable, Array] = WeakValueDictionary()
 
     def remembered(self, key: Hashable, make: Callable[[], _Arrays]) -> _Arrays:
         found = self._cache.get(key)
@@ -86,12 +90,17 @@ class Bases:
     def table(self, basis: Basis, own: Array, orders: Sequence[Orders]) -> Array:
         """Return the basis's derivatives by own coordinates, shape (n, len(orders), width)."""
 
-        def tabulated() -> tuple[Array]:
-            table, width = self.features.derivatives(own, orders), self.features.width
-            self.meter.add(table.size * (2 * width + 60) + WORK_PER_SINE * len(own) * width + 4e6)
-            return ((table.reshape(-1, width) @ basis.to_weights.T).reshape(table.shape),)
+        key, width = (basis.key, hash(own.tobytes()), tuple(orders)), self.features.width
 
-        return self.remembered((basis.key, hash(own.tobytes()), tuple(orders)), tabulated)[0]
+        def tabulated() -> tuple[Array]:
+            size = len(own) * len(orders) * width
+            self.meter.add(size * (2 * width + 60) + WORK_PER_SINE * len(own) * width + 4e6)
+            if (table := self._in_use.get(key)) is None:
+                plain = self.features.derivatives(own, orders)
+                table = (plain.reshape(-1, width) @ basis.to_weights.T).reshape(plain.shape)
+            return (self._in_use.setdefault(key, table),)
+
+        return self.remembered(key, tabulated)[0]
 
     def projected(self, basis: Basis, values: Array) -> Array:
         """Return the coefficients (fields, width) that fit `values` (n, fields) on the rule."""

@@ -5,6 +5,7 @@ estimate, mark, refine.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,7 +17,7 @@ from adaptive_dd.problem.schema import MAX_SUBDOMAINS
 from adaptive_dd.tiles.duals import Sensitivity, scores_for
 from adaptive_dd.tiles.journal import Finished, Pass
 from adaptive_dd.tiles.mosaic import Mosaic
-from adaptive_dd.tiles.newton import STEADY_STEPS, WINDOW_STEPS, TooLarge
+from adaptive_dd.tiles.newton import STEADY_STEPS, WINDOW_STEPS
 from adaptive_dd.tiles.peaks import peaks_of
 from adaptive_dd.tiles.refinement import (
     NARROWEST,
@@ -27,7 +28,7 @@ from adaptive_dd.tiles.refinement import (
     hot_cluster,
 )
 from adaptive_dd.tiles.stages import stages_of
-from adaptive_dd.tiles.system import System
+from adaptive_dd.tiles.system import System, TooLarge
 from adaptive_dd.tiles.window import Window, WindowSolver, marching_axis
 from adaptive_dd.xpinn.budget import OutOfBudget
 
@@ -260,7 +261,7 @@ class March:
             return before, mesh, True  # type: ignore[return-value]
         parts = self._within(mesh, slab)
         tiles, steps = list(parts.values()), STEADY_STEPS if steady else WINDOW_STEPS
-        system = solver.system(tiles, before)
+        system = solver.system(tiles, before, optional=self._may_give_up)
         work = solver.work_for(system)
         if self._may_give_up and self._meter.used + self._meter.share_of(work) > 1.3:
             raise OutOfBudget
@@ -351,9 +352,10 @@ class March:
             if list(parts) == tiles:
                 return None
             if self._count + len(parts) <= self._goal.most_tiles:
-                system = self._solver.system(list(parts.values()), before)
-                if self._meter.used + self._meter.share_of(self._solver.work_for(system)) < 1:
-                    return finer, parts, system
+                with suppress(TooLarge):
+                    system = self._solver.system(list(parts.values()), before, optional=True)
+                    if self._meter.used + self._meter.share_of(self._solver.work_for(system)) < 1:
+                        return finer, parts, system
             self._cut_short, marked = True, marked[: len(marked) // 3]
         self._cut_short = True
         return None

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.errors import RunError
 from adaptive_dd.tiles.gram import gram
 from adaptive_dd.tiles.multifrontal import WORK_PER_ENTRY, Factors, cost_of, fronts_of
 from adaptive_dd.tiles.system import System
@@ -34,16 +33,6 @@ _MAX_ITERATIONS, _HALVINGS = 40, 8
 _WORK_PER_FRONT = 8e5
 _FIRST_BLOCK_ITERATIONS, _MAX_BLOCK_ITERATIONS = 40, 400
 _INVERSE_ITERATIONS, _SUSPECT = 3, 1e-4
-
-
-class TooLarge(MemoryError, RunError):
-    """The factors of one window would not fit into the memory that a solve may take."""
-
-    def __str__(self) -> str:
-        return (
-            "so many subnets of this width cannot be solved for at once; use fewer subdomains, or "
-            "a smaller `network.width`"
-        )
 
 
 @dataclass

@@ -9,7 +9,8 @@ from adaptive_dd.partition.tiles import TOUCHING, Tile, boxes_of, common_edges
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.tiles.journal import Finished, Pass
 from adaptive_dd.tiles.mosaic import Mosaic
-from adaptive_dd.tiles.newton import STEADY_STEPS, TooLarge
+from adaptive_dd.tiles.newton import STEADY_STEPS
+from adaptive_dd.tiles.system import TooLarge
 from adaptive_dd.tiles.window import WindowSolver, marching_axis
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from adaptive_dd.arrays import Array, rows_by_label
+from adaptive_dd.errors import RunError
 from adaptive_dd.expressions.symbols import Orders
 from adaptive_dd.partition.clipping import Rule
 from adaptive_dd.partition.tiles import Tile
@@ -37,7 +38,20 @@ problem gets it only if it has materials.
 ROUGH_BALANCE = 30.0
 """The same on a clipped tile or face, whose rule gives the mean only roughly."""
 
+MAX_TABLE_ENTRIES = 150_000_000
+"""The most numbers in one system's tables. Whole tiles share theirs, but clipped ones cannot."""
+
 WORK_PER_RUN, _WORK_PER_CALL, _WORK_PER_ENTRY = 1.5e6, 5e5, 60
+
+
+class TooLarge(MemoryError, RunError):
+    """One window's tables or factors would not fit into the memory that a solve may take."""
+
+    def __str__(self) -> str:
+        return (
+            "so many subnets of this width cannot be solved for at once; use fewer subdomains, or "
+            "a smaller `network.width`"
+        )
 
 
 class _Batch(NamedTuple):
@@ -55,7 +69,7 @@ class Rows:
         problem, runs = system.problem, group.runs
         self.terms, self.runs, self.between_tiles = group.terms, runs, group.between_tiles
         self._fields, self._problem = len(problem.fields), problem
-        self.orders = sorted({jet.orders for term in self.terms for jet in term.form.jets})
+        self.orders = _orders_in(group)
         counts = [len(run.weights) for run in runs]
         self.starts = np.r_[0, np.cumsum(counts)]
         pairs = np.array([run.owners for run in runs]).T
@@ -210,6 +224,20 @@ class Rows:
         return gradient
 
 
+def _orders_in(group: Group) -> list[Orders]:
+    return sorted({jet.orders for term in group.terms for jet in term.form.jets})
+
+
+def _table_rows(groups: Sequence[Group], rules: Sequence[Rule]) -> int:
+    """Return for how many derivatives at points the features will be tabulated."""
+    total = 0
+    for group in groups:
+        sides = (side for run in group.runs for side in zip(run.owners, run.own, strict=True))
+        distinct = {(id(rules[k]), id(own)): len(own) for k, own in sides}
+        total += len(_orders_in(group)) * sum(distinct.values())
+    return total
+
+
 def _is_exact(run: Run) -> bool:
     """Tell whether a run is a whole Gauss rule, whose mean is the true one."""
     return (
@@ -227,6 +255,7 @@ class System:
     """Coefficients are (tiles, fields, width). The first `free` tiles are the unknown ones.
 
     With `frames`, each tile is part of the subnet in `subnet_of`, and a frame is its subnet's box.
+    An `optional` system raises `TooLarge` rather than make tables that would not fit.
     """
 
     def __init__(
@@ -237,6 +266,7 @@ class System:
         tables: Bases,
         background: Background | None = None,
         subnet_of: Array | None = None,
+        optional: bool = False,
     ) -> None:
         self.problem, self.tables, self.width = problem, tables, tables.features.width
         began = tables.meter.work
@@ -245,6 +275,9 @@ class System:
         groups, rules = points.groups, points.rules
         if subnet_of is not None and len(set(subnet_of)) < len(tiles):
             groups, rules = self._joined(points, subnet_of)
+        most_rows = MAX_TABLE_ENTRIES * tables.meter.budget.memory / self.width
+        if optional and _table_rows(groups, rules) > most_rows:
+            raise TooLarge
         by_rule = {id(rule): rule for rule in rules}
         bases = {key: tables.basis(rule) for key, rule in by_rule.items()}
         self.bases = [bases[id(rule)] for rule in rules]

@@ -190,7 +190,12 @@ def refined(
             return parent
         guide = as_mosaic(parent) if parent else None
         solver = WindowSolver(problem, features, meter, guide=guide)
-        best = March(solver, guide.tiles if guide else roots, goal).run()
+        try:
+            best = March(solver, guide.tiles if guide else roots, goal).run()
+        except MemoryError:  # The parent may have had more memory.
+            if parent is None:
+                raise
+            return parent
         return as_fit(
             problem,
             best.mosaic,

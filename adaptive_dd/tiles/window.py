@@ -219,14 +219,20 @@ class WindowSolver:
         return jets
 
     def system(
-        self, tiles: Sequence[Tile], before: Window | None, subnet_of: Array | None = None
+        self,
+        tiles: Sequence[Tile],
+        before: Window | None,
+        subnet_of: Array | None = None,
+        optional: bool = False,
     ) -> System:
         """Return the system of these tiles, which follow the window `before`."""
         everything = [*tiles, *(before.tiles if before else ())]
         if subnet_of is not None and before:
             subnet_of = np.r_[subnet_of, before.subnet_of + subnet_of.max() + 1]
         background = self._background_on(everything)
-        return System(self.problem, everything, len(tiles), self._tables, background, subnet_of)
+        return System(
+            self.problem, everything, len(tiles), self._tables, background, subnet_of, optional
+        )
 
     def work_for(self, system: System) -> float:
         """Return about what solving the system will take, or infinity if it is too large."""

@@ -195,21 +195,24 @@ def test_two_levels_that_share_an_error_are_checked_by_a_later_one(monkeypatch):
     assert found.relative(errors=found.corrected)[1] == pytest.approx(error, rel=0.3)
 
 
-@pytest.mark.parametrize(
-    ("axes", "has_notch", "is_checked"),
-    [("xyz", False, True), ("xyt", True, True), ("xyz", True, False), ("xyzt", True, False)],
-)
-def test_looking_back_checks_a_long_run_unless_a_solid_may_leak_at_its_edges(
-    axes, has_notch, is_checked, monkeypatch
+@pytest.mark.parametrize(("axes", "charge"), [("xyz", 3), ("xyt", 1)])
+def test_looking_back_checks_only_a_long_run_and_charges_a_steady_one_more(
+    axes, charge, monkeypatch
 ):
     start = ["u = exp(x)*cos(y) at t = -1"] if "t" in axes else []
     problem = problem_of(
         "u_t = laplace(u)" if start else "laplace(u) = 0",
         ["u = exp(x)*cos(y) on boundary", *start],
         {name: [-1, 1] for name in axes},
-        shapes={"notch": {"x": [0, 2], "y": [0, 2], "hole": True}} if has_notch else {},
+        reference={"u": "exp(x)*cos(y)"},
+        shapes={"notch": {"x": [0, 2], "y": [0, 2], "hole": True}},
     )
     fit = solved(problem, {"kind": "grid", "edges": {"x": [0], "y": [0]}}, 4)
     long = replace(fit, checkpoint=replace(fit.checkpoint, tolerance=1e-3, last_solve=1e15))
     monkeypatch.setattr(steps, "richer_levels", lambda *_: [])
-    assert ("could not be checked" not in doubts(long)) == is_checked
+    assert "could not be checked" in doubts(fit)
+    assert "could not be checked" not in doubts(long)
+    poorer = solved(problem, {"kind": "grid", "edges": {"x": [0], "y": [0]}}, 2)
+    assert sharp_bound(long).relative()[1] == pytest.approx(
+        charge * error_of(poorer, problem), rel=0.3
+    )

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ from adaptive_dd.errors import RunError
 from adaptive_dd.partition.clipping import interior_rule
 from adaptive_dd.partition.tiles import Tile, partition_of
 from adaptive_dd.partition.tiling import tiling_of
+from adaptive_dd.partition.tree import Grid, Partition
 from adaptive_dd.tiles.marching import Goal, March
 from adaptive_dd.tiles.refinement import hot_cluster
 from adaptive_dd.tiles.roots import pinned_tiling, with_data_cuts
@@ -152,10 +155,20 @@ def test_a_partition_too_large_for_memory_ends_with_advice(monkeypatch):
 
 def test_a_run_with_a_share_of_the_memory_keeps_to_it():
     solver = solver_for(problem_of(), 4)
-    tiles = Tile.whole(2).halves(0)
-    assert solver.work_for(solver.system(tiles, None)) < np.inf
+    system = solver.system(Tile.whole(2).halves(0), None)
+    assert solver.work_for(system) < np.inf
     solver.meter.budget = Meter(Budget(memory=1e-6)).part(0.5).budget
-    assert solver.work_for(solver.system(tiles, None)) == np.inf
+    assert solver.work_for(system) == np.inf
+
+
+def test_refinement_ends_where_the_tables_of_clipped_tiles_fill_their_memory(monkeypatch):
+    monkeypatch.setattr("adaptive_dd.tiles.system.MAX_TABLE_ENTRIES", 300_000)
+    solver = solver_for("l-shape-hole", 6)
+    monkeypatch.setattr(solver, "solve", Mock(wraps=solver.solve))
+    assert March(solver, [Tile.whole(2)], Goal(1e-9)).run().cut_short
+    system = solver.solve.call_args.args[1]
+    tables = {id(t): t.size for rows in system.rows for side in rows.tables for _, t in side}
+    assert 150_000 < sum(tables.values()) <= 300_000
 
 
 def test_a_march_that_may_give_up_does_so_within_a_window_that_was_foreseen_to_be_cheap(
@@ -196,14 +209,22 @@ def test_a_sliver_that_a_hole_leaves_of_a_tile_is_solved_like_the_rest(gap):
     assert np.abs(fit.gradients(within)).max() < 5
 
 
+def test_tiles_beside_a_hole_come_back_from_their_partition_as_they_were():
+    notch = {"notch": {"x": [0, 2], "y": [0, 2], "hole": True}}
+    problem = problem_of(domain={"x": [-1, 1], "y": [-1, 1]}, shapes=notch)
+    tiles = [Tile((-1, -1), (0, 0)), Tile((-1, 0), (0, 1)), Tile((0, -1), (1, 0))]
+    partition = partition_of(tiles)
+    assert sorted(tiling_of(problem, partition).tiles) == sorted(tiles)
+    assert partition.label(np.array([[0.5, 0.0], [0.5, 1e-9]])).tolist() == [2, 2]
+
+
 def test_a_subdomain_is_not_called_empty_if_its_own_points_miss_a_thin_part_of_the_domain():
     fin = "(x/4)^2 + ((y - 0.7692)/0.0002)^2 + (z/4)^2 - 1"
     problem = problem_of(
         domain={name: [-1, 1] for name in "xyz"},
         shapes={"part": {"level": f"min((x + 0.5)^2 + y^2 + z^2 - 0.16, {fin})"}},
     )
-    tiles = [Tile((-1, -1, -1), (0.3, 1, 1)), Tile((0.3, 0, -1), (1, 1, 1))]
-    tiling = tiling_of(problem, partition_of(tiles))
+    tiling = tiling_of(problem, Partition(Grid(((0.3,), (), ()), (0, 1))))
     beyond = [tile for tile, k in zip(tiling.tiles, tiling.subdomains, strict=True) if k == 1]
     assert beyond
     assert all(tile.lower[1] < 0.7692 < tile.upper[1] for tile in beyond)
