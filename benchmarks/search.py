@@ -47,6 +47,9 @@ class _InProcess:
         done.set_result(run(task))
         return done
 
+    def keep_only(self, workers: int) -> None:
+        pass
+
     def close(self) -> None:
         pass
 

@@ -21,6 +21,9 @@ class _Loan:
     def call(self, *call, timeout):
         return _WORKERS.call(*call, timeout=timeout, wanted=lambda: self.is_open)
 
+    def keep_only(self, count):
+        pass
+
     def close(self):
         self.is_open = False
 

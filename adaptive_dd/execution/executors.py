@@ -22,6 +22,9 @@ class Executor(Protocol):
 
     def submit(self, task: "Task") -> "Future[Report]": ...
 
+    def keep_only(self, workers: int) -> None:
+        """Let all but so many idle workers go, with their memory."""
+
     def close(self) -> None:
         """Abandon whatever is still running."""
 
@@ -37,6 +40,9 @@ class LocalExecutor:
 
     def submit(self, task: "Task") -> "Future[Report]":
         return self._threads.submit(run_in_worker, self._pool, task)
+
+    def keep_only(self, workers: int) -> None:
+        self._pool.keep_only(workers)
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -78,6 +84,9 @@ class DaskExecutor:
 
         remote.add_done_callback(deliver)
         return result
+
+    def keep_only(self, workers: int) -> None:
+        """The cluster's workers are not ours to end."""
 
     def close(self) -> None:
         self._client.close()

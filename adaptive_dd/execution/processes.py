@@ -195,6 +195,18 @@ class Workers:
         finally:
             self._idle.put(child)
 
+    def keep_only(self, count: int) -> None:
+        """End the idle children beyond `count`. Those that were used last stay."""
+        idle = []
+        with suppress(queue.Empty):
+            while True:
+                idle.append(self._idle.get_nowait())
+        usable = [child for child in idle if child.is_usable]
+        for child in usable[:count][::-1]:
+            self._idle.put(child)
+        for child in set(idle) - set(usable[:count]):
+            self._discard(child)
+
     def close(self) -> None:
         with self._guard:
             self._closed, children = True, list(self._all)

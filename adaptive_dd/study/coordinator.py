@@ -22,6 +22,7 @@ from adaptive_dd.store.lock import StudyLock
 from adaptive_dd.store.optuna_study import OptunaStudy
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Study, Trial
+from adaptive_dd.tiles.window import marching_axis
 from adaptive_dd.xpinn.budget import SEARCH_SHARE, TILES_SEARCH_SHARE, Budget, trial_budget
 
 _FEWEST_TRIALS, _LATEST_START = 3, 0.45
@@ -166,8 +167,7 @@ class Coordinator:
         )
         # Counted work must give the same result every time: on one thread, and from its start.
         by_clock = self._lends_cores(budget)
-        if by_clock and min(len(waiting), self._executor.workers) > 1:
-            budget = replace(budget, memory=0.5)
+        self._executor.keep_only(len(waiting))
         lent = max(min(self._executor.workers, cores()) // max(len(waiting), 1), 1)
         journals = self._record.workspace.journals / self._study.id
         for run in waiting:
@@ -189,17 +189,21 @@ class Coordinator:
     def _leaders(self) -> list[Trial]:
         """Return the trials that get long runs.
 
-        Tiles in three coordinates or more need all the memory, and gain most from a second core.
-        Half as many of them therefore go on, and are chosen with the long run in view.
+        Steady tiles in a plane, and any in more coordinates, fill the memory and gain from a second
+        core. Half as many of them therefore go on. In three coordinates or more, a short run says
+        least about a long one, so they are chosen by their outlook.
         """
-        trials, workers = self._trials, self._study.workers
-        if self._problem.dimension > 2 and any(trial.scores for trial in trials):
+        trials, workers, problem = self._trials, self._study.workers, self._problem.blind
+        is_large = problem.dimension > (2 if marching_axis(problem) else 1)
+        only_tiles = all(trial.proposal.kind != "deep" for trial in trials)
+        if is_large and only_tiles and any(trial.scores for trial in trials):
             budget = self._confirmation_budget(1)
-            if self._lends_cores(budget) and all(t.proposal.kind != "deep" for t in trials):
-                foreseen = outlook(self._problem.blind, trials, _REFINING_SHARE * budget.seconds)
-                leaders = to_confirm(trials, max(workers // 2, 1), foreseen)
-                if any(trial.proposal.kind == "shallow" for trial in leaders):
-                    return leaders
+            foreseen = outlook(problem, trials, _REFINING_SHARE * budget.seconds)
+            few = to_confirm(
+                trials, max(workers // 2, 1), foreseen if problem.dimension > 2 else None
+            )
+            if self._lends_cores(budget) and any(t.proposal.kind == "shallow" for t in few):
+                return few
         return to_confirm(trials, workers)
 
     def _confirmation_budget(self, runs: int) -> Budget:

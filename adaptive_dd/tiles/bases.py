@@ -45,9 +45,7 @@ class Bases:
 
     def __init__(self, features: Features, meter: Meter, work_per_point: float = 0.0) -> None:
         self.features, self.meter, self._work_per_point = features, meter, work_per_point
-        self._cache: LRUCache = LRUCache(
-            _CACHE_BYTES * meter.budget.memory, lambda kept: sum(a.nbytes for a in kept)
-        )
+        self._cache: LRUCache = LRUCache(_CACHE_BYTES, lambda kept: sum(a.nbytes for a in kept))
         # A table that the last round's system still holds is not made twice. It is counted twice,
         # since counted work must not depend on when garbage is collected.
         self._in_use: WeakValueDictionary[Hashable, Array] = WeakValueDictionary()
@@ -56,7 +54,7 @@ class Bases:
         found = self._cache.get(key)
         if found is None:
             found = make()
-            if self._cache.getsizeof(found) < self._cache.maxsize:
+            if self._cache.getsizeof(found) < _CACHE_BYTES:
                 self._cache[key] = found
         return found
 

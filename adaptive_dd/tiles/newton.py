@@ -92,8 +92,7 @@ class Newton:
 
     def _costs(self, system: System) -> tuple[float, float]:
         """Return the work of a step with the whole factors, and with the blocks alone."""
-        fits = self._whole.entries < MAX_ENTRIES * system.tables.meter.budget.memory
-        whole = self._whole.factor_work if fits else np.inf
+        whole = self._whole.factor_work if self._whole.entries < MAX_ENTRIES else np.inf
         iteration = self._blocks.solve_work + 2 * system.sweep_work
         return whole, self._blocks.factor_work + self._block_iterations * iteration
 

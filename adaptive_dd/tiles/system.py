@@ -275,8 +275,7 @@ class System:
         groups, rules = points.groups, points.rules
         if subnet_of is not None and len(set(subnet_of)) < len(tiles):
             groups, rules = self._joined(points, subnet_of)
-        most_rows = MAX_TABLE_ENTRIES * tables.meter.budget.memory / self.width
-        if optional and _table_rows(groups, rules) > most_rows:
+        if optional and self.width * _table_rows(groups, rules) > MAX_TABLE_ENTRIES:
             raise TooLarge
         by_rule = {id(rule): rule for rule in rules}
         bases = {key: tables.basis(rule) for key, rule in by_rule.items()}

@@ -190,12 +190,7 @@ def refined(
             return parent
         guide = as_mosaic(parent) if parent else None
         solver = WindowSolver(problem, features, meter, guide=guide)
-        try:
-            best = March(solver, guide.tiles if guide else roots, goal).run()
-        except MemoryError:  # The parent may have had more memory.
-            if parent is None:
-                raise
-            return parent
+        best = March(solver, guide.tiles if guide else roots, goal).run()
         return as_fit(
             problem,
             best.mosaic,

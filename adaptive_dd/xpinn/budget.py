@@ -22,18 +22,14 @@ TRIAL_WORK = 5.5e10
 
 @dataclass(frozen=True)
 class Budget:
-    """Training stops at the first of these limits. Only `seconds` makes it irreproducible.
-
-    `memory` is the share that it may take of what one solve is usually allowed.
-    """
+    """Training stops at the first of these limits. Only `seconds` makes it irreproducible."""
 
     work: float = inf
     seconds: float = inf
     iterations: float = inf
-    memory: float = 1.0
 
     def __mul__(self, share: float) -> "Budget":
-        return Budget(self.work * share, self.seconds * share, self.iterations * share, self.memory)
+        return Budget(self.work * share, self.seconds * share, self.iterations * share)
 
 
 def weight_count(sizes: tuple[int, ...]) -> int:
@@ -84,11 +80,9 @@ class Meter:
     @property
     def left(self) -> Budget:
         work, seconds = self.budget.work, self.budget.seconds
-        work, seconds = (
-            max(work - self.work, 1e-9 * work),
-            max(seconds - self.seconds, 1e-9 * seconds),
+        return Budget(
+            max(work - self.work, 1e-9 * work), max(seconds - self.seconds, 1e-9 * seconds)
         )
-        return Budget(work, seconds, memory=self.budget.memory)
 
     def share_of(self, work: float) -> float:
         """Return the share that so much more work would use, at the speed seen so far."""

@@ -4,13 +4,14 @@ import os
 import resource
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 
 import psutil
 
 import adaptive_dd
 from adaptive_dd.execution.executors import LocalExecutor
+from adaptive_dd.execution.processes import Workers
 from adaptive_dd.execution.task import Task
 from adaptive_dd.execution.worker import MAX_DEATHS
 from adaptive_dd.store.rows import Proposal
@@ -197,3 +198,12 @@ workers.call(time.sleep, 600, timeout=600)
         process.kill()
         assert_ended([worker])
         assert process.stdout.read() == ""
+
+
+def test_idle_workers_that_are_let_go_end_and_the_last_one_used_stays():
+    with closing(Workers(time.time, 3)) as workers:
+        used = workers.call(os.getpid, timeout=60)
+        before = {child.pid for child in psutil.Process().children()}
+        workers.keep_only(1)
+        assert len(before - {child.pid for child in psutil.Process().children()}) == 2
+        assert workers.call(os.getpid, timeout=60) == used

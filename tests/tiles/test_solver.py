@@ -15,7 +15,7 @@ from adaptive_dd.tiles.refinement import hot_cluster
 from adaptive_dd.tiles.roots import pinned_tiling, with_data_cuts
 from adaptive_dd.tiles.scales import with_learned_scales
 from adaptive_dd.tiles.training import as_fit
-from adaptive_dd.xpinn.budget import Budget, Meter, OutOfBudget
+from adaptive_dd.xpinn.budget import Budget, OutOfBudget
 from adaptive_dd.xpinn.checkpoint import Checkpoint
 from tests.examples import STRIP, error_of, problem_of
 from tests.tiled import solved, solver_for
@@ -151,14 +151,6 @@ def test_a_partition_too_large_for_memory_ends_with_advice(monkeypatch):
     problem = problem_of(network={"kind": "shallow", "width": 15})
     with pytest.raises(RunError, match="use fewer subdomains"):
         train(problem, ["x = 0.5"], seconds=0.1)
-
-
-def test_a_run_with_a_share_of_the_memory_keeps_to_it():
-    solver = solver_for(problem_of(), 4)
-    system = solver.system(Tile.whole(2).halves(0), None)
-    assert solver.work_for(system) < np.inf
-    solver.meter.budget = Meter(Budget(memory=1e-6)).part(0.5).budget
-    assert solver.work_for(system) == np.inf
 
 
 def test_refinement_ends_where_the_tables_of_clipped_tiles_fill_their_memory(monkeypatch):
