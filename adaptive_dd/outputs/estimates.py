@@ -12,14 +12,11 @@ import numpy as np
 
 from adaptive_dd.bounds.scores import Scores, finite
 from adaptive_dd.correction.sharp import SharpBound
-from adaptive_dd.outputs.integrand import Reading
+from adaptive_dd.outputs.integrand import ROUNDING, Reading
 from adaptive_dd.outputs.values import readings_of
 from adaptive_dd.problem.outputs import Output
 from adaptive_dd.problem.reference import Reference
 from adaptive_dd.problem.regions import place_of
-
-ROUNDING = 1e-9
-"""The error of the scaled fields that two solutions may share, as both step this far off walls."""
 
 UNSETTLED = 0.05
 """A reduction has not converged if its estimate is above this share of its size."""

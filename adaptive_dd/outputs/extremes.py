@@ -154,7 +154,8 @@ def maximum(integrand: Integrand, charts: Sequence[Chart], points: float, effort
     response = rms(integrand.responses(near, normals))
     doubt = UNCANCELLED * rms(changes)
     size = max(abs(best.value), span)
-    return Reading(best.value, change, doubt, best.spread, response, size, peak)
+    error = best.spread + integrand.ripples(near[:1], normals[:1]).sum()
+    return Reading(best.value, change, doubt, error, response, size, peak)
 
 
 def at_point(integrand: Integrand, point: Array, reach: Array) -> Reading:
@@ -176,4 +177,5 @@ def at_point(integrand: Integrand, point: Array, reach: Array) -> Reading:
     doubt, response = UNCANCELLED * rms(changes), rms(integrand.responses(*near))
     at_a_source = np.isnan(problem.singular_values(point[None])).any() and integrand.form.jets
     peak = point if at_a_source else None
-    return Reading(values[0], changes[0], doubt, moved, response, abs(values[0]), peak)
+    error = moved + integrand.ripples(near[0][:1], near[1][:1]).sum()
+    return Reading(values[0], changes[0], doubt, error, response, abs(values[0]), peak)

@@ -11,6 +11,10 @@ from adaptive_dd.expressions.form import Form, PlacedForm
 from adaptive_dd.geometry.patches import NUDGE
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.scaling import WAVENUMBER
+from adaptive_dd.xpinn.network.shallow import ShallowSubnets
+
+ROUNDING = 1e-9
+"""The error of the scaled fields that two solutions may share, as both step this far off walls."""
 
 
 class Reading(NamedTuple):
@@ -81,3 +85,14 @@ class Integrand:
         """Return what a smooth error of size 1 in the scaled fields would do to the values."""
         sizes = WAVENUMBER ** np.array([jet.order for jet in self.form.jets])
         return sizes @ np.abs(self.slopes(points, normals))
+
+    def ripples(self, points: Array, normals: Array) -> Array:
+        """Return what rounding does to derivatives besides, as it varies on the scale of a tile."""
+        solution, jets = self.solution, self.form.jets
+        fit = solution.tiles if solution.delivered and solution.tiles else solution.fit
+        if not jets or not isinstance(subnets := fit.checkpoint.subnets, ShallowSubnets):
+            return np.zeros(len(points))
+        half = subnets.half[fit.partition.label(points - NUDGE * normals)]
+        orders = np.array([jet.orders for jet in jets])[:, None]
+        sizes = ((WAVENUMBER / half) ** orders).prod(axis=2) - WAVENUMBER ** orders.sum(axis=2)
+        return ROUNDING * (sizes * np.abs(self.slopes(points, normals))).sum(axis=0)
