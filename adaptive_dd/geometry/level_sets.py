@@ -4,7 +4,7 @@ A function of one coordinate gives flat patches. One of two gives continuous cur
 a grid finds them, and every point is then moved onto the true curve. One of more gives a cloud.
 """
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import sympy as sp
@@ -34,6 +34,9 @@ _MAX_VERTICES = 100_000
 _EXACT = 1e-14
 _NODES, _FEW_NODES = 97, 17
 """The points on a line at which a crossing is looked for: in the whole cube, and in a tile."""
+
+_PAST_A_FACE = 1e-12
+"""Lines reach this far out of a tile, so that they cross a wall that lies in its face."""
 
 
 class _Level:
@@ -200,22 +203,37 @@ def _cloud(level: _Level, dimension: int) -> list[Patch]:
         return []
     chosen = evenly_chosen(points, measures, max(1, int(measures.sum() / measures.max())))
     cloud = Cloud(points[chosen], normals[chosen], float(measures.sum()))
-    reach = 3 * (cloud.measure / len(chosen)) ** (1 / (dimension - 1))
+    return [cloud_of(cloud, partial(_within, level, cloud))]
 
-    def resampled(lower: Array, upper: Array, count: int) -> Cloud | None:
-        if not ((cloud.points > lower - reach) & (cloud.points < upper + reach)).all(axis=1).any():
-            return None
-        points, normals, measures = _pierced(level, lower, upper, count.bit_length(), _FEW_NODES)
-        if not len(points):
-            return None
-        chosen = evenly_chosen(points, measures, min(count, int(measures.sum() / measures.max())))
-        return Cloud(points[chosen], normals[chosen], float(measures.sum()))
 
-    return [cloud_of(cloud, resampled)]
+def _within(level: _Level, whole: Cloud, lower: Array, upper: Array, count: int) -> Cloud | None:
+    """Return the whole cloud's points in a box or, if they are too few, those of new lines."""
+    each = whole.measure / len(whole.points)
+    reach = 3 * each ** (1 / (len(lower) - 1))
+    beyond = np.maximum(lower - whole.points, whole.points - upper).max(axis=1)
+    held, near = beyond <= _PAST_A_FACE, whole.points[beyond < reach]
+    points, normals, measures = whole.points[held], whole.normals[held], np.full(held.sum(), each)
+    if len(near) and len(points) < count:
+        box = (
+            np.maximum(lower, near.min(axis=0) - reach),
+            np.minimum(upper, near.max(axis=0) + reach),
+        )
+        found = _pierced(level, *box, count.bit_length(), _FEW_NODES, _PAST_A_FACE)
+        if len(found[0]) > len(points):
+            points, normals, measures = found
+    if not len(points):
+        return None
+    chosen = evenly_chosen(points, measures, min(count, int(measures.sum() / measures.max())))
+    return Cloud(points[chosen], normals[chosen], float(measures.sum()))
 
 
 def _pierced(
-    level: _Level, lower: Array, upper: Array, log2_lines: int, along: int = _NODES
+    level: _Level,
+    lower: Array,
+    upper: Array,
+    log2_lines: int,
+    along: int = _NODES,
+    past: float = 0.0,
 ) -> tuple[Array, Array, Array]:
     """Return the crossings of lines through a box, their normals and the area each stands for.
 
@@ -227,7 +245,8 @@ def _pierced(
     for axis in range(len(sides)):
         for block in np.array_split(seeds, max(1, len(seeds) // 1024)):
             nodes = np.repeat(block[:, None], along, axis=1)
-            nodes[..., axis] = np.linspace(lower[axis], upper[axis], nodes.shape[1])
+            ends = max(lower[axis] - past, -1), min(upper[axis] + past, 1)
+            nodes[..., axis] = np.linspace(*ends, along)
             found.append(level.crossings(nodes))
     points, normals = (np.vstack(part) for part in zip(*found, strict=True))
     return points, normals, 1 / (np.abs(normals) @ (len(seeds) * sides / sides.prod()))

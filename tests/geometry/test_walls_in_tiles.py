@@ -39,6 +39,27 @@ def test_the_parts_in_eight_boxes_add_up_to_the_whole_surface(middle):
     assert sum(part.measure for part in parts) == pytest.approx(4 * np.sqrt(3))
 
 
+def walls_in(level, tile):
+    domain = problem_of(
+        domain=dict.fromkeys("xyz", (-1, 1)), shapes={"part": {"level": level}}
+    ).domain
+    clouds = (Curved(surface.patch) for surface in domain.boundary if surface.patch.cloud)
+    return [found[0] for cloud in clouds if (found := cloud.within(tile, 5))]
+
+
+@pytest.mark.parametrize("side", [1.0, 1e-3])
+def test_a_level_set_that_lies_in_a_face_of_a_tile_is_found_there(side):
+    (rule,) = walls_in("min(x, y, z)", Tile((-side, 0.5, 0.5), (0, 0.5 + side / 2, 0.5 + side / 2)))
+    np.testing.assert_allclose(rule.points[:, 0], 1)
+    assert rule.weights.sum() == pytest.approx(1, rel=0.05)
+
+
+def test_a_small_hole_is_found_in_a_large_tile():
+    (rule,) = walls_in("0.03^4 - (x - 0.3)^4 - (y - 0.2)^4 - (z - 0.1)^4", Tile.whole(3))
+    assert len(rule.points) > 100
+    assert np.abs(rule.points - [0.3, 0.2, 0.1]).max() == pytest.approx(0.03, rel=0.01)
+
+
 @pytest.mark.parametrize("kind", ["stl", "level"])
 def test_a_tiny_tile_on_a_wall_gets_as_many_points_as_a_large_one(kind, tmp_path):
     box = dict.fromkeys("xyz", (-1, 1))
