@@ -18,6 +18,9 @@ _T = TypeVar("_T")
 _LEAST_WORK = 2e7
 """Less work than this is done before another thread has woken."""
 
+_LEAST_PIECE = 0.2
+"""Threads whose pieces are a smaller share of that would mostly wait for the interpreter."""
+
 _lent: ContextVar[tuple[int, ThreadPoolExecutor | None]] = ContextVar("cores", default=(1, None))
 _controller = cache(ThreadpoolController)
 
@@ -35,8 +38,10 @@ def using_cores(count: int) -> Iterator[None]:
             _lent.reset(token)
 
 
-def cores_for(work: float) -> int:
-    """Return among how many threads so much work is worth sharing."""
+def cores_for(work: float, pieces: int = 1) -> int:
+    """Return among how many threads so much work, in so many pieces, is worth sharing."""
+    if work < pieces * _LEAST_PIECE * _LEAST_WORK:
+        return 1
     return max(1, min(_lent.get()[0], int(work / _LEAST_WORK)))
 
 
@@ -46,7 +51,7 @@ def blas_threads(count: int) -> AbstractContextManager[object]:
 
 def side_by_side(jobs: Sequence[Callable[[], _T]], work: float) -> list[_T]:
     """Return the results of independent jobs, which start in order and take `work` together."""
-    count, helpers = min(cores_for(work), len(jobs)), _lent.get()[1]
+    count, helpers = min(cores_for(work, len(jobs)), len(jobs)), _lent.get()[1]
     if count < 2 or helpers is None:
         return [job() for job in jobs]
     waiting, results = deque(enumerate(jobs)), list[Any]([None] * len(jobs))

@@ -35,11 +35,3 @@ def eliminate(top: Array, side: Array, corner: Array) -> None:
     if len(side):
         _routine("blas", "dtrsm", 11)(b"R", b"L", b"T", b"N", r, p, _ONE, a, p, b, r)
         _routine("blas", "dsyrk", 10)(b"L", b"N", r, p, _MINUS_ONE, b, r, _ONE, c, r)
-
-
-def substitute(top: Array, right: Array, transposed: bool) -> None:
-    """Solve with the lower triangle of `top`, or its transpose, in the place of vector `right`."""
-    p, turn = byref(c_int(len(top))), b"T" if transposed else b"N"
-    _routine("blas", "dtrsv", 8)(
-        b"L", turn, b"N", p, top.ctypes.data, p, right.ctypes.data, byref(c_int(1))
-    )

@@ -14,10 +14,11 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
+from scipy.linalg import blas
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.threads import blas_threads, cores_for, side_by_side
-from adaptive_dd.tiles.dense import eliminate, substitute
+from adaptive_dd.tiles.dense import eliminate
 
 _IMBALANCE = 1.05
 """Branches are divided until no thread has more than this many times its share of them."""
@@ -84,7 +85,7 @@ def _shared_out(
     totals = list(works)
     for k, own in enumerate(children):
         totals[k] += sum(totals[child] for child in own)
-    threads, tops, trunk = cores_for(sum(works)), list(roots), set()
+    threads, tops, trunk = cores_for(sum(works), len(works)), list(roots), set()
     while True:
         tops.sort(key=lambda k: -totals[k])
         loads, shares = [0.0] * threads, [list[int]() for _ in range(threads)]
@@ -140,16 +141,15 @@ class Factors:
             _flops(front, self._size) + WORK_PER_ENTRY * (len(front.rest) * self._size) ** 2
             for front in fronts
         ]
-        self._branches, self._trunk = _shared_out(self._children, roots, works)
-        self._solve_work = WORK_PER_ENTRY * cost_of(fronts, self._size)[1]
+        branches, trunk = _shared_out(self._children, roots, works)
 
         def factor(indices: list[int]) -> None:
             for index in indices:
                 self._factor(index, entries[index], ridge, works[index])
 
-        side_by_side([partial(factor, branch) for branch in self._branches], sum(works))
-        with blas_threads(cores_for(sum(works[index] for index in self._trunk))):
-            factor(self._trunk)
+        side_by_side([partial(factor, branch) for branch in branches], sum(works))
+        with blas_threads(cores_for(sum(works[index] for index in trunk))):
+            factor(trunk)
 
     def _factor(
         self, index: int, entries: list[tuple[int, int, Array]], ridge: float, work: float
@@ -194,27 +194,15 @@ class Factors:
             self._updates[index] = corner
         self._parts[index] = np.array(front.pivots), np.array(front.rest, int), top, side
 
-    def _forward(self, indices: list[int], x: Array) -> Array:
-        """Substitute forward in `x`, and return what is to be taken from the later blocks."""
-        taken = np.zeros_like(x)
-        for pivots, rest, top, side in map(self._parts.__getitem__, indices):
-            y = x[pivots] - taken[pivots]
-            substitute(top, y, transposed=False)
-            x[pivots], taken[pivots] = y, 0.0
-            taken[rest] += (side @ y.ravel()).reshape(-1, x.shape[1])
-        return taken
-
-    def _back(self, indices: list[int], x: Array) -> None:
-        for pivots, rest, top, side in map(self._parts.__getitem__, reversed(indices)):
-            y = x[pivots].ravel() - x[rest].ravel() @ side
-            substitute(top, y, transposed=True)
-            x[pivots] = y.reshape(len(pivots), -1)
-
     def solve(self, right: Array) -> Array:
-        """Solve for a right-hand side with one row for each block."""
-        x, work = np.array(right.reshape(len(right), -1), float, order="C"), self._solve_work
-        x -= sum(side_by_side([partial(self._forward, own, x) for own in self._branches], work))
-        self._forward(self._trunk, x)
-        self._back(self._trunk, x)
-        side_by_side([partial(self._back, own, x) for own in self._branches], work)
+        """Solve for a right-hand side with one row for each block. Threads would only slow this."""
+        x = right.reshape(len(right), -1).copy()
+        parts = [self._parts[index] for index in range(len(self._fronts))]
+        for pivots, rest, top, side in parts:
+            y = blas.dtrsv(top, x[pivots].ravel(), lower=1)
+            x[pivots] = y.reshape(len(pivots), -1)
+            x[rest] -= (side @ y).reshape(-1, x.shape[1])
+        for pivots, rest, top, side in reversed(parts):
+            y = x[pivots].ravel() - x[rest].ravel() @ side
+            x[pivots] = blas.dtrsv(top, y, lower=1, trans=1).reshape(len(pivots), -1)
         return x.reshape(right.shape)

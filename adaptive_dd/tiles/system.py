@@ -7,7 +7,6 @@ graded toward them.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,7 +18,6 @@ from adaptive_dd.partition.clipping import Rule
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.scaling import WAVENUMBER
-from adaptive_dd.threads import side_by_side
 from adaptive_dd.tiles.bases import Bases
 from adaptive_dd.tiles.collocation import Collocation, Group, Run
 from adaptive_dd.xpinn.loss.terms import Term
@@ -212,8 +210,7 @@ class Rows:
         jets = self.own_jets(step).reshape(*self.owners.shape, -1)
         return self._balanced(np.einsum("sntk,snk->nt", self.partials, jets))
 
-    def pullback(self, values: Array, shape: tuple[int, ...]) -> Array:
-        gradient = np.zeros(shape)
+    def add_pullback(self, values: Array, gradient: Array) -> None:
         cotangents = np.einsum("sntk,nt->snk", self.partials, self._balanced(values))
         cotangents = cotangents.reshape(*self.owners.shape, self._fields, -1)
         for side, batches in zip(cotangents, self._batches, strict=True):
@@ -221,7 +218,6 @@ class Rows:
                 flat = side[rows].swapaxes(1, 2).reshape(len(owners) * self._fields, -1)
                 found = flat @ table.reshape(-1, table.shape[2])
                 np.add.at(gradient, owners, found.reshape(len(owners), self._fields, -1))
-        return gradient
 
 
 def _orders_in(group: Group) -> list[Orders]:
@@ -326,12 +322,9 @@ class System:
         parts = zip(np.split(vector, stops[:-1]), self.rows, strict=True)
         return [part.reshape(rows.weights.shape) for part, rows in parts]
 
-    def _joined_rows(self, parts: list[Callable[[], Array]]) -> Array:
-        return np.concatenate(side_by_side(parts, self.sweep_work), axis=None)
-
     def values(self, coefficients: Array) -> Array:
         self.tables.meter.add(self.sweep_work)
-        return self._joined_rows([partial(rows.values, coefficients) for rows in self.rows])
+        return np.concatenate([rows.values(coefficients).ravel() for rows in self.rows])
 
     def linearise(self, coefficients: Array, reweigh: bool = True) -> Array:
         """Return the residuals, and make `times`, `pullback` and the partials those here."""
@@ -344,15 +337,15 @@ class System:
         """Return J `step`, for a step (free, fields, width)."""
         self.tables.meter.add(self.sweep_work)
         padded = np.pad(step, ((0, len(self.bases) - self.free), (0, 0), (0, 0)))
-        return self._joined_rows([partial(rows.times, padded) for rows in self.rows])
+        return np.concatenate([rows.times(padded).ravel() for rows in self.rows])
 
     def pullback(self, vector: Array) -> Array:
         """Return J^T `vector`, shape (free, fields, width)."""
         self.tables.meter.add(self.sweep_work)
-        shape = (len(self.bases), len(self.problem.fields), self.width)
-        parts = zip(self.rows, self._split(vector), strict=True)
-        jobs = [partial(rows.pullback, values, shape) for rows, values in parts]
-        return np.sum(side_by_side(jobs, self.sweep_work), axis=0)[: self.free]
+        gradient = np.zeros((len(self.bases), len(self.problem.fields), self.width))
+        for rows, values in zip(self.rows, self._split(vector), strict=True):
+            rows.add_pullback(values, gradient)
+        return gradient[: self.free]
 
     def squares_by_row(self, vector: Array) -> list[tuple[Rows, Array]]:
         """Return each group with the sum of its squared residuals at each point."""
