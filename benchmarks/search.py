@@ -17,6 +17,7 @@ import numpy as np
 
 import adaptive_dd
 from adaptive_dd.execution.as_given import trained_as_given
+from adaptive_dd.execution.executors import LocalExecutor
 from adaptive_dd.execution.task import Report, Task
 from adaptive_dd.execution.trial import run
 from adaptive_dd.execution.worker import load_trainer
@@ -38,7 +39,9 @@ VARIANTS = ("search", "no clustering", "no Optuna", "sharp objective")
 COLUMNS = (*VARIANTS, *RIVALS)
 
 
-class _InProcess:
+class _InProcess(LocalExecutor):
+    """It is a local executor, so that the search chooses its long run as it does for a user."""
+
     def __init__(self, workers: int) -> None:
         self.workers = workers
 
