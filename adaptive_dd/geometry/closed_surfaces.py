@@ -6,6 +6,7 @@ from scipy.sparse.csgraph import connected_components
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError
+from adaptive_dd.geometry.triangles import area_vectors, areas_of
 
 SAME_POINT = 1e-8
 """Vertices this near to each other, as a share of the mesh's size, are one."""
@@ -73,15 +74,10 @@ def boundary_of(vertices: Array, cells: list[Array]) -> Array:
             found = triangulated(block[:, list(map(int, face))])
             if dimension == 3:
                 away = vertices[found[:, 0]] - np.resize(middles, (len(found), 3))
-                inward = np.einsum("nk,nk->n", _area_vectors(vertices, found), away) < 0
+                inward = np.einsum("nk,nk->n", area_vectors(vertices[found]), away) < 0
                 found[inward] = found[inward, ::-1]
             facets.append(found)
     return _unpaired(np.vstack(facets))
-
-
-def _area_vectors(vertices: Array, triangles: Array) -> Array:
-    a, b, c = vertices[triangles].transpose(1, 0, 2)
-    return np.cross(b - a, c - a) / 2
 
 
 def _edges(triangles: Array) -> Array:
@@ -114,7 +110,7 @@ def closed(vertices: Array, facets: Array, oriented: bool = False) -> Array:
         return facets
     size = np.ptp(vertices, axis=0).max()
     facets = _outward(vertices, facets, oriented)
-    return facets[np.linalg.norm(_area_vectors(vertices, facets), axis=1) > 1e-17 * size**2]
+    return facets[areas_of(vertices[facets]) > 1e-17 * size**2]
 
 
 def _refuse_crossings(vertices: Array, segments: Array) -> None:
@@ -140,14 +136,14 @@ def _outward(vertices: Array, triangles: Array, oriented: bool) -> Array:
             triangles = np.array(igl.bfs_orient(triangles)[0])
         joined = _components(len(unit), _edges(triangles))[triangles[:, 0]]
         shells = np.unique(joined, return_inverse=True)[1]
-        moments = np.einsum("nk,nk->n", _area_vectors(unit, triangles), unit[triangles[:, 0]])
+        moments = np.einsum("nk,nk->n", area_vectors(unit[triangles]), unit[triangles[:, 0]])
         volumes = np.bincount(shells, moments) / 3
         if not (np.abs(volumes) > 1e-15).all():
             flat = triangles[np.argmax(np.abs(volumes[shells]) <= 1e-15), 0]
             raise InputError(f"the surface at {place(vertices[flat])} encloses no volume")
         triangles[volumes[shells] < 0] = triangles[volumes[shells] < 0, ::-1]
     # The winding number just outside a shell counts the shells round it, and must not vary.
-    vectors = _area_vectors(unit, triangles)
+    vectors = area_vectors(unit[triangles])
     areas = np.linalg.norm(vectors, axis=1)
     by_size = np.argsort(-areas)
     largest = by_size[np.unique(shells[by_size], return_index=True)[1]]

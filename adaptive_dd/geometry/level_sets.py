@@ -201,8 +201,7 @@ def _cloud(level: _Level, dimension: int) -> list[Patch]:
     points, normals, measures = _pierced(level, lower, upper, int(np.clip(log2_lines, 10, 16)))
     if not len(points):
         return []
-    chosen = evenly_chosen(points, measures, max(1, int(measures.sum() / measures.max())))
-    cloud = Cloud(points[chosen], normals[chosen], float(measures.sum()))
+    cloud = _evened(points, normals, measures, len(points))
     return [cloud_of(cloud, partial(_within, level, cloud))]
 
 
@@ -221,9 +220,12 @@ def _within(level: _Level, whole: Cloud, lower: Array, upper: Array, count: int)
         found = _pierced(level, *box, count.bit_length(), _FEW_NODES, _PAST_A_FACE)
         if len(found[0]) > len(points):
             points, normals, measures = found
-    if not len(points):
-        return None
-    chosen = evenly_chosen(points, measures, min(count, int(measures.sum() / measures.max())))
+    return _evened(points, normals, measures, count) if len(points) else None
+
+
+def _evened(points: Array, normals: Array, measures: Array, most: int) -> Cloud:
+    """Thin out points with unequal `measures`, until they stand for equal ones."""
+    chosen = evenly_chosen(points, measures, min(most, int(measures.sum() / measures.max())))
     return Cloud(points[chosen], normals[chosen], float(measures.sum()))
 
 

@@ -13,9 +13,14 @@ _ROUNDING = 1e-13
 _OFF_THE_EDGES = 1e-4
 
 
-def areas_of(corners: Array) -> Array:
+def area_vectors(corners: Array) -> Array:
+    """Return each triangle's normal, as long as its area."""
     sides = corners[:, 1:, :3] - corners[:, :1, :3]
-    return np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1) / 2
+    return np.cross(sides[:, 0], sides[:, 1]) / 2
+
+
+def areas_of(corners: Array) -> Array:
+    return np.linalg.norm(area_vectors(corners), axis=1)
 
 
 def _clipped(corners: Array, heights: Array) -> Array:

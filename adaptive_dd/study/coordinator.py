@@ -196,15 +196,16 @@ class Coordinator:
         trials, workers, problem = self._trials, self._study.workers, self._problem.blind
         is_large = problem.dimension > (2 if marching_axis(problem) else 1)
         only_tiles = all(trial.proposal.kind != "deep" for trial in trials)
-        if is_large and only_tiles and any(trial.scores for trial in trials):
-            budget = self._confirmation_budget(1)
+        usual = to_confirm(trials, workers)
+        if not (usual and is_large and only_tiles):
+            return usual
+        budget, foreseen = self._confirmation_budget(1), None
+        if not self._lends_cores(budget):
+            return usual
+        if problem.dimension > 2:
             foreseen = outlook(problem, trials, _REFINING_SHARE * budget.seconds)
-            few = to_confirm(
-                trials, max(workers // 2, 1), foreseen if problem.dimension > 2 else None
-            )
-            if self._lends_cores(budget) and any(t.proposal.kind == "shallow" for t in few):
-                return few
-        return to_confirm(trials, workers)
+        few = to_confirm(trials, max(workers // 2, 1), foreseen)
+        return few if any(trial.proposal.kind == "shallow" for trial in few) else usual
 
     def _confirmation_budget(self, runs: int) -> Budget:
         """Return each run's budget: counted work, within an equal share of the time left."""

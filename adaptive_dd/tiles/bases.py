@@ -52,20 +52,21 @@ class Bases:
 
     def remembered(self, key: Hashable, make: Callable[[], _Arrays]) -> _Arrays:
         found = self._cache.get(key)
-        if found is None:
-            found = make()
-            if self._cache.getsizeof(found) < _CACHE_BYTES:
-                self._cache[key] = found
-        return found
+        return self._kept(key, make()) if found is None else found
+
+    def _kept(self, key: Hashable, made: _Arrays) -> _Arrays:
+        if self._cache.getsizeof(made) < _CACHE_BYTES:
+            self._cache[key] = made
+        return made
 
     def all_remembered(
         self, wanted: Sequence[tuple[Hashable, Callable[[], _Arrays]]], work: float
     ) -> list[_Arrays]:
-        """Do that for many. Those that are new are made side by side, with about `work` each."""
+        """Remember many. Those that are new are made side by side, with about `work` each."""
         found: dict[Hashable, Any] = {key: self._cache.get(key) for key, _ in wanted}
         new = {key: make for key, make in wanted if found[key] is None}
         for key, made in zip(new, side_by_side(list(new.values()), work * len(new)), strict=True):
-            found[key] = self.remembered(key, lambda: made)  # noqa: B023
+            found[key] = self._kept(key, made)
         return [found[key] for key, _ in wanted]
 
     def basis(self, rule: Rule) -> Basis:
