@@ -13,7 +13,7 @@ setup: $(VENV)/.installed
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[cluster,postgres,dev]"
-	$(BIN)/python -c "import adaptive_dd.study.coordinator, adaptive_dd.execution.trial, adaptive_dd.xpinn.kernels.kernel"
+	$(BIN)/python -c "import adaptive_dd.study.coordinator, adaptive_dd.execution.worker as w; w.load_trainer()"
 	touch $@
 
 demo: setup

@@ -21,6 +21,7 @@ from adaptive_dd.problem.schema import MAX_SUBDOMAINS
 from adaptive_dd.tiles.journal import NO_JOURNAL, Journal
 from adaptive_dd.tiles.marching import Goal, March
 from adaptive_dd.tiles.mosaic import Mosaic
+from adaptive_dd.tiles.rates import foreseen_rate, is_slow
 from adaptive_dd.tiles.refinement import finest_tolerance
 from adaptive_dd.tiles.roots import pinned_tiling, with_data_cuts
 from adaptive_dd.tiles.training import (
@@ -29,7 +30,6 @@ from adaptive_dd.tiles.training import (
     features_of,
     solved_on,
     usual_degree,
-    usual_rate,
 )
 from adaptive_dd.tiles.window import Guide, WindowSolver, marching_axis
 from adaptive_dd.xpinn.budget import Budget, Meter, OutOfBudget, standard_work
@@ -44,8 +44,8 @@ TIGHTENING = 15.0
 
 _MOST_ADDED_DEGREES, _FEW, _AMPLE, _FIRST_SHARE = 6, 64, 3.0, 0.3
 _LEAST_WORK, _LAST_LEVEL, _ROOM_TO_REFINE = 4e9, 0.08, 0.65
-_COARSE, _LONG, _LEAST_ROOM, _LOOKING_BACK = 1e-4, 3.0, 1.9, 0.08
-_MOST_GROWTH = 3.5
+_LEAST_ROOM, _LOOKING_BACK = 1.9, 0.08
+_MOST_GROWTH = 4.5
 """A march's cost is foreseen well enough only up to this many times that of the last."""
 
 _COST_POWER = 2.3
@@ -161,22 +161,6 @@ def _tightening(share: float) -> float:
     return TIGHTENING if share < _LAST_LEVEL else 4 / share**2
 
 
-def _is_still_coarse(fit: Fit) -> bool:
-    """Tell whether a long march has left residuals so large that more features would gain little.
-
-    That is so at thin fronts and rough coefficients, which need smaller tiles first.
-    """
-    checkpoint, problem = fit.checkpoint, fit.problem
-    return bool(
-        checkpoint.tolerance
-        and marching_axis(problem)
-        and checkpoint.leftover > _COARSE
-        and checkpoint.last_solve > _LONG * standard_work(problem).work
-        and problem.dimension > 2
-        and not any(tile.sides for tile in fit.tiling.tiles)
-    )
-
-
 def _marched_again(fit: Fit, meter: Meter, journal: Journal) -> Iterator[Level]:
     """Yield a finer march with the networks' features, if one gets to the end and is better."""
     problem, checkpoint, features = fit.problem, fit.checkpoint, as_mosaic(fit).subnets.features
@@ -186,7 +170,7 @@ def _marched_again(fit: Fit, meter: Meter, journal: Journal) -> Iterator[Level]:
         return
     growth = min(0.75 * room, _MOST_GROWTH, 0.6 * _MOST_TILES / len(fit.tiling.tiles))
     reached = min(checkpoint.tolerance, checkpoint.worst)
-    tolerance = aim.tolerance if aim else reached * growth ** -usual_rate(features)
+    tolerance = aim.tolerance if aim else reached * growth ** -foreseen_rate(checkpoint)
     roots, goal = with_data_cuts(pinned_tiling(problem)), Goal(tolerance, most_tiles=_MOST_TILES)
     solver = WindowSolver(problem, features, meter, guide=as_mosaic(fit))
     kept = journal.next_pass("correction", features, tolerance, roots)
@@ -198,7 +182,7 @@ def _marched_again(fit: Fit, meter: Meter, journal: Journal) -> Iterator[Level]:
 
 def richer_levels(fit: Fit, meter: Meter, journal: Journal = NO_JOURNAL) -> Iterator[Level]:
     """Yield levels for as long as the budget allows, and rounding does."""
-    if _is_still_coarse(fit):
+    if is_slow(fit.checkpoint) and not any(tile.sides for tile in fit.tiling.tiles):
         yield from _marched_again(fit, meter, journal)
         return
     problem, subnets, checkpoint = fit.problem, fit.checkpoint.subnets, fit.checkpoint

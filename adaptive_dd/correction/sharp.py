@@ -113,16 +113,18 @@ def sharp_bound(
     enough: float = 0.0,
     due: float = np.inf,
     journal: Journal = NO_JOURNAL,
+    training: Meter | None = None,
 ) -> SharpBound:
     """Estimate the networks' error within `budget`, and correct them.
 
     A `rough` estimate ranks a short trial. It stops as soon as it is near enough, and for shallow
     subnets it only looks back, at a solution with fewer features. Any other stops once the
     scaled fields are known to within `enough`, or at its first settled level after `due` seconds.
+    The meter of the `training` tells how fast this machine solves on tiles.
     """
     budget = budget or standard_work(fit.problem) * (ROUGH_SHARE if rough else 1)
-    looks_back = rough and fit.is_shallow
-    step = None if looks_back else telling_step(fit, Meter(budget), rough, enough, due, journal)
+    looks_back, meter = rough and fit.is_shallow, Meter(budget, training)
+    step = None if looks_back else telling_step(fit, meter, rough, enough, due, journal)
     if step is None:
         return _looked_back(fit, rough)
     sample, level = step.sample, step.level

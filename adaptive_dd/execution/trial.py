@@ -15,6 +15,14 @@ from adaptive_dd.correction.scoring import score, with_errors
 from adaptive_dd.correction.sharp import ROUGH_SHARE, SharpBound, sharp_bound
 from adaptive_dd.errors import InputError
 from adaptive_dd.execution.as_given import inherited, trained_as_given, trained_on
+from adaptive_dd.execution.shares import (
+    COSTLY_MARCH_SHARE,
+    FURTHER_OVERRUN,
+    NETWORKS_SHARE,
+    OVERRUN,
+    further_pass,
+    is_costly_march,
+)
 from adaptive_dd.execution.task import Report, Task
 from adaptive_dd.inverse.estimate import weights_of
 from adaptive_dd.inverse.trials import fitted, with_inference
@@ -33,25 +41,12 @@ from adaptive_dd.threads import using_cores
 from adaptive_dd.tiles.journal import NO_JOURNAL, FolderJournal, Journal
 from adaptive_dd.tiles.scales import with_learned_scales
 from adaptive_dd.tiles.training import refined
-from adaptive_dd.tiles.window import marching_axis
 from adaptive_dd.xpinn.budget import Budget, Meter, standard_work
 from adaptive_dd.xpinn.checkpoint import Checkpoint
 from adaptive_dd.xpinn.fit import Fit
 from adaptive_dd.xpinn.loss.residuals import Diverged
 from adaptive_dd.xpinn.shock_fitting import AnchoredCut, advance_with_cuts
 from adaptive_dd.xpinn.training import start
-
-NETWORKS_SHARE = {"deep": 0.75, "either": 0.5, "shallow": 0.3}
-"""The part of a confirmation run that trains. The rest corrects, which costs tiles more."""
-
-COSTLY_MARCH_SHARE = 0.18
-"""The same for a long march in three coordinates or more: its check takes several times as much."""
-
-_LONG_RUN = 30
-"""A run is long if it has the work of this many trials."""
-
-OVERRUN = 2.5
-"""How many times its part a march may take, if it must. That leaves time to check it."""
 
 _WORK_PER_ITERATION = 3e8
 
@@ -97,13 +92,19 @@ def scoring_budget(problem: Problem, training: Budget) -> Budget:
 
 def _trained(blind: Problem, task: Task, meter: Meter, journal: Journal = NO_JOURNAL) -> Fit:
     """Refine tiles, or train a partition as it is given."""
-    begun, proposal = journal.networks or _started(blind, task), task.proposal
-    partition = Partition(tree_from_json(proposal.tree, blind))
-    if proposal.kind == "either":
+    begun = journal.networks or _started(blind, task)
+    if task.proposal.kind == "either":
+        partition = Partition(tree_from_json(task.proposal.tree, blind))
         return trained_as_given(blind, partition, task.seed, meter.budget, begun, journal=journal)
-    recipe = Recipe.of(blind, proposal.params)
-    roots = tiling_of(blind, partition).tiles
-    goal, overrun = recipe.goal(_aim(task)), OVERRUN if task.confirms else 1.0
+    return _refined(blind, task, meter, begun, journal, OVERRUN if task.confirms else 1.0)
+
+
+def _refined(
+    blind: Problem, task: Task, meter: Meter, begun: Fit | None, journal: Journal, overrun: float
+) -> Fit:
+    recipe = Recipe.of(blind, task.proposal.params)
+    roots = tiling_of(blind, Partition(tree_from_json(task.proposal.tree, blind))).tiles
+    goal = recipe.goal(_aim(task))
     if blind.outputs:
         goal = replace(goal, outputs=partial(functionals_of, blind))
     return refined(blind, roots, recipe.features, goal, meter, begun, journal, overrun)
@@ -154,10 +155,14 @@ def _scored_roughly(fit: Fit, problem: Problem, task: Task) -> Report:
     )
 
 
-def _networks_share(problem: Problem, kind: str, whole: Meter) -> float:
-    is_long = whole.share_of(_LONG_RUN * standard_work(problem).work) < 1
-    is_costly = kind == "shallow" and problem.dimension > 2 and marching_axis(problem)
-    return COSTLY_MARCH_SHARE if is_long and is_costly else NETWORKS_SHARE[kind]
+def _trained_at_length(blind: Problem, task: Task, whole: Meter, journal: Journal) -> Fit:
+    """Train shallow subnets for as much of the `whole` run as their check can spare."""
+    kind = task.proposal.kind
+    if not (kind == "shallow" and is_costly_march(blind, whole)):
+        return _trained(blind, task, whole.part(NETWORKS_SHARE[kind]), journal)
+    fit = _trained(blind, task, whole.part(COSTLY_MARCH_SHARE), journal)
+    further = further_pass(fit, whole)
+    return _refined(blind, task, further, fit, journal, FURTHER_OVERRUN) if further else fit
 
 
 def _confirmation(problem: Problem, blind: Problem, task: Task) -> Report:
@@ -173,11 +178,12 @@ def _confirmation(problem: Problem, blind: Problem, task: Task) -> Report:
         budget = replace(task.budget, seconds=task.budget.seconds * NETWORKS_SHARE[kind])
         fit = trained_on(begun, [AnchoredCut(*cut) for cut in task.proposal.hinges], budget)
     else:
-        fit = _trained(blind, task, whole.part(_networks_share(blind, kind, whole)), journal)
+        fit = _trained_at_length(blind, task, whole, journal)
     journal.keep(fit, is_trained=True)
     if kind != "shallow":
         whole.add(whole.budget.work * NETWORKS_SHARE[kind] if whole.budget.work < inf else 0)
-    sharp = sharp_bound(fit, whole.left, enough=(task.tolerance or 0) / 30, journal=journal)
+    enough, training = (task.tolerance or 0) / 30, whole if kind == "shallow" else None
+    sharp = sharp_bound(fit, whole.left, enough=enough, journal=journal, training=training)
     return report_on(sharp, problem)
 
 

@@ -18,9 +18,9 @@ def load_trainer() -> None:
     """Import and compile what a trial needs, before any trial's time is counted."""
     try:
         import sklearn.cluster  # noqa: F401
-        import torch  # noqa: F401
 
-        import adaptive_dd.execution.trial  # noqa: F401
+        import adaptive_dd.execution.trial
+        import adaptive_dd.xpinn.kernels.sines  # noqa: F401
         from adaptive_dd.problem.schema import TrainingSettings
         from adaptive_dd.xpinn.kernels.backends import backend_for
 

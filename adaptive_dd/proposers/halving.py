@@ -19,7 +19,7 @@ from adaptive_dd.proposers.ranking import EXACT, objectives, promise_of, sharp_o
 from adaptive_dd.proposers.recipes import Recipe, recipe_space, usual_params
 from adaptive_dd.proposers.structures import Params, cut_axes
 from adaptive_dd.store.rows import Proposal, Trial
-from adaptive_dd.tiles.training import usual_rate
+from adaptive_dd.tiles.rates import usual_rate
 from adaptive_dd.tiles.window import marching_axis
 
 FIRST_RUNG = 0.4

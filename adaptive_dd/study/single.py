@@ -36,6 +36,7 @@ from adaptive_dd.tiles.training import Observer
 from adaptive_dd.xpinn.budget import Budget, trial_budget
 from adaptive_dd.xpinn.checkpoint import Checkpoint
 from adaptive_dd.xpinn.fit import Fit
+from adaptive_dd.xpinn.kernels.backends import backend_for
 
 PartitionLike = str | Path | Mapping[str, Any] | Sequence[str] | None
 _TRAINING_SHARE, _SCORING_SECONDS = 0.35, 5.0
@@ -91,6 +92,7 @@ def train_once(
     unfinished = None if out is None else Path(f"{Path(out).resolve()}.unfinished")
     if unfinished and seconds and seconds > _SCORING_SECONDS and not problem.observations:
         journal = FolderJournal(unfinished, blind, [tree_to_json(chosen.root, blind), seed])
+    backend_for(blind.training)  # The limit on threads holds only for libraries that are loaded.
     with using_cores(cores()):
         if seconds:  # A short run is scored after its time, and a long one mostly within it.
             whole = Budget(seconds=min(seconds, _TRAINING_SHARE * seconds + _SCORING_SECONDS))

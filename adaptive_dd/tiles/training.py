@@ -13,6 +13,7 @@ from adaptive_dd.problem.model import Problem
 from adaptive_dd.tiles.journal import NO_JOURNAL, Journal, Pass
 from adaptive_dd.tiles.marching import Goal, March
 from adaptive_dd.tiles.mosaic import Mosaic
+from adaptive_dd.tiles.rates import foreseen_rate, seen_rate, usual_rate
 from adaptive_dd.tiles.refinement import finest_tolerance
 from adaptive_dd.tiles.stages import solve_as_given
 from adaptive_dd.tiles.window import WindowSolver, has_meshed_solid, marching_axis
@@ -215,7 +216,8 @@ def _marched(
 ) -> Fit:
     """March again and again, each time to a tighter tolerance, and return the best pass."""
     parent = parent if parent and parent.checkpoint.last_pass else None
-    tolerance, rate = FIRST_TOLERANCE, usual_rate(features)
+    passes = [parent.checkpoint] if parent else []
+    tolerance, rate = FIRST_TOLERANCE, foreseen_rate(*passes) if passes else usual_rate(features)
     if aim := journal.unfinished("training"):
         tolerance = aim.tolerance
     elif parent:
@@ -240,13 +242,15 @@ def _marched(
         room = min(_room(meter, part, kept), 1.3 * goal.most_tiles / len(mosaic.tiles))
         progress = {"worst": marched.worst, "tolerance": tolerance, "last_pass": work}
         progress |= {"work": meter.work, "last_solve": marched.kept_work}
+        if problem.dimension > 2:  # On a line, passes are cheap enough to find their aim by trying.
+            progress["rate"] = seen_rate(passes, len(mosaic.tiles), mosaic.leftover)
         try:
             fit = as_fit(problem, mosaic, None, **progress)
         except Diverged:
             if best is None:
                 raise
             break
-        last = fit.checkpoint
+        passes.append(last := fit.checkpoint)
         best = best if best and best.checkpoint.leftover < mosaic.leftover else fit
         journal.keep(best)
         if room < 1.8 or tolerance <= goal.tolerance or marched.cut_short or marched.at_rounding:
@@ -254,10 +258,6 @@ def _marched(
         tolerance = _tighter(min(tolerance, marched.worst), room, rate)
     assert best is not None
     return best
-
-
-def usual_rate(features: Features) -> float:
-    return 0.75 * features.degree / int(features.frequencies.shape[1])
 
 
 def _tighter(tolerance: float, room: float, rate: float) -> float:

@@ -22,10 +22,11 @@ from adaptive_dd.xpinn.budget import Meter
 from adaptive_dd.xpinn.fit import Fit
 from adaptive_dd.xpinn.network.shallow import Features, ShallowSubnets
 
-SHARE_POWER = 0.25
+SHARE_POWER, MARCHING_SHARE_POWER = 0.25, 0.5
 """A tile's score is its residual times its share of space to this power.
 
-A half would measure only its own part of the L2 error. A singular corner also pollutes the rest.
+A half measures its own part of the L2 error, and suits a march in a plane or a solid. A steady
+singular corner, or a front on a line, also pollutes the rest.
 """
 
 _PROBING_ORDER = 0.6
@@ -97,7 +98,8 @@ class Window:
         """How much each tile's residuals matter, shape (tiles,)."""
         half, marching = self.system.half, marching_axis(self.system.problem)
         shares = np.delete(half, marching[0], axis=1) if marching else half
-        weights, totals = shares.prod(axis=1) ** (2 * SHARE_POWER), np.zeros(len(half))
+        power = MARCHING_SHARE_POWER if marching and shares.shape[1] > 1 else SHARE_POWER
+        weights, totals = shares.prod(axis=1) ** (2 * power), np.zeros(len(half))
         for owners, _, squares, _ in self._squares:
             weighted = squares * weights[owners].min(axis=0) / len(owners)
             totals += sum(np.bincount(side, weighted, len(half)) for side in owners)

@@ -26,9 +26,10 @@ class Checkpoint:
     `history` holds, for the end of some draws, the iteration and each term's loss.
     `tallies` describe the points on which each subnet last trained.
 
-    The last six are of shallow subnets: the mean of their scaled residuals, the tolerance that the
-    tiles were refined to, the worst tile's score, the work of the last pass over the domain and of
-    the solves that it kept, and whether Newton's method converged in every window.
+    The last seven are of shallow subnets: the mean of their scaled residuals, the tolerance that
+    the tiles were refined to, the worst tile's score, the work of the last pass over the domain and
+    of the solves that it kept, the `rate` at which a march's residuals were seen to fall, and
+    whether Newton's method converged in every window.
     """
 
     subnets: Sequence[Subnet]
@@ -46,6 +47,7 @@ class Checkpoint:
     worst: float = 0.0
     last_pass: float = 0.0
     last_solve: float = 0.0
+    rate: float = 0.0
     converged: bool = True
 
     def to_bytes(self) -> bytes:
@@ -60,7 +62,8 @@ class Checkpoint:
             "tallies",
         )
         if isinstance(self.subnets, ShallowSubnets):
-            names += ("leftover", "tolerance", "worst", "last_pass", "last_solve", "converged")
+            names += ("leftover", "tolerance", "worst", "last_pass", "last_solve")
+            names += ("rate", "converged")
         progress = {name: getattr(self, name) for name in names}
         progress |= {"subnets": len(self.subnets), "activation": self.subnets[0].activation}
         arrays = {

@@ -1,14 +1,14 @@
 import pytest
 from numba.core import caching
 
-from adaptive_dd.xpinn.kernels import kernel, lanes
+from adaptive_dd.xpinn.kernels import compiling, lanes
 
 
 def compile_again():
     def double(x):
         return 2 * x
 
-    return kernel._cached("f8(f8)")(double)
+    return compiling.cached("f8(f8)")(double)
 
 
 def test_the_cache_is_used_until_the_lanes_change(tmp_path, monkeypatch):

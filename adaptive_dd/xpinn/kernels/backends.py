@@ -72,7 +72,9 @@ class Fused:
 
     def _padded(self, subnet: Subnet, channels: Channels, points: Array, partials: Array) -> Array:
         lanes = self._kernel.LANES
-        out = np.empty((len(subnet.weights), -(-len(points) // lanes) * lanes))
+        size = len(subnet.weights) * -(-len(points) // lanes) * lanes
+        raw = np.empty(size + 8)
+        out = raw[-raw.ctypes.data % 64 // 8 :][:size].reshape(len(subnet.weights), -1)
         self._sweep(self._kernel.JACOBIAN, subnet, channels, points, partials, out)
         return out
 

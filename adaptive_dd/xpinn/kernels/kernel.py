@@ -4,18 +4,21 @@ One compiled function serves every equation and network, as the chain rule arriv
 Within a block, an array of jets is laid out [channel, neuron, lane].
 """
 
-import hashlib
-import warnings
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
-
 import numpy as np
 from numba import njit
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.xpinn.kernels import lanes
-from adaptive_dd.xpinn.kernels.lanes import LANES, load, multiply_add, sin_cos, splat, store, tanh
+from adaptive_dd.xpinn.kernels.compiling import cached
+from adaptive_dd.xpinn.kernels.lanes import (
+    LANES,
+    load,
+    multiply_add,
+    prefetch,
+    sin_cos,
+    splat,
+    store,
+    tanh,
+)
 
 JETS, JACOBIAN, PULLBACK = range(3)
 _DERIVATIVES = 6
@@ -122,34 +125,13 @@ def _outer(
                 second = multiply_add(cotangent, load(inputs, channel + other * LANES), second)
             store(out, first_at, first)
             store(out, second_at, second)
+            prefetch(out, first_at + LANES)
+            prefetch(out, second_at + LANES)
         bias_at, bias = at + (outputs * width + o) * step, load(cotangents, o * LANES)
         store(out, bias_at, bias + load(out, bias_at) if adds else bias)
 
 
-def _cached(signature: str) -> Callable[[Callable[..., None]], Any]:
-    """Compile now, and keep the result on disk wherever Numba finds a place that it can write.
-
-    Numba notices changes to this file alone, but `lanes` is compiled in too. So the function's
-    name, under which the result is filed, carries a digest of that module.
-    """
-
-    def compiled(function: Callable[..., None]) -> Any:
-        digest = hashlib.sha256(Path(lanes.__file__).read_bytes()).hexdigest()
-        function.__qualname__ += f"_{digest[:12]}"
-        try:
-            return njit(signature, cache=True, nogil=True)(function)
-        except (RuntimeError, OSError) as error:
-            warnings.warn(
-                f"the kernel is compiled at every start, since it cannot be stored ({error}); "
-                "set NUMBA_CACHE_DIR to a folder that can be written",
-                stacklevel=2,
-            )
-            return njit(signature, nogil=True)(function)
-
-    return compiled
-
-
-@_cached(
+@cached(
     "void(i8, f8[::1], i8[::1], b1, f8[:, ::1], i8[::1], i8[:, ::1], i8[:, ::1], "
     "Array(f8, 2, 'A', readonly=True), f8[:, :], f8[:, ::1])"
 )

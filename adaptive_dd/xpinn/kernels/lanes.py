@@ -75,6 +75,22 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask for the cache lines of the lanes at `index`, to write them later. It cannot fault."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
+        fetch = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        first = builder.bitcast(_address(context, builder, signature, arguments), byte)
+        for line in range(0, 8 * LANES, 64):
+            builder.call(fetch, [builder.gep(first, [word(line)]), word(0), word(2), word(1)])
+        return context.get_dummy_value()
+
+    return types.void(array, index), emit
+
+
+@intrinsic
 def splat(_: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _as_vector(context, builder, signature.args[0], arguments[0])
@@ -140,8 +156,8 @@ def _add_to_exponent(builder: Any, value: Any, rounded: Any) -> Any:
 
 _times_two_to = _binary(_add_to_exponent)
 _EXP = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
-_SIN = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(10, -1, -1))
-_COS = tuple((-1) ** n / math.factorial(2 * n) for n in range(10, -1, -1))
+_SIN = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(8, 0, -1))
+_COS = tuple((-1) ** n / math.factorial(2 * n) for n in range(8, -1, -1))
 
 
 @njit(inline="always")
@@ -164,9 +180,13 @@ def tanh(x: Any) -> Any:
 
 @njit
 def sin_cos(x: Any) -> Any:
-    """Sine and cosine, from x = k * pi + r with |r| <= pi / 2."""
-    k = (x * (1 / math.pi) + _ROUNDER) - _ROUNDER
-    r = x - k * 3.1415926534682512 - k * 1.2154201013012384e-10
-    odd = k - 2.0 * ((k * 0.5 + _ROUNDER) - _ROUNDER)
-    sign = 1.0 - 2.0 * odd * odd
-    return sign * r * _polynomial(_SIN, r * r), sign * _polynomial(_COS, r * r)
+    """Sine and cosine, from x = k * pi / 2 + r with |r| <= pi / 4."""
+    k = (x * (2 / math.pi) + _ROUNDER) - _ROUNDER
+    r = x - k * 1.5707963267341256 - k * 6.077100506506192e-11
+    square = r * r
+    sine = multiply_add(r * square, _polynomial(_SIN, square), r)
+    cosine = _polynomial(_COS, square)
+    turns = k - 4.0 * ((k * 0.25 + _ROUNDER) - _ROUNDER)
+    along = 1.0 - _at_least(turns, 0.0 - turns)
+    across = turns * (1.0 + along)
+    return sine * along + cosine * across, cosine * along - sine * across

@@ -67,16 +67,14 @@ class Features:
 
     def derivatives(self, points: Array, orders: Sequence[Orders]) -> Array:
         """Return derivatives at `points` in own coordinates, shape (n, len(orders), width)."""
-        import torch  # Its sine is vectorised in float64, which numpy's is not on most processors.
+        from adaptive_dd.xpinn.kernels.sines import table_of_sines  # Importing it compiles it.
 
-        angles = torch.from_numpy(points @ self.frequencies.T + self.phases)
-        parities = {sum(each) % 2 for each in orders}
-        waves = {odd: (torch.cos if odd else torch.sin)(angles).numpy() for odd in parities}
-        table = np.empty((len(points), len(orders), self.width))
-        for channel, each in enumerate(orders):
-            factor = (-1) ** (sum(each) // 2) * (self.frequencies**each).prod(axis=1)
-            np.multiply(waves[sum(each) % 2], factor, out=table[:, channel])
-        return table
+        powers = np.array(orders)
+        totals = powers.sum(axis=1)
+        factors = (self.frequencies ** powers[:, None]).prod(axis=2)
+        factors *= (-1) ** (totals[:, None] // 2)
+        layer = np.vstack([self.frequencies.T, self.phases])
+        return table_of_sines(points, layer, factors, totals % 2 == 1)
 
 
 @lru_cache(maxsize=64)
