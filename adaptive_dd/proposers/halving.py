@@ -54,7 +54,7 @@ def outlook(problem: Problem, trials: Sequence[Trial], seconds: float) -> Callab
     """Return what foresees a trial's bound after a run of so many `seconds`.
 
     On a smooth problem the bound falls as the work to a power that grows with the degree. The
-    promotions have shown what share of that power this problem allows.
+    promotions to the highest rung have shown what share of that power this problem allows.
     """
 
     def rate(trial: Trial) -> float:
@@ -73,13 +73,13 @@ def outlook(problem: Problem, trials: Sequence[Trial], seconds: float) -> Callab
         return own if parent is None else max(own, spent(trials[parent]))
 
     shares = [
-        log(sharp_of(trials[t.proposal.parent]) / sharp_of(t), PROMOTION) / rate(t)
+        (t.proposal.rung, log(sharp_of(trials[parent]) / sharp_of(t), PROMOTION) / rate(t))
         for t in trials
         if t.proposal.kind == "shallow"
-        and t.proposal.parent is not None
-        and EXACT < sharp_of(t) < inf
+        and (parent := t.proposal.parent) is not None
+        and EXACT < sharp_of(t) < sharp_of(trials[parent])
     ]
-    allowed = min(max([0.0, *shares]), 1.0)
+    allowed = min(max(shares, default=(0, 0.0))[1], 1.0)
     return foreseen
 
 

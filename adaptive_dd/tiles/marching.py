@@ -120,6 +120,7 @@ class March:
         self._roots, self._parts = roots, list[Mosaic]()
         self._tolerance, self._worst, self._cut_short = goal.tolerance, 0.0, False
         self._done, self._count, self._rejected = 0.0, 0, np.inf
+        self._is_full, self._affordable = False, 0.0
 
     def run(self) -> Marched:
         lower, upper = boxes_of(self._roots)
@@ -221,9 +222,8 @@ class March:
         """Aim lower while the budget goes faster than the march, and as before once it does not."""
         ahead = self._used - _HEAD_START - (0.95 - _HEAD_START) * self._done**0.5
         ahead = max(ahead, self._used + 1.15 * self._reserve * (1 - self._done) - 0.95)
-        self._tolerance = max(self._goal.tolerance, self._floor) * 10 ** min(
-            max(ahead, 0) / 0.06, 20
-        )
+        least = max(self._goal.tolerance, self._floor, self._affordable)
+        self._tolerance = least * 10 ** min(max(ahead, 0) / 0.06, 20)
         self._cut_short |= ahead > 0.03 and self._done < 1 - TOUCHING
 
     def _within(self, mesh: Mesh, slab: Tile) -> dict[Tile, Tile]:
@@ -295,13 +295,17 @@ class March:
                 return window, mesh, True
             self._rejected = np.inf
             finer = self._finer(mesh, slab, before, window, list(parts), self._marked(window))
+            if finer:
+                mesh, parts, system = finer
+                is_guide = steady or (window.solved.converged and worst < 0.05)
+                window = solver.solve(
+                    list(parts.values()), system, before, window if is_guide else None, steps
+                )
+            if self._is_full and not steady:  # Later windows would only strain for the same.
+                self._is_full, self._affordable = False, float(window.scores.max()) / 2
+                break
             if finer is None:
                 break
-            mesh, parts, system = finer
-            is_guide = steady or (window.solved.converged and worst < 0.05)
-            window = solver.solve(
-                list(parts.values()), system, before, window if is_guide else None, steps
-            )
         return window, mesh, False
 
     def _marked(self, window: Window) -> Array:
@@ -354,7 +358,10 @@ class March:
             if self._count + len(parts) <= self._goal.most_tiles:
                 with suppress(TooLarge):
                     system = self._solver.system(list(parts.values()), before, optional=True)
-                    if self._meter.used + self._meter.share_of(self._solver.work_for(system)) < 1:
+                    share = self._meter.share_of(self._solver.work_for(system))
+                    if not self._solver.newton.has_room():
+                        self._is_full = True
+                    elif self._meter.used + share < 1:
                         return finer, parts, system
             self._cut_short, marked = True, marked[: len(marked) // 3]
         self._cut_short = True
@@ -376,7 +383,8 @@ class March:
         share = self._time_share(window)
         if len(marked) and share > _TIME_DOMINATES and self._can_shorten(slab):
             return 0.8
-        self._split(mesh, window, tiles, marked)
+        if self._solver.newton.has_room(1 + 2 ** len(self._space) * len(marked) / len(tiles)):
+            self._split(mesh, window, tiles, marked)
         for factor in (2.0, 1.4, 1.2):
             if (scores * growth(waves, self._axis, self._degree, factor)).max() < tolerance:
                 return factor

@@ -81,6 +81,7 @@ class Newton:
     def __init__(self, marches: bool) -> None:
         self._shape: Hashable = None
         self._block_iterations = _FIRST_BLOCK_ITERATIONS if marches else np.inf
+        self._blocks_settle = False
 
     def prepare(self, system: System) -> float:
         """Order the system's tiles for elimination, and return about what a step will take."""
@@ -89,6 +90,13 @@ class Newton:
             self._shape, self._whole = shape, Preconditioner(system, system.pairs)
             self._blocks = Preconditioner(system, [])
         return min(self._costs(system)) + 30 * system.sweep_work
+
+    def has_room(self, growth: float = 1.0) -> bool:
+        """Tell whether the system last prepared could still be solved, if it grew by this factor.
+
+        Beyond the limit of the whole factors, the blocks count only if they were seen to serve.
+        """
+        return self._blocks_settle or growth * self._whole.entries < MAX_ENTRIES
 
     def _costs(self, system: System) -> tuple[float, float]:
         """Return the work of a step with the whole factors, and with the blocks alone."""
@@ -138,6 +146,7 @@ class Newton:
                 blocks.factor(system)
             most = min(dear / (blocks.solve_work + 2 * system.sweep_work), _MAX_BLOCK_ITERATIONS)
             iterations = self._iterate(system, blocks, state, enough, most)
+            self._blocks_settle = iterations is not None
             self._block_iterations = (
                 self._block_iterations + (2 * most if iterations is None else iterations)
             ) / 2
