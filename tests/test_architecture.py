@@ -44,5 +44,11 @@ def test_a_coordinator_leaves_the_slow_imports_to_its_workers():
     assert {"optuna", "torch", "sklearn"} & set(loaded.split()) == {"optuna"}
 
 
+def test_a_worker_starts_without_torch():
+    code = "import sys, adaptive_dd.execution.worker as w; w.load_trainer(); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert {"torch", "sklearn"} & set(loaded.split()) == {"sklearn"}
+
+
 def test_every_public_name_is_callable():
     assert all(callable(getattr(adaptive_dd, name)) for name in adaptive_dd.__all__)

@@ -21,7 +21,8 @@ from adaptive_dd.problem.schema import MAX_SUBDOMAINS
 from adaptive_dd.tiles.journal import NO_JOURNAL, Journal
 from adaptive_dd.tiles.marching import Goal, March
 from adaptive_dd.tiles.mosaic import Mosaic
-from adaptive_dd.tiles.rates import foreseen_rate, is_slow
+from adaptive_dd.tiles.pacing import FILL, Pacer
+from adaptive_dd.tiles.rates import is_slow, usual_rate
 from adaptive_dd.tiles.refinement import finest_tolerance
 from adaptive_dd.tiles.roots import pinned_tiling, with_data_cuts
 from adaptive_dd.tiles.training import (
@@ -45,8 +46,6 @@ TIGHTENING = 15.0
 _MOST_ADDED_DEGREES, _FEW, _AMPLE, _FIRST_SHARE = 6, 64, 3.0, 0.3
 _LEAST_WORK, _LAST_LEVEL, _ROOM_TO_REFINE = 4e9, 0.08, 0.65
 _LEAST_ROOM, _LOOKING_BACK = 1.9, 0.08
-_MOST_GROWTH = 4.5
-"""A march's cost is foreseen well enough only up to this many times that of the last."""
 
 _COST_POWER = 2.3
 """A solve on given tiles costs about the width of their subnets to this power."""
@@ -168,14 +167,16 @@ def _marched_again(fit: Fit, meter: Meter, journal: Journal) -> Iterator[Level]:
     room, aim = 1 / meter.share_of(checkpoint.last_pass), journal.unfinished("correction")
     if not aim and room < _LEAST_ROOM:
         return
-    growth = min(0.75 * room, _MOST_GROWTH, 0.6 * _MOST_TILES / len(fit.tiling.tiles))
-    reached = min(checkpoint.tolerance, checkpoint.worst)
-    tolerance = aim.tolerance if aim else reached * growth ** -foreseen_rate(checkpoint)
-    roots, goal = with_data_cuts(pinned_tiling(problem)), Goal(tolerance, most_tiles=_MOST_TILES)
+    growth = FILL * min(room, _MOST_TILES / len(fit.tiling.tiles))
+    reached, rate = min(checkpoint.tolerance, checkpoint.worst), usual_rate(features)
+    tolerance = aim.tolerance if aim else reached * growth**-rate
+    roots, goal = with_data_cuts(pinned_tiling(problem)), Goal(reached, most_tiles=_MOST_TILES)
+    marching = marching_axis(problem)
+    pacer = marching and Pacer(fit.tiling.tiles, marching[0], tolerance, rate)
     solver = WindowSolver(problem, features, meter, guide=as_mosaic(fit))
     kept = journal.next_pass("correction", features, tolerance, roots)
     with suppress(OutOfBudget, Diverged, MemoryError, np.linalg.LinAlgError):
-        marched = March(solver, roots, goal, True, may_give_up=True, kept=kept).run()
+        marched = March(solver, roots, goal, True, may_give_up=True, kept=kept, pacer=pacer).run()
         if (mosaic := marched.mosaic).leftover < checkpoint.leftover:
             yield Level(Corrected(fit, as_fit(problem, mosaic)), mosaic, marched.worst)
 

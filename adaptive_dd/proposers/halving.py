@@ -27,7 +27,7 @@ FIRST_RUNG = 0.4
 
 PROMOTION = 3
 TOP_RUNG = 2
-_MOST_FRONTS = 12
+_MOST_FRONTS, _NEARLY = 12, 0.7
 
 
 def _promoted(
@@ -53,8 +53,9 @@ def _promoted(
 def outlook(problem: Problem, trials: Sequence[Trial], seconds: float) -> Callable[[Trial], float]:
     """Return what foresees a trial's bound after a run of so many `seconds`.
 
-    On a smooth problem the bound falls as the work to a power that grows with the degree. The
-    promotions to the highest rung have shown what share of that power this problem allows.
+    On a smooth problem the bound falls as the work to a power that grows with the degree. If the
+    promotions to the highest rung fell short of their power, the problem is rough, and no degree
+    is expected to do better than they did.
     """
 
     def rate(trial: Trial) -> float:
@@ -62,7 +63,7 @@ def outlook(problem: Problem, trials: Sequence[Trial], seconds: float) -> Callab
 
     def foreseen(trial: Trial) -> float:
         """One network cannot be widened much further, so it stays as it is."""
-        power = allowed * rate(trial) if trial.proposal.kind == "shallow" else 0
+        power = min(rate(trial), limit) if trial.proposal.kind == "shallow" else 0
         return float(promise_of(trial) * min(spent(trial) / seconds, 1) ** power)
 
     def spent(trial: Trial) -> float:
@@ -72,14 +73,19 @@ def outlook(problem: Problem, trials: Sequence[Trial], seconds: float) -> Callab
         own = max(trial.outcome.seconds - trial.outcome.scoring_seconds, 1e-3)
         return own if parent is None else max(own, spent(trials[parent]))
 
-    shares = [
-        (t.proposal.rung, log(sharp_of(trials[parent]) / sharp_of(t), PROMOTION) / rate(t))
+    def limit_shown(trial: Trial, parent: Trial) -> float:
+        growth = max(spent(trial) / spent(parent), PROMOTION / 2)
+        power = log(sharp_of(parent) / sharp_of(trial), growth)
+        return power if power < _NEARLY * rate(trial) else inf
+
+    shown = [
+        (t.proposal.rung, limit_shown(t, trials[parent]))
         for t in trials
         if t.proposal.kind == "shallow"
         and (parent := t.proposal.parent) is not None
         and EXACT < sharp_of(t) < sharp_of(trials[parent])
     ]
-    allowed = min(max(shares, default=(0, 0.0))[1], 1.0)
+    _, limit = max(shown, default=(0, 0.0))
     return foreseen
 
 

@@ -18,6 +18,7 @@ from adaptive_dd.tiles.duals import Sensitivity, scores_for
 from adaptive_dd.tiles.journal import Finished, Pass
 from adaptive_dd.tiles.mosaic import Mosaic
 from adaptive_dd.tiles.newton import STEADY_STEPS, WINDOW_STEPS
+from adaptive_dd.tiles.pacing import Pacer
 from adaptive_dd.tiles.peaks import peaks_of
 from adaptive_dd.tiles.refinement import (
     NARROWEST,
@@ -85,7 +86,8 @@ class March:
     """One pass over the domain, from the tiles `roots`, within the solver's budget.
 
     `reserve` is the share of the budget that a pass would take without any refinement. The pass
-    goes on after the windows that are `kept` from an earlier call.
+    goes on after the windows that are `kept` from an earlier call. A `pacer` may aim below the
+    goal's tolerance.
     """
 
     def __init__(
@@ -97,8 +99,9 @@ class March:
         may_give_up: bool = False,
         reserve: float = 0.0,
         kept: Pass | None = None,
+        pacer: Pacer | None = None,
     ) -> None:
-        self._kept = kept or Pass()
+        self._kept, self._pacer = kept or Pass(), pacer
         self._solver, self._goal, self._may_give_up = solver, goal, may_give_up
         self._floor, self._kept_work, self._reserve = 0.0, 0.0, reserve
         self._length = _FIRST_WINDOW if len(roots) < _FEW_ROOTS else 2.0
@@ -118,7 +121,7 @@ class March:
             parts = (root.within(half) for root in roots for half in halves)
             roots = [part for part in parts if not part.is_flat]
         self._roots, self._parts = roots, list[Mosaic]()
-        self._tolerance, self._worst, self._cut_short = goal.tolerance, 0.0, False
+        self._tolerance, self._worst, self._cut_short = self._aim, 0.0, False
         self._done, self._count, self._rejected = 0.0, 0, np.inf
         self._is_full, self._affordable = False, 0.0
 
@@ -126,6 +129,8 @@ class March:
         lower, upper = boxes_of(self._roots)
         for window in self._kept.earlier:
             self._count_in(window)
+            if self._pacer:
+                self._pacer.skip(*self._span(window.mosaic.tiles))
         if self._axis is not None:
             for chain in stages_of(self._problem, lower, upper):
                 self._chain([[self._roots[k] for k in stage] for stage in chain])
@@ -139,6 +144,10 @@ class March:
             self._floor > 0,
             self._kept_work,
         )
+
+    @property
+    def _aim(self) -> float:
+        return min(self._goal.tolerance, self._pacer.tolerance if self._pacer else np.inf)
 
     def _span(self, tiles: Sequence[Tile]) -> tuple[float, float]:
         axis = self._axis or 0
@@ -194,6 +203,8 @@ class March:
             self._done += (ends[1] - ends[0]) / 2
             if self._may_give_up and self._meter.used > _LATE and self._done <= 0.9:
                 raise OutOfBudget
+            if self._pacer:
+                self._pacer.passed(ends[0], ends[1], self._tolerance, self._used)
             self._pace()
             step *= self._prepare_next(mesh, slab, window)
             self._length = max(step, 4.0 * (step >= 1)) * (stop - start)
@@ -220,9 +231,10 @@ class March:
 
     def _pace(self) -> None:
         """Aim lower while the budget goes faster than the march, and as before once it does not."""
-        ahead = self._used - _HEAD_START - (0.95 - _HEAD_START) * self._done**0.5
+        progress = max(self._done**0.5, 1 - self._pacer.remaining if self._pacer else 0)
+        ahead = self._used - _HEAD_START - (0.95 - _HEAD_START) * progress
         ahead = max(ahead, self._used + 1.15 * self._reserve * (1 - self._done) - 0.95)
-        least = max(self._goal.tolerance, self._floor, self._affordable)
+        least = max(self._aim, self._floor, self._affordable)
         self._tolerance = least * 10 ** min(max(ahead, 0) / 0.06, 20)
         self._cut_short |= ahead > 0.03 and self._done < 1 - TOUCHING
 

@@ -9,7 +9,9 @@ from adaptive_dd.xpinn.network.shallow import Features, ShallowSubnets
 COARSE = 1e-4
 """Above this, residuals that fall slowly need smaller tiles before they need more features."""
 
-_SLOWEST, _FASTEST = 0.9, 1.5
+_SLOWEST, _SMOOTH, _FASTEST = 0.9, 1.25, 1.5
+"""Multiples of the usual rate. A smooth solution shows about the last."""
+
 _LEAST_GROWTH, _TELLING_GROWTH = 1.3, 2.0
 
 
@@ -44,4 +46,4 @@ def foreseen_rate(checkpoint: Checkpoint) -> float:
 
 def is_slow(checkpoint: Checkpoint) -> bool:
     """Tell whether a march is held back by thin fronts or rough coefficients."""
-    return 0 < checkpoint.rate < _usual_for(checkpoint) and checkpoint.leftover > COARSE
+    return 0 < checkpoint.rate < _SMOOTH * _usual_for(checkpoint) and checkpoint.leftover > COARSE

@@ -11,6 +11,7 @@ from adaptive_dd.partition.tiles import Tile, partition_of
 from adaptive_dd.partition.tiling import tiling_of
 from adaptive_dd.partition.tree import Grid, Partition
 from adaptive_dd.tiles.marching import Goal, March
+from adaptive_dd.tiles.multifrontal import cost_of, fronts_of
 from adaptive_dd.tiles.refinement import hot_cluster
 from adaptive_dd.tiles.roots import pinned_tiling, with_data_cuts
 from adaptive_dd.tiles.scales import with_learned_scales
@@ -220,3 +221,24 @@ def test_a_subdomain_is_not_called_empty_if_its_own_points_miss_a_thin_part_of_t
     beyond = [tile for tile, k in zip(tiling.tiles, tiling.subdomains, strict=True) if k == 1]
     assert beyond
     assert all(tile.lower[1] < 0.7692 < tile.upper[1] for tile in beyond)
+
+
+def test_a_march_gets_to_its_end_on_windows_whose_factors_fit(monkeypatch):
+    monkeypatch.setattr("adaptive_dd.tiles.newton.MAX_ENTRIES", 30_000)
+    exact = "exp(-t)*sin(9*x)*sin(9*y)"
+    problem = problem_of(
+        "162*u_t = laplace(u)",
+        [f"u = {exact} at t = 0", f"u = {exact} on boundary"],
+        {name: [0, 1] for name in "xyt"},
+    )
+    solver, sizes = solver_for(problem, 3), []
+    solve = solver.solve
+
+    def measured(tiles, system, *rest):
+        sizes.append(cost_of(fronts_of(system.free, system.pairs), system.width)[1])
+        return solve(tiles, system, *rest)
+
+    monkeypatch.setattr(solver, "solve", measured)
+    found = March(solver, [Tile.whole(3)], Goal(1e-8)).run()
+    assert (found.cut_short, found.mosaic.subnets.upper[:, 2].max()) == (True, 1)
+    assert 15_000 < max(sizes) < 30_000

@@ -11,6 +11,7 @@ from adaptive_dd.partition.frame import Frame
 from adaptive_dd.xpinn.kernels.backends import Fused
 from adaptive_dd.xpinn.kernels.in_torch import Torch
 from adaptive_dd.xpinn.network.channels import channels_for
+from adaptive_dd.xpinn.network.shallow import features_for
 from adaptive_dd.xpinn.network.subnet import Subnet
 
 
@@ -92,3 +93,15 @@ def test_a_freshly_compiled_kernel_rounds_as_a_cached_one_does(tmp_path):
     fresh, cached = (subprocess.check_output(line, cwd=root, env=environment) for _ in range(2))
     assert any(tmp_path.rglob("*.nbc"))
     assert float(fresh) == float(cached)
+
+
+@pytest.mark.parametrize("width", [2, 15, 16, 17, 45])
+@pytest.mark.parametrize("bandwidth", [1.0, 300.0])
+def test_the_table_of_sines_is_numpys_at_every_width_and_in_every_quadrant(width, bandwidth):
+    features = features_for(2, width, bandwidth)
+    points = np.random.default_rng(0).uniform(-1, 1, (50, 2))
+    angles, (a, b) = points @ features.frequencies.T + features.phases, features.frequencies.T
+    exact = np.sin(angles), b * np.cos(angles), -a * b * np.sin(angles), -(a**3) * np.cos(angles)
+    table = features.derivatives(points, [(0, 0), (0, 1), (1, 1), (3, 0)])
+    for order, values in enumerate(exact):
+        np.testing.assert_allclose(table[:, order], values, 0, 2e-15 * bandwidth ** (order + 1))

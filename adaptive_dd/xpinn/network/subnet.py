@@ -2,7 +2,7 @@
 
 Its parameters travel as one flat float64 array, in the order of torch's `parameters_to_vector`,
 so that optimizers, the kernel and the record all share them without copies. torch takes seconds to
-load and a study's coordinator needs none of it, so it is imported where it is used.
+load and the default trainer needs none of it, so it is imported where it is used.
 """
 
 from dataclasses import dataclass, replace
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 BIAS_SPREAD = 0.5
 """Zero biases would make every neuron an odd function, and the first steps nearly singular."""
 
+_LAST_GAIN = 0.3
+
 
 @dataclass(frozen=True, eq=False)
 class Subnet:
@@ -35,15 +37,13 @@ class Subnet:
     @classmethod
     def initial(cls, sizes: tuple[int, ...], activation: str, frame: Frame, seed: int) -> "Subnet":
         """Return a subnet with Glorot's initial weights."""
-        import torch
-        from torch import nn
-
-        generator = torch.Generator().manual_seed(seed)
+        rng = np.random.default_rng(seed)
         subnet = cls(sizes, activation, frame, np.zeros(weight_count(sizes)))
-        for matrix, bias in subnet.layers[:-1]:
-            nn.init.xavier_normal_(torch.from_numpy(matrix), generator=generator)
-            nn.init.uniform_(torch.from_numpy(bias), -BIAS_SPREAD, BIAS_SPREAD, generator=generator)
-        nn.init.xavier_normal_(torch.from_numpy(subnet.layers[-1][0]), 0.3, generator=generator)
+        for matrix, _ in subnet.layers:
+            matrix[:] = rng.normal(0, (2 / sum(matrix.shape)) ** 0.5, matrix.shape)
+        for _, bias in subnet.layers[:-1]:
+            bias[:] = rng.uniform(-BIAS_SPREAD, BIAS_SPREAD, len(bias))
+        subnet.layers[-1][0][:] *= _LAST_GAIN
         return subnet
 
     @cached_property
