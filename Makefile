@@ -8,11 +8,15 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup servers demo test lint
 
-setup: $(VENV)/.installed
+setup: $(VENV)/.compiled
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[cluster,postgres,dev]"
+	touch $@
+
+# The kernels are compiled once, here, and not by every process that the first run starts.
+$(VENV)/.compiled: $(VENV)/.installed
 	$(BIN)/python -c "import adaptive_dd.study.coordinator, adaptive_dd.execution.worker as w; w.load_trainer()"
 	touch $@
 
@@ -27,7 +31,7 @@ servers:
 test: setup servers
 	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
 
-lint: setup
+lint: $(VENV)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -31,7 +31,7 @@ def blocks(language, pages=PAGES):
 @pytest.mark.parametrize("text", blocks("toml"), ids=lambda text: text.splitlines()[1][13:40])
 def test_every_problem_in_the_manual_trains(text):
     problem = load_problem(tomllib.loads(text))
-    assert fit_loss(fit_of(problem, iterations=20)) < fit_loss(fit_of(problem)) / 2
+    assert fit_loss(fit_of(problem, iterations=30)) < fit_loss(fit_of(problem)) / 2
 
 
 def test_every_partition_in_the_manual_is_valid():

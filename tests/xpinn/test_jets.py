@@ -13,6 +13,7 @@ from adaptive_dd.xpinn.kernels.in_torch import Torch
 from adaptive_dd.xpinn.network.channels import channels_for
 from adaptive_dd.xpinn.network.shallow import features_for
 from adaptive_dd.xpinn.network.subnet import Subnet
+from tests.examples import error_of, fit_of
 
 
 def random_subnet(sizes, activation="tanh"):
@@ -88,11 +89,10 @@ def test_widening_and_reframing_keep_the_function():
 
 def test_a_freshly_compiled_kernel_rounds_as_a_cached_one_does(tmp_path):
     script = "from tests.examples import *; print(error_of(fit_of('heat', [], 10), 'heat'))"
-    line, root = [sys.executable, "-c", script], Path(__file__).parents[2]
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    fresh, cached = (subprocess.check_output(line, cwd=root, env=environment) for _ in range(2))
+    environment, root = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, Path(__file__).parents[2]
+    fresh = subprocess.check_output([sys.executable, "-c", script], cwd=root, env=environment)
     assert any(tmp_path.rglob("*.nbc"))
-    assert float(fresh) == float(cached)
+    assert float(fresh) == error_of(fit_of("heat", [], 10), "heat")
 
 
 @pytest.mark.parametrize("width", [2, 15, 16, 17, 45])
