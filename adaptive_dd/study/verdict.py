@@ -9,7 +9,7 @@ from adaptive_dd.store.rows import Trial
 BETWEEN_SEEDS = 5.0
 """The gain of one partition over another varies by up to this factor from seed to seed."""
 
-_CUTS_SHOWN = 4
+_CUTS_SHOWN, _FAR_ABOVE = 4, 3.0
 
 
 def _figure(name: str, figure: Mapping[str, Any], error: float | None) -> str:
@@ -45,11 +45,17 @@ def accuracy_of(trial: Trial) -> str:
     if corrected:
         words += f" with the correction, and {trial.scores.overall.error_estimate:.1e} without"
     words += "."
-    if added := trial.scores.inference.get("solution_error"):
+    if added := trial.scores.inference.get("solution_error") or 0.0:
         words += f" That is at the fitted values, whose own uncertainty adds {added:.1e}."
-    return words + (
-        "" if figures.error is None else f" Against the reference it is {figures.error:.1e}."
-    )
+    if figures.error is None:
+        return words
+    words += f" Against the reference it is {figures.error:.1e}."
+    if figures.error > _FAR_ABOVE * max(figures.sharp_bound + added, EXACT):
+        words += (
+            " That is far above the bound: either the reference is no more accurate than that,"
+            " or the estimate is wrong."
+        )
+    return words
 
 
 def _partition_of(trial: Trial) -> str:

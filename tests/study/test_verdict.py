@@ -54,6 +54,14 @@ def test_an_unverified_estimate_opens_the_verdict_and_says_nothing_against_decom
     assert "does not pay" not in text
 
 
+@pytest.mark.parametrize(
+    ("bound", "error", "is_said"), [(1e-6, 5e-2, True), (1e-6, 2e-6, False), (1e-16, 1e-14, False)]
+)
+def test_the_verdict_says_when_the_reference_contradicts_the_bound(bound, error, is_said):
+    run = scored(confirmed(0, bound), overall=Accuracy(bound, bound / 2, error=error))
+    assert ("or the estimate is wrong" in verdict(run, run, [run], pinned=False)) == is_said
+
+
 def recipe_run(number, degree, bound, seconds, parent=None):
     trial = confirmed(number, bound)
     lineage = {"family": parent or number, "parent": parent, "rung": int(parent is not None)}
