@@ -42,7 +42,7 @@ COLUMNS = (*VARIANTS, *RIVALS)
 class _InProcess(LocalExecutor):
     """It is a local executor, so that the search chooses its long run as it does for a user."""
 
-    def __init__(self, workers: int) -> None:
+    def __init__(self, workers: int, loading: object) -> None:
         self.workers = workers
 
     def submit(self, task: Task) -> "Future[Report]":

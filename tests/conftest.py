@@ -12,6 +12,7 @@ import json  # noqa: E402
 import shutil  # noqa: E402
 import tempfile  # noqa: E402
 import uuid  # noqa: E402
+from contextlib import nullcontext  # noqa: E402
 from pathlib import Path  # noqa: E402
 from unittest.mock import patch  # noqa: E402
 
@@ -32,7 +33,10 @@ QUIET_BROWSER = ["--disable-quic", "--disable-gpu"]
 
 @pytest.fixture(scope="session", autouse=True)
 def warm_workers():
-    with patch("adaptive_dd.study.running.LocalExecutor", WarmExecutor):
+    with (
+        patch("adaptive_dd.study.running.LocalExecutor", WarmExecutor),
+        patch("adaptive_dd.execution.executors.head_start", lambda scheduler: nullcontext()),
+    ):
         yield
 
 

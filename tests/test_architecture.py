@@ -44,8 +44,21 @@ def test_a_coordinator_leaves_the_slow_imports_to_its_workers():
     assert {"optuna", "torch", "sklearn"} & set(loaded.split()) == {"optuna"}
 
 
-def test_a_worker_starts_without_torch():
-    code = "import sys, adaptive_dd.execution.worker as w; w.load_trainer(); print(*sys.modules)"
+def test_a_worker_starts_and_runs_the_baseline_without_torch():
+    code = """
+import sys
+from adaptive_dd import load_problem
+from adaptive_dd.execution.task import Task
+from adaptive_dd.execution.trial import run
+from adaptive_dd.execution.worker import load_trainer
+from adaptive_dd.store.rows import Proposal
+from adaptive_dd.xpinn.budget import Budget
+
+load_trainer()
+baseline = Proposal("baseline", 0, 1, 0, kind="either")
+assert run(Task(load_problem("oscillator").source, baseline, 0, Budget(1e9), 60)).outcome.scores
+print(*sys.modules)
+"""
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert {"torch", "sklearn"} & set(loaded.split()) == {"sklearn"}
 

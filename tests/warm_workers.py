@@ -29,5 +29,5 @@ class _Loan:
 
 
 class WarmExecutor(LocalExecutor):
-    def __init__(self, workers):
+    def __init__(self, workers, loading):
         self.workers, self._pool, self._threads = workers, _Loan(), ThreadPoolExecutor(workers)

@@ -83,14 +83,20 @@ def search(
     as_json: o.AsJson = False,
 ) -> None:
     """Search for the best partition of a problem."""
-    began, loaded = time.monotonic(), _problem(problem, backend, device)
-    from adaptive_dd.cli.progress import watch
-    from adaptive_dd.study.running import Request
-    from adaptive_dd.study.studies import create
+    began = time.monotonic()
+    from adaptive_dd.execution.executors import head_start
 
-    request = Request(trials, minutes, workers, scheduler, began, tolerance=tolerance)
-    record = _record(workspace, storage, tracking_uri)
-    watch(record, create(record, loaded, request, name, seed, score).name, request, as_json)
+    with head_start(scheduler) as loading:
+        loaded = _problem(problem, backend, device)
+        from adaptive_dd.cli.progress import watch
+        from adaptive_dd.study.running import Request
+        from adaptive_dd.study.studies import create
+
+        request = Request(
+            trials, minutes, workers, scheduler, began, tolerance=tolerance, loading=loading
+        )
+        record = _record(workspace, storage, tracking_uri)
+        watch(record, create(record, loaded, request, name, seed, score).name, request, as_json)
 
 
 @app.command()

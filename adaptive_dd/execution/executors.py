@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing, nullcontext
 from typing import TYPE_CHECKING, Protocol
 
 from adaptive_dd.errors import InputError, RunError
@@ -33,9 +34,15 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def head_start(scheduler: str | None) -> AbstractContextManager[Workers | None]:
+    """Let the first local worker load on a second core, while a command reads its problem."""
+    return nullcontext() if scheduler or cores() < 2 else closing(Workers(load_trainer, 1))
+
+
 class LocalExecutor:
-    def __init__(self, workers: int) -> None:
-        self.workers, self._pool = workers, Workers(load_trainer, workers)
+    def __init__(self, workers: int, loading: Workers | None = None) -> None:
+        self.workers, self._pool = workers, loading or Workers(load_trainer)
+        self._pool.fill(workers)
         self._threads = ThreadPoolExecutor(workers)
 
     def submit(self, task: "Task") -> "Future[Report]":

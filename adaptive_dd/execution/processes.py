@@ -150,8 +150,7 @@ class Workers:
         self._load, self._guard, self._closed = load, threading.Lock(), False
         self._all: set[_Child] = set()
         self._idle: queue.LifoQueue[_Child] = queue.LifoQueue()
-        for _ in range(count):
-            self._idle.put(self._start())
+        self.fill(count)
         # A process waits for its children before it exits, so they must be closed before that.
         Finalize(self, _close_all, (self._all,), exitpriority=0)
 
@@ -195,12 +194,23 @@ class Workers:
         finally:
             self._idle.put(child)
 
-    def keep_only(self, count: int) -> None:
-        """End the idle children beyond `count`. Those that were used last stay."""
+    def _take_idle(self) -> list[_Child]:
         idle = []
         with suppress(queue.Empty):
             while True:
                 idle.append(self._idle.get_nowait())
+        return idle
+
+    def fill(self, count: int) -> None:
+        """Start children until `count` are idle. Those that were there already are lent first."""
+        idle = self._take_idle()
+        idle += [self._start() for _ in range(count - len(idle))]
+        for child in idle[::-1]:
+            self._idle.put(child)
+
+    def keep_only(self, count: int) -> None:
+        """End the idle children beyond `count`. Those that were used last stay."""
+        idle = self._take_idle()
         usable = [child for child in idle if child.is_usable]
         for child in usable[:count][::-1]:
             self._idle.put(child)

@@ -14,7 +14,7 @@ from adaptive_dd.execution.executors import (
     LocalExecutor,
     cores,
 )
-from adaptive_dd.execution.processes import collector_paused
+from adaptive_dd.execution.processes import Workers, collector_paused
 from adaptive_dd.execution.task import Progress
 from adaptive_dd.mirror.runs import BackgroundMirror
 from adaptive_dd.problem.schema import MAX_TRIALS
@@ -31,6 +31,7 @@ class Request:
 
     `began` starts the clock for `minutes`. A call `from_queue` was made by the service. With a
     `tolerance`, the study ends once its solution is trusted and its estimated error is below that.
+    `loading` holds the local workers that were given a head start.
     """
 
     trials: int | None = None
@@ -40,6 +41,7 @@ class Request:
     began: float = field(default_factory=time.monotonic)
     from_queue: bool = False
     tolerance: float | None = None
+    loading: Workers | None = None
 
     def __post_init__(self) -> None:
         for name, most in (("trials", MAX_TRIALS), ("workers", MAX_WORKERS)):
@@ -71,7 +73,7 @@ def _planned(state: StudyStatus, request: Request) -> Study:
 def _executor(study: Study, request: Request) -> Executor:
     if request.scheduler:
         return DaskExecutor(request.scheduler)
-    return LocalExecutor(request.workers or min(study.workers, cores()))
+    return LocalExecutor(request.workers or min(study.workers, cores()), request.loading)
 
 
 def carry_out(

@@ -5,21 +5,26 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from adaptive_dd.partition.layout import Layout, lay_out
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.schema import MAX_LM_WEIGHTS
+from adaptive_dd.problem.schema import MAX_LM_WEIGHTS, TrainingSettings
 from adaptive_dd.xpinn.budget import Budget
 from adaptive_dd.xpinn.checkpoint import Checkpoint
+from adaptive_dd.xpinn.kernels.backends import backend_for
 from adaptive_dd.xpinn.loss.points import CANDIDATES, draw, draw_uniform
 from adaptive_dd.xpinn.loss.residuals import Residuals
 from adaptive_dd.xpinn.loss.tally import Tally, tally
 from adaptive_dd.xpinn.network.subnet import Subnet
 from adaptive_dd.xpinn.optimizers.levenberg import LevenbergMarquardt
 from adaptive_dd.xpinn.work import sweep_work
+
+if TYPE_CHECKING:
+    from adaptive_dd.xpinn.optimizers.first_order import FirstOrder
 
 STEPS_PER_DRAW = {"lm": 10, "adam": 250, "lbfgs": 250}
 FIRST_WIDTH = 8
@@ -124,6 +129,16 @@ def _draw(
     return draw(layout, checkpoint.subnets, rng, free, known)
 
 
+def _optimizer_for(settings: TrainingSettings) -> "type[LevenbergMarquardt | FirstOrder]":
+    """Return the optimizer. torch takes seconds to load, which no budget should be charged."""
+    backend_for(settings)
+    if settings.optimizer == "lm":
+        return LevenbergMarquardt
+    from adaptive_dd.xpinn.optimizers.first_order import FirstOrder
+
+    return FirstOrder
+
+
 def _train(
     layout: Layout,
     checkpoint: Checkpoint,
@@ -131,14 +146,13 @@ def _train(
     free: Sequence[int],
     known: Sequence[int] = (),
 ) -> Checkpoint:
-    settings, deadline = layout.problem.training, time.perf_counter() + budget.seconds
+    settings = layout.problem.training
+    kind = _optimizer_for(settings)
+    deadline = time.perf_counter() + budget.seconds
     last_work, last_iteration = (
         checkpoint.work + budget.work,
         checkpoint.iteration + budget.iterations,
     )
-    from adaptive_dd.xpinn.optimizers.first_order import FirstOrder  # It loads torch.
-
-    kind = LevenbergMarquardt if settings.optimizer == "lm" else FirstOrder
     work, iteration = checkpoint.work, checkpoint.iteration
 
     finalists: deque[tuple[Sequence[Subnet], Residuals]] = deque(maxlen=FINALISTS)

@@ -207,3 +207,12 @@ def test_idle_workers_that_are_let_go_end_and_the_last_one_used_stays():
         workers.keep_only(1)
         assert len(before - {child.pid for child in psutil.Process().children()}) == 2
         assert workers.call(os.getpid, timeout=60) == used
+
+
+def test_a_worker_with_a_head_start_gets_the_first_task():
+    with closing(Workers(time.time, 1)) as workers:
+        first = workers.call(os.getpid, timeout=60)
+        before = set(psutil.Process().children())
+        workers.fill(3)
+        assert len(set(psutil.Process().children()) - before) == 2
+        assert workers.call(os.getpid, timeout=60) == first
