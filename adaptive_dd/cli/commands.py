@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
+import gc
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -27,6 +28,12 @@ def _record(folder: Path, storage: str | None, tracking_uri: str | None) -> "Rec
     from adaptive_dd.store.workspace import Workspace
 
     return Record(Workspace.at(folder, storage, tracking_uri))
+
+
+def _begin_coordinating() -> float:
+    """Return the time. A coordinator mostly imports, and frequent collections would cost it 2 s."""
+    gc.set_threshold(50_000)
+    return time.monotonic()
 
 
 def _problem(given: str, backend: str | None, device: str | None) -> "Problem":
@@ -83,7 +90,7 @@ def search(
     as_json: o.AsJson = False,
 ) -> None:
     """Search for the best partition of a problem."""
-    began = time.monotonic()
+    began = _begin_coordinating()
     from adaptive_dd.execution.executors import head_start
 
     with head_start(scheduler) as loading:
@@ -114,7 +121,7 @@ def resume(
     from_queue: Annotated[bool, Option("--from-queue", hidden=True)] = False,
 ) -> None:
     """Finish a study, or extend it."""
-    began = time.monotonic()
+    began = _begin_coordinating()
     from adaptive_dd.cli.progress import watch
     from adaptive_dd.study.running import Request
 
