@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from adaptive_dd.errors import InputError
-    from adaptive_dd.problem.build import load_problem
     from adaptive_dd.problem.model import Problem
+    from adaptive_dd.problem.reading.build import load_problem
     from adaptive_dd.solution import Solution, load_solution
     from adaptive_dd.study.result import Result
     from adaptive_dd.study.single import train
@@ -33,7 +33,7 @@ _HOMES = {
     "Problem": "problem.model",
     "Result": "study.result",
     "Solution": "solution",
-    "load_problem": "problem.build",
+    "load_problem": "problem.reading.build",
     "load_solution": "solution",
     "load_study": "study.studies",
     "resume": "study.studies",

@@ -13,20 +13,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.errors import InputError, located
 from adaptive_dd.export.folder import MARKER, whole_folder
 from adaptive_dd.export.formats import ALL_FILES, checked_formats, writer_of
+from adaptive_dd.fits.checkpoint import Checkpoint
+from adaptive_dd.fits.corrected import Corrected
+from adaptive_dd.fits.fit import Fit
 from adaptive_dd.inverse.estimate import stored_estimate, weights_of
 from adaptive_dd.inverse.functions import function_names, function_values
 from adaptive_dd.partition.files import from_document, parse_json, to_document
 from adaptive_dd.partition.tree import Partition
-from adaptive_dd.problem.build import load_problem, with_settings
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.source import file_slots, parse_document, to_toml
+from adaptive_dd.problem.reading.build import load_problem, with_settings
+from adaptive_dd.problem.reading.source import file_slots, parse_document, to_toml
 from adaptive_dd.readers.files import read_bytes
-from adaptive_dd.xpinn.checkpoint import Checkpoint
-from adaptive_dd.xpinn.fit import Fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -125,7 +125,7 @@ class Solution:
     @cached_property
     def _with_error(self) -> Corrected:
         """The same solution, with an outline of its error even if none was stored."""
-        from adaptive_dd.correction.sharp import sharp_bound
+        from adaptive_dd.bounds.sharp import sharp_bound
 
         if self._corrected.tiles:
             return self._corrected

@@ -8,6 +8,7 @@ from scipy.stats import spearmanr
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.bounds.scores import Accuracy
+from adaptive_dd.budget import trial_budget
 from adaptive_dd.errors import InputError
 from adaptive_dd.execution.task import Task
 from adaptive_dd.execution.trial import run
@@ -15,12 +16,11 @@ from adaptive_dd.geometry.regions import Box, Ellipsoid, numbers
 from adaptive_dd.partition.files import tree_to_json
 from adaptive_dd.partition.layout import lay_out, with_pinned
 from adaptive_dd.partition.tree import Partition
-from adaptive_dd.problem.build import load_problem
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.reading.build import load_problem
 from adaptive_dd.proposers.from_problem import candidate_at_random, candidates_from_problem
 from adaptive_dd.proposers.ranking import objectives
 from adaptive_dd.store.rows import Proposal, Trial
-from adaptive_dd.xpinn.budget import trial_budget
 from benchmarks.harness import case_file, in_parallel, publish
 
 CASES = (

@@ -45,7 +45,7 @@ def one_thread() -> None:
     import torch
     from threadpoolctl import threadpool_limits
 
-    import adaptive_dd.xpinn.training  # noqa: F401  (The limit reaches only loaded libraries.)
+    import adaptive_dd.deep.training  # noqa: F401  (The limit reaches only loaded libraries.)
 
     threadpool_limits(1)
     patch("adaptive_dd.study.single.cores", return_value=1).start()

@@ -16,14 +16,14 @@ from unittest.mock import patch
 import numpy as np
 
 from adaptive_dd.bounds.theorem import theorem_bound
+from adaptive_dd.budget import Budget
+from adaptive_dd.deep.training import advance, start
+from adaptive_dd.fits.fit import Fit
+from adaptive_dd.loss import points
 from adaptive_dd.partition.files import from_document
 from adaptive_dd.partition.layout import Layout
-from adaptive_dd.problem.build import load_problem, with_settings
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.xpinn.budget import Budget
-from adaptive_dd.xpinn.fit import Fit
-from adaptive_dd.xpinn.loss import points
-from adaptive_dd.xpinn.training import advance, start
+from adaptive_dd.problem.reading.build import load_problem, with_settings
 from benchmarks.authors import AUTHORS
 from benchmarks.harness import case_file, in_parallel, publish
 

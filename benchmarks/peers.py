@@ -14,8 +14,8 @@ import torch
 
 import adaptive_dd
 from adaptive_dd.arrays import Array
-from adaptive_dd.problem.build import with_settings
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.reading.build import with_settings
 from benchmarks.cases import delivered
 from benchmarks.harness import case_file, one_thread, publish
 

@@ -16,6 +16,7 @@ from unittest.mock import patch
 import numpy as np
 
 import adaptive_dd
+from adaptive_dd.budget import Budget
 from adaptive_dd.execution.as_given import trained_as_given
 from adaptive_dd.execution.executors import LocalExecutor
 from adaptive_dd.execution.task import Report, Task
@@ -25,7 +26,6 @@ from adaptive_dd.partition.files import from_document
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.study.coordinator import Coordinator
 from adaptive_dd.tiles.scales import with_learned_scales
-from adaptive_dd.xpinn.budget import Budget
 from benchmarks.harness import case_file, in_parallel, publish
 
 CASES = ("forced-beam", "pulse-source", "stirred-reactor", "weld", "heat-2d-ms", "poisson-2d-cg")
@@ -70,7 +70,8 @@ def _on_grid(problem: Problem, tiles: int, seconds: float) -> float:
 
 def _ablated(variant: str) -> AbstractContextManager[Any]:
     if variant == "no clustering":  # Every tile above the tolerance is split.
-        return patch("adaptive_dd.tiles.marching.hot_cluster", lambda scores, _: scores >= 0)
+        marking = "adaptive_dd.tiles.adaptivity.marching.hot_cluster"
+        return patch(marking, lambda scores, _: scores >= 0)
     if variant == "no Optuna":  # The time that this saves goes to the long run.
         in_time = Coordinator._is_in_time
         return patch.object(

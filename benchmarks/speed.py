@@ -13,17 +13,17 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.budget import Budget
+from adaptive_dd.deep.optimizers.gauss_newton import ResidualSpace, WeightSpace
+from adaptive_dd.deep.optimizers.levenberg import LevenbergMarquardt
+from adaptive_dd.deep.training import STEPS_PER_DRAW, advance, points_of, start
+from adaptive_dd.fits.fit import Fit
+from adaptive_dd.networks.kernels.backends import CHUNK, Backend, Fused
+from adaptive_dd.networks.kernels.in_torch import Torch
 from adaptive_dd.partition.files import from_texts
 from adaptive_dd.partition.layout import lay_out
 from adaptive_dd.partition.tree import Partition
-from adaptive_dd.problem.build import load_problem, with_settings
-from adaptive_dd.xpinn.budget import Budget
-from adaptive_dd.xpinn.fit import Fit
-from adaptive_dd.xpinn.kernels.backends import CHUNK, Backend, Fused
-from adaptive_dd.xpinn.kernels.in_torch import Torch
-from adaptive_dd.xpinn.optimizers.gauss_newton import ResidualSpace, WeightSpace
-from adaptive_dd.xpinn.optimizers.levenberg import LevenbergMarquardt
-from adaptive_dd.xpinn.training import STEPS_PER_DRAW, advance, points_of, start
+from adaptive_dd.problem.reading.build import load_problem, with_settings
 from benchmarks.against_deepxde import RECIPES, seconds_to_error
 from benchmarks.harness import command, cpu_seconds, in_parallel, one_thread, publish
 

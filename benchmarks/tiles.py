@@ -11,8 +11,8 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 import adaptive_dd
-from adaptive_dd.problem.build import with_settings
-from adaptive_dd.tiles.multifrontal import Factors, fronts_of
+from adaptive_dd.linalg.cholesky import Factors, fronts_of
+from adaptive_dd.problem.reading.build import with_settings
 from benchmarks.cases import delivered
 from benchmarks.harness import case_file, cpu_seconds, in_parallel, one_thread, publish
 

@@ -12,11 +12,11 @@ from itertools import product
 import numpy as np
 
 import adaptive_dd
+from adaptive_dd.budget import Budget
+from adaptive_dd.deep.training import advance, start
+from adaptive_dd.fits.fit import Fit
 from adaptive_dd.partition.files import from_document
-from adaptive_dd.problem.build import load_problem, with_settings
-from adaptive_dd.xpinn.budget import Budget
-from adaptive_dd.xpinn.fit import Fit
-from adaptive_dd.xpinn.training import advance, start
+from adaptive_dd.problem.reading.build import load_problem, with_settings
 from benchmarks.authors import AUTHORS
 from benchmarks.harness import case_file, in_parallel, publish
 from benchmarks.paper import SETUPS, as_in_the_paper

@@ -14,7 +14,7 @@ import numpy as np
 
 import adaptive_dd
 from adaptive_dd.errors import InputError, RunError
-from adaptive_dd.problem.build import with_settings
+from adaptive_dd.problem.reading.build import with_settings
 from benchmarks.cases import REFERENCE_ERRORS, TARGETS, cases_named, delivered
 from benchmarks.harness import ROOT, case_file, in_parallel, publish
 

@@ -37,9 +37,9 @@ def problem_of(equations="laplace(u) = 0", conditions="u = x on boundary", domai
 
 
 def fit_of(problem, cuts=(), iterations=0, seed=0):
-    from adaptive_dd.xpinn.budget import Budget
-    from adaptive_dd.xpinn.fit import Fit
-    from adaptive_dd.xpinn.training import advance, start
+    from adaptive_dd.budget import Budget
+    from adaptive_dd.deep.training import advance, start
+    from adaptive_dd.fits.fit import Fit
 
     blind = load_problem(problem, stored=True).blind
     partition = with_pinned(blind, from_texts(list(cuts), blind))

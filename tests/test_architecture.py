@@ -7,9 +7,9 @@ import adaptive_dd
 
 PACKAGE = Path(adaptive_dd.__file__).parent
 LAYERS = """
-errors arrays threads expressions geometry readers problem hyperbolic partition xpinn tiles bounds
-correction outputs inverse plots export solution predictions store mirror proposers execution study
-service cli
+errors arrays threads linalg expressions geometry readers problem budget hyperbolic partition
+networks loss fits deep tiles bounds outputs inverse plots export solution predictions store mirror
+proposers execution study service cli
 """.split()
 
 
@@ -52,7 +52,7 @@ from adaptive_dd.execution.task import Task
 from adaptive_dd.execution.trial import run
 from adaptive_dd.execution.worker import load_trainer
 from adaptive_dd.store.rows import Proposal
-from adaptive_dd.xpinn.budget import Budget
+from adaptive_dd.budget import Budget
 
 load_trainer()
 baseline = Proposal("baseline", 0, 1, 0, kind="either")

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from adaptive_dd import load_problem
-from adaptive_dd.correction.fit_loss import fit_loss
+from adaptive_dd.bounds.fit_loss import fit_loss
 from adaptive_dd.partition.files import from_document
 from adaptive_dd.partition.layout import lay_out
 from adaptive_dd.problem import schema

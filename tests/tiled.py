@@ -3,14 +3,14 @@
 import numpy as np
 
 from adaptive_dd import load_problem
+from adaptive_dd.budget import Budget, Meter
+from adaptive_dd.networks.shallow import ShallowSubnets, features_for, width_of
 from adaptive_dd.partition.clipping import box_rule
 from adaptive_dd.partition.files import from_document
 from adaptive_dd.partition.tiling import Tiling, tiling_of
-from adaptive_dd.tiles.mosaic import Mosaic
+from adaptive_dd.tiles.solving.solution import Mosaic
+from adaptive_dd.tiles.solving.window import WindowSolver
 from adaptive_dd.tiles.training import as_fit, features_of, solved_on
-from adaptive_dd.tiles.window import WindowSolver
-from adaptive_dd.xpinn.budget import Budget, Meter
-from adaptive_dd.xpinn.network.shallow import ShallowSubnets, features_for, width_of
 
 
 def tiled(problem, counts=None, tree=None, seed=0, formula=None):

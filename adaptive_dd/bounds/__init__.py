@@ -1,1 +1,1 @@
-"""Theorems 3.2 and 3.3 as printed, and the figures that are stored for a fit."""
+"""The theorem as printed, the sharp bound, and the reasons to distrust it."""

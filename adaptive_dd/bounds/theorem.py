@@ -10,14 +10,14 @@ import numpy as np
 
 from adaptive_dd.arrays import Array, rows_by_label
 from adaptive_dd.bounds.scores import LayerNorms, SubnetBound
-from adaptive_dd.xpinn.fit import Fit
-from adaptive_dd.xpinn.loss.points import inside
-from adaptive_dd.xpinn.loss.residuals import Residuals
-from adaptive_dd.xpinn.loss.tally import Tally
-from adaptive_dd.xpinn.loss.terms import derived_loss
-from adaptive_dd.xpinn.network.shallow import ShallowSubnets
-from adaptive_dd.xpinn.network.subnet import Subnet
-from adaptive_dd.xpinn.training import tallies_of
+from adaptive_dd.deep.training import tallies_of
+from adaptive_dd.fits.fit import Fit
+from adaptive_dd.loss.points import inside
+from adaptive_dd.loss.residuals import Residuals
+from adaptive_dd.loss.tally import Tally
+from adaptive_dd.loss.terms import derived_loss
+from adaptive_dd.networks.shallow import ShallowSubnets
+from adaptive_dd.networks.subnet import Subnet
 
 _ROUNDING = 1e-9
 """A one-row layer has N = 1 exactly, and must not be rounded up to 2."""

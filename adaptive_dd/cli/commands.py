@@ -37,7 +37,7 @@ def _begin_coordinating() -> float:
 
 
 def _problem(given: str, backend: str | None, device: str | None) -> "Problem":
-    from adaptive_dd.problem.build import load_problem, with_settings
+    from adaptive_dd.problem.reading.build import load_problem, with_settings
 
     return with_settings(load_problem(given), "training", backend=backend, device=device)
 

@@ -5,17 +5,17 @@ from math import inf
 
 import numpy as np
 
-from adaptive_dd.correction.fit_loss import fit_loss
+from adaptive_dd.bounds.fit_loss import fit_loss
+from adaptive_dd.budget import Budget, Meter
+from adaptive_dd.deep.shock_fitting import AnchoredCut, advance_with_cuts
+from adaptive_dd.deep.training import start
+from adaptive_dd.fits.fit import Fit
+from adaptive_dd.loss.residuals import Diverged
 from adaptive_dd.partition.layout import lay_out
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.tiles.journal import NO_JOURNAL, Journal
 from adaptive_dd.tiles.training import Observer, widened
-from adaptive_dd.xpinn.budget import Budget, Meter
-from adaptive_dd.xpinn.fit import Fit
-from adaptive_dd.xpinn.loss.residuals import Diverged
-from adaptive_dd.xpinn.shock_fitting import AnchoredCut, advance_with_cuts
-from adaptive_dd.xpinn.training import start
 
 LONG_RUN = (0.15, 0.4, 0.15, 0.15, 0.15)
 """A long run's stages. Slabs are marched in the first, and the best of the others is kept."""

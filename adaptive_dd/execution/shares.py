@@ -1,10 +1,10 @@
 """How a long run shares its time between the networks and their check."""
 
+from adaptive_dd.budget import Meter, standard_work
+from adaptive_dd.fits.fit import Fit
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.tiles.rates import is_slow
-from adaptive_dd.tiles.window import marching_axis
-from adaptive_dd.xpinn.budget import Meter, standard_work
-from adaptive_dd.xpinn.fit import Fit
+from adaptive_dd.tiles.solving.window import marching_axis
 
 NETWORKS_SHARE = {"deep": 0.75, "either": 0.5, "shallow": 0.3}
 """The part of a confirmation run that trains. The rest corrects, which costs tiles more."""

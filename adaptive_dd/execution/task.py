@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from adaptive_dd.problem.source import Source
+from adaptive_dd.budget import Budget
+from adaptive_dd.problem.reading.source import Source
 from adaptive_dd.store.rows import Attachment, Outcome, Proposal, Trial
-from adaptive_dd.xpinn.budget import Budget
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,12 @@ from math import inf
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.correction.corrected import Corrected
-from adaptive_dd.correction.fit_loss import fit_loss
-from adaptive_dd.correction.scoring import score, with_errors
-from adaptive_dd.correction.sharp import ROUGH_SHARE, SharpBound, sharp_bound
+from adaptive_dd.bounds.fit_loss import fit_loss
+from adaptive_dd.bounds.scoring import score, with_errors
+from adaptive_dd.bounds.sharp import ROUGH_SHARE, SharpBound, sharp_bound
+from adaptive_dd.budget import Budget, Meter, standard_work
+from adaptive_dd.deep.shock_fitting import AnchoredCut, advance_with_cuts
+from adaptive_dd.deep.training import start
 from adaptive_dd.errors import InputError
 from adaptive_dd.execution.as_given import inherited, trained_as_given, trained_on
 from adaptive_dd.execution.shares import (
@@ -24,16 +26,20 @@ from adaptive_dd.execution.shares import (
     is_costly_march,
 )
 from adaptive_dd.execution.task import Report, Task
+from adaptive_dd.fits.checkpoint import Checkpoint
+from adaptive_dd.fits.corrected import Corrected
+from adaptive_dd.fits.fit import Fit
 from adaptive_dd.inverse.estimate import weights_of
 from adaptive_dd.inverse.trials import fitted, with_inference
+from adaptive_dd.loss.residuals import Diverged
 from adaptive_dd.outputs.estimates import with_outputs
 from adaptive_dd.outputs.sensitivity import functionals_of
 from adaptive_dd.partition.files import describe_all, tree_from_json, tree_to_json
 from adaptive_dd.partition.tiling import tiling_of
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.plots.fields import quality_slice
-from adaptive_dd.problem.build import build_problem
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.reading.build import build_problem
 from adaptive_dd.proposers.evidence import Evidence, evidence_points
 from adaptive_dd.proposers.recipes import Recipe
 from adaptive_dd.store.rows import Attachment, Outcome
@@ -41,12 +47,6 @@ from adaptive_dd.threads import using_cores
 from adaptive_dd.tiles.journal import NO_JOURNAL, FolderJournal, Journal
 from adaptive_dd.tiles.scales import with_learned_scales
 from adaptive_dd.tiles.training import refined
-from adaptive_dd.xpinn.budget import Budget, Meter, standard_work
-from adaptive_dd.xpinn.checkpoint import Checkpoint
-from adaptive_dd.xpinn.fit import Fit
-from adaptive_dd.xpinn.loss.residuals import Diverged
-from adaptive_dd.xpinn.shock_fitting import AnchoredCut, advance_with_cuts
-from adaptive_dd.xpinn.training import start
 
 _WORK_PER_ITERATION = 3e8
 

@@ -20,9 +20,9 @@ def load_trainer() -> None:
         import sklearn.cluster  # noqa: F401
 
         import adaptive_dd.execution.trial
-        import adaptive_dd.xpinn.kernels.sines  # noqa: F401
+        import adaptive_dd.networks.kernels.sines  # noqa: F401
+        from adaptive_dd.networks.kernels.backends import backend_for
         from adaptive_dd.problem.schema import TrainingSettings
-        from adaptive_dd.xpinn.kernels.backends import backend_for
 
         backend_for(TrainingSettings())
     except Exception as error:

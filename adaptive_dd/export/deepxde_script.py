@@ -9,7 +9,7 @@ import numpy as np
 import sympy as sp
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.correction.corrected import Corrected
+from adaptive_dd.deep.training import points_of
 from adaptive_dd.errors import InputError, quoted
 from adaptive_dd.export.code import CodePrinter, filled
 from adaptive_dd.export.position_code import PositionCode
@@ -18,11 +18,11 @@ from adaptive_dd.export.tile_sites import placed_on_tiles
 from adaptive_dd.expressions.form import compiled
 from adaptive_dd.expressions.lookups import Lookup
 from adaptive_dd.expressions.symbols import Jet, as_jet, has_normal, jets_in
+from adaptive_dd.fits.corrected import Corrected
+from adaptive_dd.loss.residuals import Residuals, Sites
+from adaptive_dd.loss.terms import Term
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.readers.grids import write_npz
-from adaptive_dd.xpinn.loss.residuals import Residuals, Sites
-from adaptive_dd.xpinn.loss.terms import Term
-from adaptive_dd.xpinn.training import points_of
 
 _MOST_IN_TILES = 1_000_000
 _TAKEN = (

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from adaptive_dd.errors import InputError, quoted, suggestion
 
 if TYPE_CHECKING:
-    from adaptive_dd.correction.corrected import Corrected
+    from adaptive_dd.fits.corrected import Corrected
 
 Writer = Callable[[Path, "Corrected", Mapping[str, Any]], None]
 """Writes into a folder, from a solution with its correction and from its study's JSON."""

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial import Delaunay, QhullError
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.correction.corrected import Corrected
+from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.geometry.patches import NUDGE
 from adaptive_dd.partition.tiles import Tile

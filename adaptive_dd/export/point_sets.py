@@ -8,13 +8,13 @@ import numpy as np
 from scipy.io import savemat
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.export.tables import to_csv
 from adaptive_dd.export.tile_sites import placed_on_tiles
+from adaptive_dd.fits.corrected import Corrected
+from adaptive_dd.fits.fit import Fit
+from adaptive_dd.loss.terms import derived_loss
 from adaptive_dd.partition.layout import Layout
 from adaptive_dd.readers.grids import write_npz
-from adaptive_dd.xpinn.fit import Fit
-from adaptive_dd.xpinn.loss.terms import derived_loss
 
 INTERIOR_POINTS = 1000
 POINTS_PER_FACE = 200

@@ -7,15 +7,15 @@ from itertools import starmap
 from matplotlib.figure import Figure
 
 from adaptive_dd.bounds.theorem import theorem_bound
-from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.export.account import Json, account_of
 from adaptive_dd.export.markup import STYLE, section_html
+from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.plots.fields import quality_slices, solution_slices
 from adaptive_dd.plots.functions import draw_functions
 from adaptive_dd.plots.history import draw_bounds_against_error, draw_complexities, draw_history
 from adaptive_dd.plots.observations import draw_observations
 from adaptive_dd.plots.panels import as_png, draw_slices
-from adaptive_dd.problem.diagnosis import broken_assumptions
+from adaptive_dd.problem.posedness.diagnosis import broken_assumptions
 
 _Picture = tuple[Figure, str]
 

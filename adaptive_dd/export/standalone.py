@@ -8,12 +8,12 @@ import numpy as np
 import torch
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.export.code import filled
 from adaptive_dd.export.position_code import PositionCode
+from adaptive_dd.fits.corrected import Corrected
+from adaptive_dd.fits.fit import Fit
+from adaptive_dd.networks.shallow import ShallowSubnets
 from adaptive_dd.readers.grids import write_npz
-from adaptive_dd.xpinn.fit import Fit
-from adaptive_dd.xpinn.network.shallow import ShallowSubnets
 
 
 def tensors_of(fit: Fit, name: str = "subnets") -> dict[str, Array]:

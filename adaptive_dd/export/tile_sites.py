@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from adaptive_dd.fits.fit import Fit
+from adaptive_dd.loss.residuals import Placed
+from adaptive_dd.networks.shallow import ShallowSubnets
 from adaptive_dd.partition.clipping import box_rule
-from adaptive_dd.tiles.collocation import Collocation
-from adaptive_dd.xpinn.fit import Fit
-from adaptive_dd.xpinn.loss.residuals import Placed
-from adaptive_dd.xpinn.network.shallow import ShallowSubnets
+from adaptive_dd.tiles.discretisation.collocation import Collocation
 
 
 def placed_on_tiles(fit: Fit, most_points: float) -> Placed:

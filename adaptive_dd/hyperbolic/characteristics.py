@@ -12,9 +12,9 @@ from adaptive_dd.geometry.jumps import cuts_along
 from adaptive_dd.geometry.regions import Curve, Cut, Numbers, Plane, numbers
 from adaptive_dd.hyperbolic.riemann import riemann_waves
 from adaptive_dd.hyperbolic.waves import marching_directions, wave_speeds
-from adaptive_dd.problem.conditions import NEAR
-from adaptive_dd.problem.corners import contradictions, given_field, given_values
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.posedness.corners import contradictions, given_field, given_values
+from adaptive_dd.problem.statements.conditions import NEAR
 
 _BESIDE = 1e-6
 _PATH_STEPS, _CURVE_DEGREE = 64, 8

@@ -29,8 +29,8 @@ from adaptive_dd.expressions.symbols import (
     normal,
     on_side,
 )
-from adaptive_dd.problem.between import Between
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.statements.between import Between
 
 Pair = tuple[sp.Expr, sp.Expr]
 """A coefficient c and an expression X, which make a delta of strength c [X]."""

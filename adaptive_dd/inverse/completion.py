@@ -17,16 +17,16 @@ from adaptive_dd.errors import InputError
 from adaptive_dd.expressions.lookups import Supplied
 from adaptive_dd.expressions.symbols import Jet, coordinate, jets_in, unknown_constant
 from adaptive_dd.geometry.patches import NUDGE
-from adaptive_dd.problem.conditions import Condition
-from adaptive_dd.problem.corners import given_field
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.places import NEAR, Place
 from adaptive_dd.problem.posedness.boundary import boundary_counts, conditions_needed
+from adaptive_dd.problem.posedness.corners import given_field
 from adaptive_dd.problem.posedness.ordinary import ordinary_counts
 from adaptive_dd.problem.posedness.start import starting_values
-from adaptive_dd.problem.scaling import WAVENUMBER
-from adaptive_dd.problem.sources import with_singular
-from adaptive_dd.problem.unknowns import Unknown
+from adaptive_dd.problem.scaling.scales import WAVENUMBER
+from adaptive_dd.problem.statements.conditions import Condition
+from adaptive_dd.problem.statements.places import NEAR, Place
+from adaptive_dd.problem.statements.point_sources import with_singular
+from adaptive_dd.problem.statements.unknowns import Unknown
 
 _RIM_POINTS = 24
 _BESIDE = 1 - 1e-4

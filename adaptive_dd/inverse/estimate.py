@@ -8,14 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.budget import Budget, Meter, standard_work
 from adaptive_dd.errors import InputError
+from adaptive_dd.fits.fit import Fit
 from adaptive_dd.inverse.findings import CONFIDENCE, Findings, Json
 from adaptive_dd.inverse.fitting import Fitter, Position
 from adaptive_dd.inverse.parameters import Axis, Parameters
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.readers.grids import read_npz, write_npz
-from adaptive_dd.xpinn.budget import Budget, Meter, standard_work
-from adaptive_dd.xpinn.fit import Fit
 
 FORMAT = 1
 KEY = "unknowns"

@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 
 from adaptive_dd.arrays import Array, rms
 from adaptive_dd.bounds.scores import finite
+from adaptive_dd.fits.fit import Fit
 from adaptive_dd.inverse import prior
 from adaptive_dd.inverse.completion import StandIn
 from adaptive_dd.inverse.fitting import MOVE, Fitter
@@ -17,7 +18,6 @@ from adaptive_dd.inverse.identifiability import undetermined
 from adaptive_dd.inverse.misfit import misfit_warnings
 from adaptive_dd.inverse.parameters import Block, grid
 from adaptive_dd.outputs.values import output_values
-from adaptive_dd.xpinn.fit import Fit
 
 Json = dict[str, Any]
 

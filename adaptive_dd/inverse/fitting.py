@@ -12,14 +12,14 @@ from math import inf
 import numpy as np
 
 from adaptive_dd.arrays import Array, rms, sobol
+from adaptive_dd.budget import Budget, Meter, standard_work
 from adaptive_dd.inverse import prior
 from adaptive_dd.inverse.forward import UNSOLVABLE, FixedTiling, Model, Response
 from adaptive_dd.inverse.linearised import Linearised
 from adaptive_dd.inverse.misfit import misfit_warnings
 from adaptive_dd.inverse.parameters import Axis, Parameters
-from adaptive_dd.tiles.refinement import finest_tolerance
-from adaptive_dd.xpinn.budget import Budget, Meter, standard_work
-from adaptive_dd.xpinn.loss.residuals import Diverged
+from adaptive_dd.loss.residuals import Diverged
+from adaptive_dd.tiles.adaptivity.refinement import finest_tolerance
 
 SETTLED = 1e-3
 """A descent ends when its next step is under the root of this, in standard errors."""

@@ -13,26 +13,26 @@ import numpy as np
 import sympy as sp
 
 from adaptive_dd.arrays import Array, rows_by_label
+from adaptive_dd.budget import Meter
 from adaptive_dd.errors import InputError
 from adaptive_dd.expressions.form import compiled, evaluate
 from adaptive_dd.expressions.lookups import Lookup, Supplied
 from adaptive_dd.expressions.symbols import coordinate
+from adaptive_dd.fits.fit import Fit
 from adaptive_dd.inverse.completion import continuity_at_rims
 from adaptive_dd.inverse.parameters import Parameters
+from adaptive_dd.loss.residuals import Diverged
 from adaptive_dd.partition.tiles import Tile, boxes_of
 from adaptive_dd.partition.tiling import Tiling
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.unknowns import Substitution
-from adaptive_dd.tiles.marching import Goal, March
-from adaptive_dd.tiles.mosaic import Mosaic
-from adaptive_dd.tiles.roots import pinned_tiling, with_data_cuts
-from adaptive_dd.tiles.stages import stages_of
-from adaptive_dd.tiles.system import System
+from adaptive_dd.problem.statements.unknowns import Substitution
+from adaptive_dd.tiles.adaptivity.marching import Goal, March
+from adaptive_dd.tiles.adaptivity.roots import pinned_tiling, with_data_cuts
+from adaptive_dd.tiles.discretisation.system import System
+from adaptive_dd.tiles.solving.solution import Mosaic
+from adaptive_dd.tiles.solving.stages import stages_of
+from adaptive_dd.tiles.solving.window import Window, WindowSolver
 from adaptive_dd.tiles.training import as_fit, features_of, usual_degree
-from adaptive_dd.tiles.window import Window, WindowSolver
-from adaptive_dd.xpinn.budget import Meter
-from adaptive_dd.xpinn.fit import Fit
-from adaptive_dd.xpinn.loss.residuals import Diverged
 
 UNSOLVABLE = (Diverged, InputError, MemoryError, np.linalg.LinAlgError)
 """What a solve may raise at parameters for which the problem makes no sense."""

@@ -7,7 +7,7 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.expressions.form import compiled
 from adaptive_dd.inverse.completion import StandIn
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.unknowns import Unknown, UnknownValue
+from adaptive_dd.problem.statements.unknowns import Unknown, UnknownValue
 
 
 def function_names(problem: Problem) -> tuple[str, ...]:

@@ -21,7 +21,7 @@ from adaptive_dd.expressions.symbols import expanded, jets_in, switches
 from adaptive_dd.geometry.jumps import distinct_cuts, material_cuts
 from adaptive_dd.inverse.completion import StandIn, completed
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.unknowns import Unknown, UnknownValue
+from adaptive_dd.problem.statements.unknowns import Unknown, UnknownValue
 
 FIRST_NODES = {1: 13, 2: 9, 3: 5}
 """Nodes along each argument, by the number of arguments. With more arguments there are three."""

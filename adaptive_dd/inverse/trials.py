@@ -12,12 +12,12 @@ from cachetools import LRUCache
 
 from adaptive_dd.arrays import rms
 from adaptive_dd.bounds.scores import Scores, finite
-from adaptive_dd.correction.sharp import SharpBound
+from adaptive_dd.bounds.sharp import SharpBound
 from adaptive_dd.inverse.estimate import Estimate, estimate_of, estimated, stored_estimate
 from adaptive_dd.inverse.findings import Json
 from adaptive_dd.inverse.functions import function_values, places_of
+from adaptive_dd.problem.data.reference import Reference
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.reference import Reference
 
 FIT_SHARE = 0.7
 """The share of a run's seconds that the fit may take. It takes only what it needs."""

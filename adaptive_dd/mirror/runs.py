@@ -101,7 +101,7 @@ class Mirror:
 
     @cached_property
     def _problem(self) -> "Problem":
-        from adaptive_dd.problem.build import build_problem
+        from adaptive_dd.problem.reading.build import build_problem
 
         return build_problem(self._record.source(self._study))
 

@@ -11,12 +11,12 @@ from dataclasses import replace
 import numpy as np
 
 from adaptive_dd.bounds.scores import Scores, finite
-from adaptive_dd.correction.sharp import SharpBound
+from adaptive_dd.bounds.sharp import SharpBound
 from adaptive_dd.outputs.integrand import ROUNDING, Reading
 from adaptive_dd.outputs.values import readings_of
-from adaptive_dd.problem.outputs import Output
-from adaptive_dd.problem.reference import Reference
-from adaptive_dd.problem.regions import place_of
+from adaptive_dd.problem.data.reference import Reference
+from adaptive_dd.problem.statements.outputs import Output
+from adaptive_dd.problem.statements.regions import place_of
 
 UNSETTLED = 0.05
 """A reduction has not converged if its estimate is above this share of its size."""

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.expressions.form import Form, PlacedForm
+from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.geometry.patches import NUDGE
+from adaptive_dd.networks.shallow import ShallowSubnets
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.scaling import WAVENUMBER
-from adaptive_dd.xpinn.network.shallow import ShallowSubnets
+from adaptive_dd.problem.scaling.scales import WAVENUMBER
 
 ROUNDING = 1e-9
 """The error of the scaled fields that two solutions may share, as both step this far off walls."""

@@ -7,6 +7,7 @@ import numpy as np
 from adaptive_dd.arrays import Array
 from adaptive_dd.expressions.form import evaluate
 from adaptive_dd.expressions.symbols import has_normal
+from adaptive_dd.fits.fit import Fit
 from adaptive_dd.geometry.domain import Domain, Surface
 from adaptive_dd.geometry.jumps import cuts_at_jumps
 from adaptive_dd.geometry.meshed import Polyhedron
@@ -16,9 +17,8 @@ from adaptive_dd.outputs.charts import Chart
 from adaptive_dd.outputs.curves import axes_moved_by
 from adaptive_dd.outputs.flats import Flat
 from adaptive_dd.outputs.walls import wall_chart
-from adaptive_dd.problem.outputs import Reduction
-from adaptive_dd.problem.places import sample_of
-from adaptive_dd.xpinn.fit import Fit
+from adaptive_dd.problem.statements.outputs import Reduction
+from adaptive_dd.problem.statements.places import sample_of
 
 _MOST_FACES = 8
 

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.expressions.form import compiled
+from adaptive_dd.fits.corrected import Corrected
+from adaptive_dd.fits.fit import Fit
 from adaptive_dd.geometry.patches import NUDGE
 from adaptive_dd.outputs.integrals import order_within
 from adaptive_dd.outputs.integrand import Integrand
 from adaptive_dd.outputs.places import charts_of
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.outputs import Reduction
-from adaptive_dd.tiles.duals import Functional
-from adaptive_dd.tiles.mosaic import Mosaic
+from adaptive_dd.problem.statements.outputs import Reduction
+from adaptive_dd.tiles.adaptivity.duals import Functional
+from adaptive_dd.tiles.solving.solution import Mosaic
 from adaptive_dd.tiles.training import as_fit
-from adaptive_dd.xpinn.fit import Fit
 
 _POINTS = 4000
 

@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.expressions.form import compiled
+from adaptive_dd.fits.corrected import Corrected
+from adaptive_dd.fits.fit import Fit
 from adaptive_dd.outputs.extremes import at_point, maximum
 from adaptive_dd.outputs.integrals import integral
 from adaptive_dd.outputs.integrand import Integrand, Reading
 from adaptive_dd.outputs.places import charts_of
 from adaptive_dd.partition.tiles import TOUCHING, boxes_of
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.outputs import Output, Reduction
-from adaptive_dd.xpinn.fit import Fit
+from adaptive_dd.problem.statements.outputs import Output, Reduction
 
 
 class _Effort(NamedTuple):

@@ -17,9 +17,9 @@ from adaptive_dd.geometry.regions import Cut, Plane
 from adaptive_dd.partition.frame import Frame
 from adaptive_dd.partition.tiling import neighbours_by, tiling_of
 from adaptive_dd.partition.tree import Partition
-from adaptive_dd.problem.conditions import Condition, periodic_face
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.schema import MAX_SUBDOMAINS
+from adaptive_dd.problem.statements.conditions import Condition, periodic_face
 
 _LOG2_SURVEY = 12
 _MIN_FILL = 0.004

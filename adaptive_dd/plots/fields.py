@@ -3,11 +3,11 @@
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.errors import InputError, quoted, suggestion
+from adaptive_dd.fits.corrected import Corrected
+from adaptive_dd.fits.fit import Fit
 from adaptive_dd.plots.slices import ERROR, RESIDUAL, Slice
 from adaptive_dd.plots.views import Sample, views_of
-from adaptive_dd.xpinn.fit import Fit
 
 
 def error_magnitudes(solution: Corrected, points: Array) -> Array:

@@ -14,15 +14,11 @@ from adaptive_dd.expressions.scope import Scope
 from adaptive_dd.expressions.symbols import Jet, Orders
 from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.geometry.regions import Cut
-from adaptive_dd.problem.between import Between
-from adaptive_dd.problem.conditions import Condition
-from adaptive_dd.problem.equations import Equations
-from adaptive_dd.problem.formulas import Formulas
-from adaptive_dd.problem.observations import Observations
-from adaptive_dd.problem.outputs import Output
-from adaptive_dd.problem.reference import Reference
-from adaptive_dd.problem.regions import Regions
-from adaptive_dd.problem.scaling import Scales
+from adaptive_dd.problem.data.observations import Observations
+from adaptive_dd.problem.data.reference import Reference
+from adaptive_dd.problem.data.tabulated import Tabulated
+from adaptive_dd.problem.reading.source import Source, file_slots, parse_document, to_toml
+from adaptive_dd.problem.scaling.scales import Scales
 from adaptive_dd.problem.schema import (
     Kind,
     NetworkSettings,
@@ -30,10 +26,14 @@ from adaptive_dd.problem.schema import (
     TrainingSettings,
     subnet_kind,
 )
-from adaptive_dd.problem.source import Source, file_slots, parse_document, to_toml
-from adaptive_dd.problem.sources import at_sources, singular_jet
-from adaptive_dd.problem.tabulated import Tabulated
-from adaptive_dd.problem.unknowns import Substitution, Unknown, UnknownValue
+from adaptive_dd.problem.statements.between import Between
+from adaptive_dd.problem.statements.conditions import Condition
+from adaptive_dd.problem.statements.equations import Equations
+from adaptive_dd.problem.statements.formulas import Formulas
+from adaptive_dd.problem.statements.outputs import Output
+from adaptive_dd.problem.statements.point_sources import at_sources, singular_jet
+from adaptive_dd.problem.statements.regions import Regions
+from adaptive_dd.problem.statements.unknowns import Substitution, Unknown, UnknownValue
 
 
 @dataclass(frozen=True, eq=False, repr=False)

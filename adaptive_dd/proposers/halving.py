@@ -20,7 +20,7 @@ from adaptive_dd.proposers.recipes import Recipe, recipe_space, usual_params
 from adaptive_dd.proposers.structures import Params, cut_axes
 from adaptive_dd.store.rows import Proposal, Trial
 from adaptive_dd.tiles.rates import usual_rate
-from adaptive_dd.tiles.window import marching_axis
+from adaptive_dd.tiles.solving.window import marching_axis
 
 FIRST_RUNG = 0.4
 """The budget on rung 0, as a share of a deep trial's."""

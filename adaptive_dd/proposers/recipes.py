@@ -10,6 +10,13 @@ from itertools import pairwise, product
 from math import prod
 
 from adaptive_dd.geometry.regions import Cut
+from adaptive_dd.networks.shallow import (
+    Features,
+    default_bandwidth,
+    degree_of,
+    features_for,
+    width_of,
+)
 from adaptive_dd.partition.clipping import in_domain
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.partition.tiling import Tiling, graded_edges
@@ -17,18 +24,11 @@ from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.schema import MAX_SUBDOMAINS
 from adaptive_dd.proposers.structures import Params, Space, cut_axes
 from adaptive_dd.proposers.wavelengths import waves_of
-from adaptive_dd.tiles.marching import Goal
-from adaptive_dd.tiles.refinement import Marking
-from adaptive_dd.tiles.roots import MOST_ROOTS, pinned_tiling, with_data_cuts
+from adaptive_dd.tiles.adaptivity.marching import Goal
+from adaptive_dd.tiles.adaptivity.refinement import Marking
+from adaptive_dd.tiles.adaptivity.roots import MOST_ROOTS, pinned_tiling, with_data_cuts
+from adaptive_dd.tiles.solving.window import marching_axis
 from adaptive_dd.tiles.training import usual_degree
-from adaptive_dd.tiles.window import marching_axis
-from adaptive_dd.xpinn.network.shallow import (
-    Features,
-    default_bandwidth,
-    degree_of,
-    features_for,
-    width_of,
-)
 
 MOST_ACROSS = 6
 """The most tiles of the first grid along an axis without waves. Refinement halves them."""

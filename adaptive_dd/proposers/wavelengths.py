@@ -5,8 +5,8 @@ from functools import lru_cache
 import numpy as np
 
 from adaptive_dd.arrays import Array, rms
-from adaptive_dd.problem.at_rest import Datum, data_at_rest
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.scaling.at_rest import Datum, data_at_rest
 
 _LINES, _ALONG = 9, 1024
 

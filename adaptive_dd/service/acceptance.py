@@ -4,13 +4,13 @@ import base64
 import binascii
 import re
 
+from adaptive_dd.budget import weight_count
 from adaptive_dd.errors import InputError, quoted
-from adaptive_dd.problem.build import build_problem
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.source import Source, file_slots, parse_document
-from adaptive_dd.problem.wellposed import refuse_ill_posed
+from adaptive_dd.problem.posedness.wellposed import refuse_ill_posed
+from adaptive_dd.problem.reading.build import build_problem
+from adaptive_dd.problem.reading.source import Source, file_slots, parse_document
 from adaptive_dd.service.submissions import MAX_TRIALS, Submission
-from adaptive_dd.xpinn.budget import weight_count
 
 MAX_WEIGHTS, MAX_POINTS, MAX_ITERATIONS = 5000, 100_000, 50_000
 MAX_CONFIRMATION, MAX_TIMEOUT = 100, 3600

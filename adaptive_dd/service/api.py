@@ -15,7 +15,7 @@ from adaptive_dd.errors import InputError, RunError
 from adaptive_dd.export.account import account_of
 from adaptive_dd.export.markup import section_html
 from adaptive_dd.mirror.ui import TRAINING_VIEW
-from adaptive_dd.problem.source import built_in_names, read_source
+from adaptive_dd.problem.reading.source import built_in_names, read_source
 from adaptive_dd.service import jobs
 from adaptive_dd.service.apart import Apart
 from adaptive_dd.service.pages import add_pages

@@ -84,7 +84,7 @@ def delete(workspace: Workspace, name: str) -> Json:
 
 
 def problem_of(workspace: Workspace, name: str) -> Json:
-    from adaptive_dd.problem.build import build_problem
+    from adaptive_dd.problem.reading.build import build_problem
 
     with _record(workspace) as record:
         problem = build_problem(record.source(record.status_of(name).study))

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from adaptive_dd.errors import InputError, quoted, suggestion
-from adaptive_dd.problem.source import Source
+from adaptive_dd.problem.reading.source import Source
 from adaptive_dd.store.database import Database
 from adaptive_dd.store.lock import StudyLock
 from adaptive_dd.store.rows import Attachment, Outcome, Proposal, Status, Study, Trial

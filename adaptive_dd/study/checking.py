@@ -3,8 +3,8 @@
 from typing import Any
 
 from adaptive_dd.partition.files import describe
-from adaptive_dd.problem.diagnosis import diagnose
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.posedness.diagnosis import diagnose
 
 
 def checked(problem: Problem) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from math import ceil, inf
 import numpy as np
 from optuna.trial import FrozenTrial
 
+from adaptive_dd.budget import SEARCH_SHARE, TILES_SEARCH_SHARE, Budget, trial_budget
 from adaptive_dd.execution.executors import Executor, LocalExecutor, cores
 from adaptive_dd.execution.task import Progress, Report, Task
 from adaptive_dd.mirror.runs import BackgroundMirror
@@ -22,8 +23,7 @@ from adaptive_dd.store.lock import StudyLock
 from adaptive_dd.store.optuna_study import OptunaStudy
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Study, Trial
-from adaptive_dd.tiles.window import marching_axis
-from adaptive_dd.xpinn.budget import SEARCH_SHARE, TILES_SEARCH_SHARE, Budget, trial_budget
+from adaptive_dd.tiles.solving.window import marching_axis
 
 _FEWEST_TRIALS, _LATEST_START = 3, 0.45
 _REFINING_SHARE = 0.25

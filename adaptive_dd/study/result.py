@@ -171,7 +171,7 @@ class Result:
         """Return the trained solution of the best trial by a bound, or of a given trial."""
         from adaptive_dd.partition.files import tree_from_json
         from adaptive_dd.partition.tree import Partition
-        from adaptive_dd.problem.build import build_problem
+        from adaptive_dd.problem.reading.build import build_problem
         from adaptive_dd.solution import Solution, restored
 
         chosen, problem = self._chosen(trial, by), build_problem(self._record.source(self._study))

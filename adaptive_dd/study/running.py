@@ -109,7 +109,7 @@ def carry_out(
         try:
             # These take seconds to import, which the workers spend loading too.
             with collector_paused():
-                from adaptive_dd.problem.build import build_problem
+                from adaptive_dd.problem.reading.build import build_problem
                 from adaptive_dd.study.coordinator import Coordinator, Stopped
 
             problem = build_problem(record.source(study))

@@ -9,20 +9,24 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from adaptive_dd.correction.sharp import sharp_bound
+from adaptive_dd.bounds.sharp import sharp_bound
+from adaptive_dd.budget import Budget, trial_budget
 from adaptive_dd.errors import InputError, located
 from adaptive_dd.execution.as_given import inherited, trained_as_given
 from adaptive_dd.execution.executors import cores
 from adaptive_dd.execution.trial import report_on, scoring_budget
 from adaptive_dd.export.folder import refuse_to_overwrite
+from adaptive_dd.fits.checkpoint import Checkpoint
+from adaptive_dd.fits.fit import Fit
 from adaptive_dd.inverse.trials import fitted
+from adaptive_dd.networks.kernels.backends import backend_for
 from adaptive_dd.partition.files import from_document, parse_json, tree_to_json
 from adaptive_dd.partition.layout import lay_out, with_pinned
 from adaptive_dd.partition.tiling import tiling_of
 from adaptive_dd.partition.tree import Partition
-from adaptive_dd.problem.build import load_problem
-from adaptive_dd.problem.diagnosis import broken_assumptions, warnings_for_study
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.posedness.diagnosis import broken_assumptions, warnings_for_study
+from adaptive_dd.problem.reading.build import load_problem
 from adaptive_dd.readers.files import read_bytes
 from adaptive_dd.solution import MAX_WEIGHTS_BYTES, PARTITION, WEIGHTS, Solution
 from adaptive_dd.store.rows import Proposal, Trial
@@ -33,10 +37,6 @@ from adaptive_dd.threads import using_cores
 from adaptive_dd.tiles.journal import NO_JOURNAL, FolderJournal, discard
 from adaptive_dd.tiles.scales import with_learned_scales
 from adaptive_dd.tiles.training import Observer
-from adaptive_dd.xpinn.budget import Budget, trial_budget
-from adaptive_dd.xpinn.checkpoint import Checkpoint
-from adaptive_dd.xpinn.fit import Fit
-from adaptive_dd.xpinn.kernels.backends import backend_for
 
 PartitionLike = str | Path | Mapping[str, Any] | Sequence[str] | None
 _TRAINING_SHARE, _SCORING_SECONDS = 0.35, 5.0

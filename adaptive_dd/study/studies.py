@@ -6,19 +6,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from adaptive_dd.budget import FLOPS_PER_SECOND, SEARCH_SHARE, trial_budget
 from adaptive_dd.errors import InputError, located
 from adaptive_dd.execution.executors import cores
 from adaptive_dd.partition.layout import lay_out, with_pinned
 from adaptive_dd.partition.tree import Partition
-from adaptive_dd.problem.build import load_problem
-from adaptive_dd.problem.diagnosis import broken_assumptions, warnings_for_study
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.posedness.diagnosis import broken_assumptions, warnings_for_study
+from adaptive_dd.problem.reading.build import load_problem
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Study
 from adaptive_dd.store.workspace import DEFAULT_FOLDER, Workspace, checked_name
 from adaptive_dd.study.result import Result
 from adaptive_dd.study.running import Request, carry_out
-from adaptive_dd.xpinn.budget import FLOPS_PER_SECOND, SEARCH_SHARE, trial_budget
 
 ProblemLike: TypeAlias = str | Path | Mapping[str, Any] | Problem
 TRIALS_IN_A_TIMED_SEARCH = 36
@@ -105,7 +105,7 @@ def create(
     with located("the pinned cuts"):
         lay_out(problem.blind, with_pinned(problem, Partition()))
     if problem.training.device != "cpu" and not request.scheduler:
-        from adaptive_dd.xpinn.kernels.backends import backend_for
+        from adaptive_dd.networks.kernels.backends import backend_for
 
         backend_for(problem.training)
     trials = request.trials or (None if request.minutes else problem.search.trials)

@@ -18,16 +18,16 @@ import numpy as np
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError
+from adaptive_dd.fits.checkpoint import Checkpoint
+from adaptive_dd.fits.fit import Fit
 from adaptive_dd.geometry.regions import Cut
+from adaptive_dd.networks.shallow import Features, ShallowSubnets
 from adaptive_dd.partition.files import tree_from_json, tree_to_json
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.readers.grids import read_npz, write_npz
-from adaptive_dd.tiles.mosaic import Mosaic
-from adaptive_dd.xpinn.checkpoint import Checkpoint
-from adaptive_dd.xpinn.fit import Fit
-from adaptive_dd.xpinn.network.shallow import Features, ShallowSubnets
+from adaptive_dd.tiles.solving.solution import Mosaic
 
 Stage: TypeAlias = Literal["training", "correction"]
 _SUFFIX = ".journal"

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from math import log
 
-from adaptive_dd.xpinn.checkpoint import Checkpoint
-from adaptive_dd.xpinn.network.shallow import Features, ShallowSubnets
+from adaptive_dd.fits.checkpoint import Checkpoint
+from adaptive_dd.networks.shallow import Features, ShallowSubnets
 
 COARSE = 1e-4
 """Above this, residuals that fall slowly need smaller tiles before they need more features."""

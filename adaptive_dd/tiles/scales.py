@@ -5,13 +5,13 @@ from functools import lru_cache
 
 import numpy as np
 
+from adaptive_dd.budget import FLOPS_PER_SECOND, Budget, Meter
 from adaptive_dd.errors import InputError, RunError
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.tiles.marching import Goal, March
-from adaptive_dd.tiles.roots import pinned_tiling, with_data_cuts
+from adaptive_dd.tiles.adaptivity.marching import Goal, March
+from adaptive_dd.tiles.adaptivity.roots import pinned_tiling, with_data_cuts
+from adaptive_dd.tiles.solving.window import WindowSolver
 from adaptive_dd.tiles.training import as_fit, features_of, usual_degree
-from adaptive_dd.tiles.window import WindowSolver
-from adaptive_dd.xpinn.budget import FLOPS_PER_SECOND, Budget, Meter
 
 OFF_BY = 2.5
 """A size that the data suggest stays, unless the solve finds it wrong by more than this factor."""

@@ -6,23 +6,23 @@ from math import log
 
 import numpy as np
 
+from adaptive_dd.budget import Meter
+from adaptive_dd.fits.checkpoint import Checkpoint
+from adaptive_dd.fits.fit import Fit
+from adaptive_dd.loss.residuals import Diverged
+from adaptive_dd.loss.tally import Tally
+from adaptive_dd.networks.shallow import Features, ShallowSubnets, features_for, width_of
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.partition.tiling import Tiling, tiling_of
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.tiles.adaptivity.marching import Goal, March
+from adaptive_dd.tiles.adaptivity.refinement import finest_tolerance
 from adaptive_dd.tiles.journal import NO_JOURNAL, Journal, Pass
-from adaptive_dd.tiles.marching import Goal, March
-from adaptive_dd.tiles.mosaic import Mosaic
 from adaptive_dd.tiles.rates import foreseen_rate, seen_rate, usual_rate
-from adaptive_dd.tiles.refinement import finest_tolerance
-from adaptive_dd.tiles.stages import solve_as_given
-from adaptive_dd.tiles.window import WindowSolver, has_meshed_solid, marching_axis
-from adaptive_dd.xpinn.budget import Meter
-from adaptive_dd.xpinn.checkpoint import Checkpoint
-from adaptive_dd.xpinn.fit import Fit
-from adaptive_dd.xpinn.loss.residuals import Diverged
-from adaptive_dd.xpinn.loss.tally import Tally
-from adaptive_dd.xpinn.network.shallow import Features, ShallowSubnets, features_for, width_of
+from adaptive_dd.tiles.solving.solution import Mosaic
+from adaptive_dd.tiles.solving.stages import solve_as_given
+from adaptive_dd.tiles.solving.window import WindowSolver, has_meshed_solid, marching_axis
 
 FIRST_TOLERANCE = 2e-2
 MAX_WIDTH = 2000

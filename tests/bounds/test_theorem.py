@@ -8,7 +8,7 @@ from scipy.optimize import brentq
 from adaptive_dd.bounds import theorem
 from adaptive_dd.bounds.prior import xpinn_over_pinn
 from adaptive_dd.bounds.scores import LayerNorms, SubnetBound
-from adaptive_dd.xpinn.loss.tally import Tally
+from adaptive_dd.loss.tally import Tally
 from tests.examples import fit_of, problem_of
 
 # M = (3, 2) and N = (2, 1), so prod M = 6 and delta(M, N) = delta / (12 * 6 * 6 * 2).

@@ -9,11 +9,11 @@ import torch
 from scipy.io import loadmat
 
 import adaptive_dd
-from adaptive_dd.correction.corrected import Corrected
+from adaptive_dd.deep.training import points_of
 from adaptive_dd.export import mesh
 from adaptive_dd.export.point_sets import write_points
+from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.predictions import predict_table
-from adaptive_dd.xpinn.training import points_of
 from tests.examples import fit_of, problem_of
 from tests.processes import run_json
 

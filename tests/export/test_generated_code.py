@@ -9,12 +9,12 @@ import pytest
 import torch
 
 from adaptive_dd import InputError
-from adaptive_dd.correction.corrected import Corrected
 from adaptive_dd.export import mesh
 from adaptive_dd.export.formats import writer_of
 from adaptive_dd.export.tile_sites import placed_on_tiles
+from adaptive_dd.fits.corrected import Corrected
+from adaptive_dd.loss.residuals import Residuals
 from adaptive_dd.solution import Solution
-from adaptive_dd.xpinn.loss.residuals import Residuals
 from tests.examples import STRIP, fit_of, problem_of
 from tests.tiled import tiled
 

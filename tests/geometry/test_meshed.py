@@ -19,8 +19,8 @@ from adaptive_dd import InputError
 from adaptive_dd.geometry.closed_surfaces import boundary_of, closed
 from adaptive_dd.geometry.meshed import Outline, Polyhedron
 from adaptive_dd.geometry.patches import unit_rows
-from adaptive_dd.problem.build import build_problem
-from adaptive_dd.problem.source import Source, to_toml
+from adaptive_dd.problem.reading.build import build_problem
+from adaptive_dd.problem.reading.source import Source, to_toml
 
 MESHES = Path(__file__).parent / "meshes"
 PLATE = {"x": [0, 3], "y": [0, 1]}

@@ -3,12 +3,12 @@ from math import pi
 
 import pytest
 
-from adaptive_dd.correction.corrected import Corrected
-from adaptive_dd.correction.scoring import score
-from adaptive_dd.correction.sharp import sharp_bound
+from adaptive_dd.bounds.scoring import score
+from adaptive_dd.bounds.sharp import sharp_bound
+from adaptive_dd.budget import Budget
+from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.outputs.estimates import with_outputs
 from adaptive_dd.outputs.values import readings_of
-from adaptive_dd.xpinn.budget import Budget
 from tests.examples import fit_of, problem_of
 from tests.tiled import solved
 

@@ -3,12 +3,12 @@ from functools import partial
 import numpy as np
 import pytest
 
+from adaptive_dd.budget import Budget, Meter
 from adaptive_dd.outputs.sensitivity import functionals_of
 from adaptive_dd.partition.tiles import Tile
-from adaptive_dd.tiles.marching import Goal, March
+from adaptive_dd.tiles.adaptivity.marching import Goal, March
+from adaptive_dd.tiles.solving.window import WindowSolver
 from adaptive_dd.tiles.training import as_fit, as_mosaic, features_of
-from adaptive_dd.tiles.window import WindowSolver
-from adaptive_dd.xpinn.budget import Budget, Meter
 from tests.examples import problem_of
 from tests.tiled import tiled
 

@@ -6,10 +6,10 @@ from adaptive_dd import load_problem
 from adaptive_dd.expressions.form import evaluate
 from adaptive_dd.expressions.operations import scalar
 from adaptive_dd.expressions.parser import parse
+from adaptive_dd.loss.terms import derived_loss
 from adaptive_dd.partition.files import from_texts
 from adaptive_dd.partition.layout import lay_out, with_pinned
-from adaptive_dd.problem.sources import singular_jet
-from adaptive_dd.xpinn.loss.terms import derived_loss
+from adaptive_dd.problem.statements.point_sources import singular_jet
 
 LINE = {"x": [0, 1]}
 

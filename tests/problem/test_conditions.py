@@ -3,7 +3,7 @@ import pytest
 
 from adaptive_dd import InputError
 from adaptive_dd.expressions.symbols import breakpoints
-from adaptive_dd.problem.diagnosis import diagnose
+from adaptive_dd.problem.posedness.diagnosis import diagnose
 from tests.examples import SQUARE, STRIP, error_of, fit_of
 from tests.problem.closed_forms import posed, violated
 

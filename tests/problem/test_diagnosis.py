@@ -1,8 +1,8 @@
 import pytest
 
 from adaptive_dd import load_problem
-from adaptive_dd.problem.diagnosis import broken_assumptions, diagnose, warnings_about
-from adaptive_dd.problem.source import built_in_names
+from adaptive_dd.problem.posedness.diagnosis import broken_assumptions, diagnose, warnings_about
+from adaptive_dd.problem.reading.source import built_in_names
 from tests.examples import problem_of
 
 

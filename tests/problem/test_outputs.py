@@ -3,7 +3,7 @@ import pytest
 
 from adaptive_dd import InputError
 from adaptive_dd.expressions.form import evaluate
-from adaptive_dd.problem.places import sample_of
+from adaptive_dd.problem.statements.places import sample_of
 from tests.problem.closed_forms import formula, posed
 
 BOX = {"x": [0, 2], "y": [0, 1], "t": [0, 5]}

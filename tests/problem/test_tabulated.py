@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from adaptive_dd import InputError
-from adaptive_dd.problem.source import Source
-from adaptive_dd.problem.tabulated import read_tables
+from adaptive_dd.problem.data.tabulated import read_tables
+from adaptive_dd.problem.reading.source import Source
 
 RNG = np.random.default_rng(0)
 GRID = np.array([(x, y) for y in (300, 310, 325, 360, 400) for x in (0, 1e-3, 3e-3, 4e-3)])

@@ -4,8 +4,8 @@ import pytest
 from adaptive_dd import InputError
 from adaptive_dd.expressions.form import compiled
 from adaptive_dd.expressions.symbols import Jet
-from adaptive_dd.problem.diagnosis import diagnose
-from adaptive_dd.problem.unknowns import as_jets
+from adaptive_dd.problem.posedness.diagnosis import diagnose
+from adaptive_dd.problem.statements.unknowns import as_jets
 from tests.problem.closed_forms import posed, violated
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from adaptive_dd import InputError, load_problem
-from adaptive_dd.problem.diagnosis import diagnose, warnings_for_study
-from adaptive_dd.problem.wellposed import doubts, faults
+from adaptive_dd.problem.posedness.diagnosis import diagnose, warnings_for_study
+from adaptive_dd.problem.posedness.wellposed import doubts, faults
 from tests.examples import SQUARE, STRIP
 
 LINE = {"x": [0, 1]}

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from adaptive_dd import load_problem
+from adaptive_dd.budget import Budget
 from adaptive_dd.execution.task import Task
 from adaptive_dd.execution.trial import run
 from adaptive_dd.geometry.regions import Curve, Plane
@@ -21,7 +22,6 @@ from adaptive_dd.proposers.structures import Template
 from adaptive_dd.store.rows import Outcome, Proposal, Trial
 from adaptive_dd.study.running import Request
 from adaptive_dd.study.studies import create
-from adaptive_dd.xpinn.budget import Budget
 from tests.examples import QUICK, STRIP, problem_of
 from tests.processes import record_at
 

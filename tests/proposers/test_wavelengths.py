@@ -3,7 +3,7 @@ import pytest
 from adaptive_dd import load_problem
 from adaptive_dd.proposers.recipes import Recipe
 from adaptive_dd.proposers.wavelengths import waves_of
-from adaptive_dd.tiles.roots import MOST_ROOTS
+from adaptive_dd.tiles.adaptivity.roots import MOST_ROOTS
 
 
 def poisson(tmp_path, source, wall="0"):

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import adaptive_dd
+from adaptive_dd.budget import Budget, Meter
 from adaptive_dd.partition.tiles import Tile
+from adaptive_dd.tiles.adaptivity.marching import Goal, March
 from adaptive_dd.tiles.journal import FolderJournal, discard
-from adaptive_dd.tiles.marching import Goal, March
+from adaptive_dd.tiles.solving.window import WindowSolver
 from adaptive_dd.tiles.training import as_fit, features_of
-from adaptive_dd.tiles.window import WindowSolver
-from adaptive_dd.xpinn.budget import Budget, Meter
 
 FRONT = {
     "fields": ["u"],

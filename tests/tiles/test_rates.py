@@ -5,17 +5,17 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from adaptive_dd.budget import Budget, Meter
 from adaptive_dd.execution.shares import further_pass
+from adaptive_dd.fits.checkpoint import Checkpoint
+from adaptive_dd.networks.shallow import ShallowSubnets, features_for
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.proposers.halving import outlook
 from adaptive_dd.store.rows import Proposal
-from adaptive_dd.tiles.marching import Goal, March
+from adaptive_dd.tiles.adaptivity.marching import Goal, March
 from adaptive_dd.tiles.pacing import FILL, Pacer
 from adaptive_dd.tiles.rates import foreseen_rate, is_slow, seen_rate
 from adaptive_dd.tiles.training import refined
-from adaptive_dd.xpinn.budget import Budget, Meter
-from adaptive_dd.xpinn.checkpoint import Checkpoint
-from adaptive_dd.xpinn.network.shallow import ShallowSubnets, features_for
 from tests.examples import problem_of
 from tests.tiled import solver_for
 

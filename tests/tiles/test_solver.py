@@ -5,19 +5,19 @@ import pytest
 import torch
 
 from adaptive_dd import train
+from adaptive_dd.budget import Budget, OutOfBudget
 from adaptive_dd.errors import RunError
+from adaptive_dd.fits.checkpoint import Checkpoint
+from adaptive_dd.linalg.cholesky import cost_of, fronts_of
 from adaptive_dd.partition.clipping import interior_rule
 from adaptive_dd.partition.tiles import Tile, partition_of
 from adaptive_dd.partition.tiling import tiling_of
 from adaptive_dd.partition.tree import Grid, Partition
-from adaptive_dd.tiles.marching import Goal, March
-from adaptive_dd.tiles.multifrontal import cost_of, fronts_of
-from adaptive_dd.tiles.refinement import hot_cluster
-from adaptive_dd.tiles.roots import pinned_tiling, with_data_cuts
+from adaptive_dd.tiles.adaptivity.marching import Goal, March
+from adaptive_dd.tiles.adaptivity.refinement import hot_cluster
+from adaptive_dd.tiles.adaptivity.roots import pinned_tiling, with_data_cuts
 from adaptive_dd.tiles.scales import with_learned_scales
 from adaptive_dd.tiles.training import as_fit
-from adaptive_dd.xpinn.budget import Budget, OutOfBudget
-from adaptive_dd.xpinn.checkpoint import Checkpoint
 from tests.examples import STRIP, error_of, problem_of
 from tests.tiled import solved, solver_for
 
@@ -148,14 +148,14 @@ def test_a_narrow_part_of_a_face_gets_enough_points_to_fix_its_subnet():
 
 
 def test_a_partition_too_large_for_memory_ends_with_advice(monkeypatch):
-    monkeypatch.setattr("adaptive_dd.tiles.newton.MAX_ENTRIES", 100)
+    monkeypatch.setattr("adaptive_dd.tiles.solving.newton.MAX_ENTRIES", 100)
     problem = problem_of(network={"kind": "shallow", "width": 15})
     with pytest.raises(RunError, match="use fewer subdomains"):
         train(problem, ["x = 0.5"], seconds=0.1)
 
 
 def test_refinement_ends_where_the_tables_of_clipped_tiles_fill_their_memory(monkeypatch):
-    monkeypatch.setattr("adaptive_dd.tiles.system.MAX_TABLE_ENTRIES", 300_000)
+    monkeypatch.setattr("adaptive_dd.tiles.discretisation.system.MAX_TABLE_ENTRIES", 300_000)
     solver = solver_for("l-shape-hole", 6)
     monkeypatch.setattr(solver, "solve", Mock(wraps=solver.solve))
     assert March(solver, [Tile.whole(2)], Goal(1e-9)).run().cut_short
@@ -224,7 +224,7 @@ def test_a_subdomain_is_not_called_empty_if_its_own_points_miss_a_thin_part_of_t
 
 
 def test_a_march_gets_to_its_end_on_windows_whose_factors_fit(monkeypatch):
-    monkeypatch.setattr("adaptive_dd.tiles.newton.MAX_ENTRIES", 30_000)
+    monkeypatch.setattr("adaptive_dd.tiles.solving.newton.MAX_ENTRIES", 30_000)
     exact = "exp(-t)*sin(9*x)*sin(9*y)"
     problem = problem_of(
         "162*u_t = laplace(u)",

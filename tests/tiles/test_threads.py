@@ -4,8 +4,8 @@ from itertools import product
 import numpy as np
 import pytest
 
+from adaptive_dd.linalg.cholesky import Factors, fronts_of
 from adaptive_dd.threads import side_by_side, using_cores
-from adaptive_dd.tiles.multifrontal import Factors, fronts_of
 from tests.examples import error_of
 from tests.tiled import solved
 

@@ -12,9 +12,9 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.expressions.form import compiled
 from adaptive_dd.expressions.symbols import Jet, axes_in, normal
 from adaptive_dd.geometry.patches import Stratum
-from adaptive_dd.problem.conditions import Condition
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.findings import Finding
+from adaptive_dd.problem.statements.conditions import Condition
 
 _IMBALANCE = 0.05
 """The share of all that flows in and out by which sampled integrals may fail to cancel."""

@@ -12,12 +12,12 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.expressions.form import compiled
 from adaptive_dd.expressions.symbols import Jet
 from adaptive_dd.geometry.patches import NUDGE
-from adaptive_dd.problem.conditions import Condition
-from adaptive_dd.problem.corners import given_field, given_values
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.places import NEAR
+from adaptive_dd.problem.posedness.corners import given_field, given_values
 from adaptive_dd.problem.posedness.findings import Coefficients, Finding, extent, listed
 from adaptive_dd.problem.posedness.stability import directions_in_space
+from adaptive_dd.problem.statements.conditions import Condition
+from adaptive_dd.problem.statements.places import NEAR
 
 _POINTS = 256
 _SLIVER = 0.01

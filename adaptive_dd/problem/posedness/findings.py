@@ -9,8 +9,8 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.errors import quoted
 from adaptive_dd.expressions.form import compiled
 from adaptive_dd.expressions.symbols import Jet, jets_in
-from adaptive_dd.problem.conditions import Condition
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.statements.conditions import Condition
 
 
 @dataclass(frozen=True)

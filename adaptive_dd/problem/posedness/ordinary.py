@@ -9,11 +9,11 @@ from numpy.polynomial import chebyshev
 from adaptive_dd.arrays import Array
 from adaptive_dd.expressions.form import compiled
 from adaptive_dd.expressions.symbols import jets_in
-from adaptive_dd.problem.conditions import Condition
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.places import sample_of
 from adaptive_dd.problem.posedness.boundary import edge_counts, needed_on_edge
 from adaptive_dd.problem.posedness.findings import Coefficients, Finding, jacobi_bound
+from adaptive_dd.problem.statements.conditions import Condition
+from adaptive_dd.problem.statements.places import sample_of
 
 _DEGREE = 48
 _WEAK = 0.1

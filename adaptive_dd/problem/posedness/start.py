@@ -9,7 +9,6 @@ import sympy as sp
 from adaptive_dd.arrays import Array, rms
 from adaptive_dd.expressions.form import compiled, evaluate
 from adaptive_dd.expressions.symbols import Jet, coordinate, expanded, has_normal, jets_in
-from adaptive_dd.problem.conditions import Condition
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.findings import (
     Coefficients,
@@ -18,6 +17,7 @@ from adaptive_dd.problem.posedness.findings import (
     jacobi_bound,
     listed,
 )
+from adaptive_dd.problem.statements.conditions import Condition
 
 _SLIVER = 0.01
 """A share of the points this small may be the rounding of two tests that are meant to meet."""

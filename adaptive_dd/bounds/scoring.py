@@ -1,0 +1,80 @@
+"""All the figures of a fit."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from adaptive_dd.arrays import Array
+from adaptive_dd.bounds.scores import Accuracy, CorrectedScores, Scores, SharpParts, finite
+from adaptive_dd.bounds.sharp import Errors, SharpBound
+from adaptive_dd.bounds.theorem import theorem_bound
+from adaptive_dd.bounds.warnings import warnings_about_fit
+from adaptive_dd.problem.data.reference import Reference
+
+_LOG2_PROBES = 9
+
+
+def _accuracies(sharp: SharpBound, errors: Errors) -> tuple[Accuracy, dict[str, Accuracy]]:
+    def accuracy(field: int | None) -> Accuracy:
+        of_variation = sharp.relative(field, errors, sharp.variations)[1]
+        return Accuracy(*sharp.relative(field, errors), of_variation=of_variation)
+
+    return accuracy(None), {name: accuracy(k) for k, name in enumerate(sharp.fit.problem.fields)}
+
+
+def score(sharp: SharpBound) -> Scores:
+    """Return the figures of the fit behind `sharp`. None of them sees a reference."""
+    fit, ones = sharp.fit, np.ones(len(sharp.fit.problem.fields))
+    log_bound, subnets = theorem_bound(fit)
+    leftovers: Array = np.zeros(fit.partition.count)
+    if sharp.last:
+        tiles = sharp.last.tiles
+        points, owners, weights = tiles.tiling.sample(0)
+        squares = weights * sharp.last.mosaic.residuals.sum(axis=1)[tiles.tiling.subdomains[owners]]
+        leftovers = np.bincount(fit.partition.label(points), squares, len(leftovers))
+    bound, estimate = sharp.figures(ones)
+    parts = SharpParts(
+        bound,
+        estimate,
+        stability=finite(sharp.stability) or 0.0,
+        remainder=max(bound - estimate, 0.0),
+        hidden=sharp.hidden.squared**0.5,
+        corrections=tuple(sharp.corrections.tolist()),
+        leftovers=tuple(np.sqrt(leftovers).tolist()),
+    )
+    warnings = warnings_about_fit(sharp)
+    corrected = None
+    if sharp.corrected:
+        scaled_bound = sharp.figures(ones, sharp.corrected)[0]
+        corrected = CorrectedScores(*_accuracies(sharp, sharp.corrected), scaled_bound)
+    probes = fit.problem.domain.spread(_LOG2_PROBES, seed=7)
+    return Scores(
+        log_bound,
+        tuple(subnets),
+        parts,
+        *_accuracies(sharp, sharp.networks),
+        warnings,
+        trusted=not warnings,
+        corrected=corrected,
+        probes=() if sharp.is_rough else tuple(sharp.solution.scaled(probes).ravel().tolist()),
+    )
+
+
+def with_errors(scores: Scores, sharp: SharpBound, reference: Reference | None) -> Scores:
+    """Add the true errors, for reporting."""
+    if reference is None:
+        return scores
+
+    def measured(figures: Scores | CorrectedScores, values: Callable[[Array], Array]) -> dict:
+        total, each = reference.errors(values, sharp.fit.problem.exists)
+        by_field = {
+            name: replace(accuracy, error=finite(each.get(field)))
+            for field, (name, accuracy) in enumerate(figures.by_field.items())
+        }
+        return {"overall": replace(figures.overall, error=finite(total)), "by_field": by_field}
+
+    corrected = scores.corrected
+    if corrected:
+        corrected = replace(corrected, **measured(corrected, sharp.solution.values))
+    return replace(scores, corrected=corrected, **measured(scores, sharp.fit.values))

@@ -1,0 +1,131 @@
+"""The steps from one level of the correction to the next, and which of them says most."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from adaptive_dd.arrays import Array
+from adaptive_dd.bounds.levels import Level, richer_levels
+from adaptive_dd.budget import Meter
+from adaptive_dd.fits.fit import Fit
+from adaptive_dd.tiles.adaptivity.refinement import finest_tolerance
+from adaptive_dd.tiles.journal import Journal
+
+SETTLED = 0.6
+"""An estimate is verified if the last level left at most this share of the residuals before it."""
+
+ROUNDING = 2e-10
+"""Residuals below this need not shrink further: the levels then differ by rounding alone."""
+
+STALLED = 2e-8
+"""Nor need they below this, where ill-conditioned tiles stall, if the levels agree as closely."""
+
+NEARLY_SINGULAR = 3e-9
+"""A least singular value below this belongs to a mode that the problem leaves free."""
+
+POINTS, ROUGH_POINTS = 20_000, 6000
+_SLOWEST, _UNKNOWN = 0.9, 0.61
+_RESOLUTION = 1e-14
+
+
+class Sample:
+    """Points that are dense where a level's tiles are small, and the solutions' values there."""
+
+    def __init__(self, fit: Fit, level: Level | None, count: int) -> None:
+        self.points, _, self.weights = (level.tiles if level else fit).tiling.sample(count)
+        self.networks = fit.scaled(self.points)
+
+    def values(self, level: Level | None) -> Array:
+        if level is None:
+            return self.networks
+        return level.tiles.scaled(self.points) + level.solution.adds * self.networks
+
+    def norms(self, values: Array) -> Array:
+        return np.sqrt(self.weights @ np.square(values))
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """From one level, or from the networks, to the next."""
+
+    before: Level | None
+    level: Level
+    sample: Sample
+    correction: Array
+    change: Array
+    contraction: float
+
+    @property
+    def is_settled(self) -> bool:
+        mosaic, floor = self.level.mosaic, finest_tolerance(self.level.tiles.problem)
+        has_stalled_low = max(mosaic.leftover, self.change.max()) < max(STALLED, 300 * floor)
+        return mosaic.converged and (self._has_shrunk or has_stalled_low)
+
+    @property
+    def _has_shrunk(self) -> bool:
+        return self.contraction <= SETTLED or self.level.mosaic.leftover < ROUNDING
+
+    @property
+    def ratio(self) -> float:
+        """The last level's error over the change, if errors shrink as the residuals do."""
+        is_known = self.is_settled and self._has_shrunk
+        contraction = min(self.contraction, SETTLED if is_known else _SLOWEST)
+        return contraction / (1 - contraction)
+
+
+def _checked_again(best: Step, later: Step) -> Step:
+    """Let a later level be the check, if it too has smaller residuals and yet lies further off.
+
+    Two levels can agree on an error that both have, such as a fast mode that neither follows.
+    """
+    mosaic, sample = later.level.mosaic, later.sample
+    if not (best.before and mosaic.converged and mosaic.leftover < best.before.mosaic.leftover):
+        return best
+    change = sample.norms(sample.values(later.level) - sample.values(best.before))
+    if np.linalg.norm(change) <= np.linalg.norm(best.change):
+        return best
+    return replace(later, before=best.before, change=change, contraction=best.contraction)
+
+
+def telling_step(
+    fit: Fit, meter: Meter, rough: bool, enough: float, due: float, journal: Journal
+) -> Step | None:
+    """Go from level to level, and return the step that says most."""
+    best: Step | None = None
+    previous: Step | None = None
+    for level in richer_levels(fit, meter, journal):
+        before, sample = (
+            previous.level if previous else None,
+            Sample(fit, level, ROUGH_POINTS if rough else POINTS),
+        )
+        values = sample.values(level)
+        change = sample.norms(values - sample.values(before))
+        change = np.maximum(change, _RESOLUTION * (1 + sample.norms(values)))
+        left = before.mosaic.leftover if before else fit.checkpoint.leftover
+        contraction = level.mosaic.leftover / left if left else np.inf
+        size = float(np.linalg.norm(change))
+        if previous and previous.before and level.mosaic.leftover > ROUNDING:
+            contraction = max(contraction, size / (np.linalg.norm(previous.change) + 1e-300) / 2)
+        if not fit.is_shallow and before is None:
+            # Deep networks' residuals were not measured on tiles, so nothing is known to shrink.
+            contraction = _UNKNOWN
+        previous = step = Step(before, level, sample, sample.networks - values, change, contraction)
+        if (
+            best is None
+            or not best.is_settled
+            or best.before is None
+            or (step.is_settled and size < np.linalg.norm(best.change))
+        ):
+            best = step
+        else:
+            best = _checked_again(best, step)
+        is_enough = step.is_settled and size * step.ratio < 0.2 * np.linalg.norm(
+            sample.norms(step.correction)
+        )
+        is_enough = (rough and is_enough) or (
+            step.is_settled and (size < enough or meter.seconds > due)
+        )
+        is_singular = level.mosaic.stability < NEARLY_SINGULAR
+        if is_enough or is_singular or (before and before.at_rounding and step.is_settled):
+            return step if is_singular and not best.is_settled else best
+    return best

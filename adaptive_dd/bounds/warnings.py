@@ -1,0 +1,145 @@
+"""Why a result cannot be trusted. Each warning quotes its figure, and says what to try."""
+
+import numpy as np
+
+from adaptive_dd.arrays import Array
+from adaptive_dd.bounds.scores import NEGLIGIBLE
+from adaptive_dd.bounds.sharp import SharpBound
+from adaptive_dd.bounds.steps import NEARLY_SINGULAR, SETTLED
+from adaptive_dd.problem.data.table_use import uncovered_tables
+from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.posedness.wellposed import faults
+from adaptive_dd.tiles.solving.solution import Mosaic
+from adaptive_dd.tiles.training import as_fit
+
+LARGE_ERROR = 0.1
+"""An answer that is this far off, against the size or the range of its fields, is of no use."""
+
+FLAT, FLAT_SHARE = 0.02, 0.3
+"""A collapse: this share of the domain is wrong, and has under FLAT times the steepest slopes."""
+
+HIDDEN_ERROR = 1e-3
+JUMP = 1e-2
+"""A scaled residual that stays this large on some tile of a first-order problem is a jump."""
+
+SHORT_RUN = (
+    "this is a short run, whose estimate has not been checked; resume the study to confirm it"
+)
+_MORE = "give a search more time"
+
+
+def _place(problem: Problem, point: Array) -> str:
+    named = zip(problem.coordinates, problem.domain.to_user(point), strict=True)
+    return ", ".join(f"{name} = {x:.3g}" for name, x in named)
+
+
+def _free_mode(problem: Problem, mode: Mosaic) -> str:
+    """Describe the function that can be added to the solution without changing any residual."""
+    tiles = as_fit(problem, mode)
+    points, owners, weights = tiles.tiling.sample(2000)
+    values = tiles.jets_of(points, tiles.tiling.subdomains[owners], [(0,) * problem.dimension])[
+        :, 0
+    ]
+    field = int(np.argmax(np.square(values) @ weights))
+    name, own = problem.fields[field], values[field]
+    if np.ptp(own) < 0.05 * np.abs(own).max():
+        return f"a constant can be added to {name}; fix its value at one point"
+    peak = _place(problem, points[np.abs(own).argmax()])
+    sign = (
+        "changes sign"
+        if -own.min() * own.max() > 1e-2 * np.abs(own).max() ** 2
+        else "keeps its sign"
+    )
+    cause = (
+        "it grows from almost nothing, so the solution is unstable there"
+        if problem.evolution
+        else "a condition is missing, or a coefficient is an eigenvalue (a resonance)"
+    )
+    return f"a mode of {name} that {sign} and is largest near {peak} is free: {cause}"
+
+
+def _unsettled(sharp: SharpBound) -> str:
+    problem, level = sharp.fit.problem, sharp.last
+    if level is None:
+        return f"the estimate could not be checked, as no finer solution fitted the budget; {_MORE}"
+    mosaic = level.mosaic
+    worst = _place(problem, mosaic.tiles[int(mosaic.residuals.sum(axis=1).argmax())].center)
+    if not mosaic.converged:
+        return (
+            "the estimate could not be checked, as Newton's method did not converge on the "
+            f"correction, whose residual is largest near {worst}; {_MORE}"
+        )
+    if np.isnan(sharp.contraction):
+        return (
+            f"the estimate could not be checked, as only one finer solution fitted the "
+            f"budget; {_MORE}"
+        )
+    return (
+        f"the estimate did not settle: a finer solution kept {sharp.contraction:.0%} of the "
+        f"residuals or of the change, and under {SETTLED:.0%} is needed. They are largest near "
+        f"{worst}, where the solution is unresolved or the data cannot be met; check the "
+        f"conditions there, or {_MORE}"
+    )
+
+
+def _too_large(sharp: SharpBound) -> list[str]:
+    fit, errors = sharp.fit, sharp.corrected or sharp.networks
+    scaled = sharp.figures(np.ones(len(fit.problem.fields)), errors)[1]
+    relative = sharp.relative(errors=errors)[1]
+    if max(scaled, relative) <= LARGE_ERROR or scaled < NEGLIGIBLE:
+        return []
+    found = [
+        f"the estimated error is {relative:.2g} of the solution and {scaled:.2g} of its range, so "
+        f"this solution cannot be trusted, however small its loss; {_MORE}"
+    ]
+    if not sharp.corrected:
+        points = fit.problem.domain.spread(12)
+        slopes = np.linalg.norm(fit.gradients(points), axis=(0, 1))
+        flat = slopes < FLAT * max(np.quantile(slopes, 0.95), 1.0)
+        wrong = np.linalg.norm(sharp.solution.correction(points), axis=1) > LARGE_ERROR
+        if (share := (flat & wrong).mean()) > FLAT_SHARE:
+            found.append(
+                f"the network has collapsed to a trivial solution: it is flat and wrong in "
+                f"{share:.0%} of the domain. Windows that march away from the conditions cure that"
+            )
+    return found
+
+
+def _at_jumps(sharp: SharpBound) -> list[str]:
+    problem, hidden, found = sharp.fit.problem, sharp.hidden, []
+    if hidden.expansion**0.5 > HIDDEN_ERROR:
+        found.append(
+            "a jump across a cut breaks the entropy condition: it is an expansion shock, which "
+            f"hides an error of about {hidden.expansion**0.5:.1g}; cut along the edges of its fan"
+        )
+    if hidden.misplaced**0.5 > max(HIDDEN_ERROR, float(np.linalg.norm(sharp.networks.bound)) / 10):
+        found.append(
+            "a cut lies slightly off the characteristic or shock along which the solution jumps, "
+            f"which hides an error of about {hidden.misplaced**0.5:.1g} from the loss"
+        )
+    if sharp.last and problem.order() == 1 and problem.dimension > 1 and not problem.linear:
+        mosaic = sharp.last.mosaic
+        sizes = np.sqrt(mosaic.residuals.sum(axis=1))
+        if sizes.max() > JUMP and sharp.is_settled:
+            found.append(
+                f"a residual of {sizes.max():.1g} stays near "
+                f"{_place(problem, mosaic.tiles[int(sizes.argmax())].center)}, as at a shock that "
+                "no cut follows, whose place is then unchecked; cut along it, or add viscosity"
+            )
+    return found
+
+
+def warnings_about_fit(sharp: SharpBound) -> tuple[str, ...]:
+    """Return the reasons not to trust what is delivered, the likeliest cause first."""
+    problem = sharp.fit.problem
+    found = list(faults(problem))
+    if sharp.last and sharp.last.mosaic.free_mode and sharp.stability < NEARLY_SINGULAR:
+        found.append(
+            f"the problem is nearly singular (C1 = {sharp.stability:.1e}), so its solution is not "
+            f"unique: {_free_mode(problem, sharp.last.mosaic.free_mode)}"
+        )
+    found += [*_too_large(sharp), *_at_jumps(sharp)]
+    found += uncovered_tables(problem, sharp.solution.values)
+    if not sharp.is_settled:
+        found.append(SHORT_RUN if sharp.is_rough else _unsettled(sharp))
+    return tuple(found)

@@ -1,1 +1,0 @@
-"""The error equation: its solution, the error estimate and the sharp bound."""

@@ -1,0 +1,1 @@
+"""The training of deep subnets: optimizers, causal order and shock fitting."""

@@ -1,0 +1,1 @@
+"""Levenberg-Marquardt, Adam and L-BFGS."""

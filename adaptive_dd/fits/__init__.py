@@ -1,0 +1,1 @@
+"""Trained subnets on their partition, their correction, and their stored forms."""

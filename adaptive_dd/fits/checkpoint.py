@@ -1,0 +1,160 @@
+"""Everything that training needs to go on, and its form as plain arrays."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from adaptive_dd.arrays import Array
+from adaptive_dd.errors import InputError
+from adaptive_dd.loss.tally import Tally
+from adaptive_dd.networks.shallow import Features, ShallowSubnets
+from adaptive_dd.networks.subnet import Subnet
+from adaptive_dd.partition.frame import Frame
+from adaptive_dd.problem.scaling.scales import Scales
+from adaptive_dd.readers.grids import read_npz, write_npz
+
+FORMAT = 2
+"""Format 2 adds shallow subnets, which are stored together in a few arrays."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The random state is `seed` and the number of `draws` of points made so far.
+
+    `history` holds, for the end of some draws, the iteration and each term's loss.
+    `tallies` describe the points on which each subnet last trained.
+
+    The last seven are of shallow subnets: the mean of their scaled residuals, the tolerance that
+    the tiles were refined to, the worst tile's score, the work of the last pass over the domain and
+    of the solves that it kept, the `rate` at which a march's residuals were seen to fall, and
+    whether Newton's method converged in every window.
+    """
+
+    subnets: Sequence[Subnet]
+    scales: Scales
+    seed: int
+    optimizer: dict[str, Array] = field(default_factory=dict)
+    draws: int = 0
+    iteration: int = 0
+    widened_at: int = 0
+    work: float = 0.0
+    history: tuple[tuple[int, dict[str, float]], ...] = ()
+    tallies: tuple[Tally, ...] = ()
+    leftover: float = 0.0
+    tolerance: float = 0.0
+    worst: float = 0.0
+    last_pass: float = 0.0
+    last_solve: float = 0.0
+    rate: float = 0.0
+    converged: bool = True
+
+    def to_bytes(self) -> bytes:
+        """Return the content of `weights.npz`."""
+        names: tuple[str, ...] = (
+            "seed",
+            "draws",
+            "iteration",
+            "widened_at",
+            "work",
+            "history",
+            "tallies",
+        )
+        if isinstance(self.subnets, ShallowSubnets):
+            names += ("leftover", "tolerance", "worst", "last_pass", "last_solve")
+            names += ("rate", "converged")
+        progress = {name: getattr(self, name) for name in names}
+        progress |= {"subnets": len(self.subnets), "activation": self.subnets[0].activation}
+        arrays = {
+            "format": np.array(FORMAT),
+            "offsets": self.scales.offsets,
+            "sizes": self.scales.sizes,
+            "progress": np.frombuffer(json.dumps(progress).encode(), np.uint8),
+            **{f"optimizer_{name}": array for name, array in self.optimizer.items()},
+        }
+        if isinstance(self.subnets, ShallowSubnets):
+            return write_npz(arrays | _shallow_arrays(self.subnets))
+        for k, subnet in enumerate(self.subnets):
+            arrays[f"frame_{k}"], arrays[f"sizes_{k}"] = subnet.frame.affine, np.array(subnet.sizes)
+            arrays[f"weights_{k}"] = subnet.weights
+        return write_npz(arrays)
+
+    @classmethod
+    def from_bytes(cls, content: bytes, scales: Scales, keep_scales: bool = False) -> "Checkpoint":
+        """Read weights for a problem with these `scales`, which may differ from those stored.
+
+        With `keep_scales`, the stored offsets and sizes stay, and the weights with them.
+        """
+        arrays = read_npz(content)
+        try:
+            if arrays["format"] > FORMAT:
+                raise InputError(
+                    f"it has format {arrays['format']}; upgrade adaptive-dd to read it"
+                )
+            progress = json.loads(arrays["progress"].tobytes())
+            activation = progress.pop("activation")
+            count = progress.pop("subnets")
+            if keep_scales:
+                scales = replace(scales, offsets=arrays["offsets"], sizes=arrays["sizes"])
+            subnets = (
+                _shallow(arrays, scales)
+                if "last_layers" in arrays
+                else tuple(_subnet(arrays, k, activation, scales) for k in range(count))
+            )
+            history = tuple((step, losses) for step, losses in progress.pop("history"))
+            tallies = tuple(Tally(*row) for row in progress.pop("tallies"))
+            prefix = "optimizer_"
+            state = {n.removeprefix(prefix): a for n, a in arrays.items() if n.startswith(prefix)}
+            return cls(
+                subnets, scales, optimizer=state, history=history, tallies=tallies, **progress
+            )
+        except InputError:
+            raise
+        except (KeyError, ValueError, TypeError, IndexError) as error:
+            raise InputError(f"it does not hold weights from adaptive-dd ({error})") from None
+
+
+def _shallow_arrays(subnets: ShallowSubnets) -> dict[str, Array]:
+    return {
+        "frequencies": subnets.features.frequencies,
+        "phases": subnets.features.phases,
+        "lower": subnets.lower,
+        "upper": subnets.upper,
+        "last_layers": subnets.weights,
+    }
+
+
+def _shallow(arrays: dict[str, Array], scales: Scales) -> ShallowSubnets:
+    features, last = Features(arrays["frequencies"], arrays["phases"]), arrays["last_layers"]
+    boxes = (len(last), len(scales.half))
+    shapes = (arrays["lower"].shape, arrays["upper"].shape, features.frequencies.shape, last.shape)
+    if shapes != (
+        boxes,
+        boxes,
+        (features.width, boxes[1]),
+        (len(last), len(scales.sizes), features.width),
+    ):
+        raise ValueError("they are for another number of coordinates or fields")
+    last = last * (arrays["sizes"] / scales.sizes)[:, None]
+    last[:, :, 0] += (arrays["offsets"] - scales.offsets) / scales.sizes  # The constant feature.
+    return ShallowSubnets(features, arrays["lower"], arrays["upper"], last)
+
+
+def _subnet(arrays: dict[str, Array], k: int, activation: str, scales: Scales) -> Subnet:
+    affine, sizes = arrays[f"frame_{k}"], tuple(map(int, arrays[f"sizes_{k}"]))
+    frame = Frame(affine[:, :-1].astype(float), affine[:, -1].astype(float))
+    subnet = Subnet(sizes, activation, frame, arrays[f"weights_{k}"].astype(float))
+    # The kernel checks no bounds, so shapes are checked here.
+    stored = sum(matrix.size + bias.size for matrix, bias in subnet.layers)
+    if affine.shape != (sizes[0], sizes[0] + 1) or min(sizes) < 1 or stored != len(subnet.weights):
+        raise ValueError(f"subnet {k} has the wrong shape")
+    if len(subnet.layers[-1][1]) != sizes[-1] or subnet.weights.ndim != 1:
+        raise ValueError(f"subnet {k} is cut short")
+    if (sizes[0], sizes[-1]) != (len(scales.half), len(scales.sizes)):
+        raise ValueError("they are for another number of coordinates or fields")
+    matrix, bias = subnet.layers[-1]
+    matrix *= (arrays["sizes"] / scales.sizes)[:, None]
+    bias *= arrays["sizes"] / scales.sizes
+    bias += (arrays["offsets"] - scales.offsets) / scales.sizes
+    return subnet

@@ -1,0 +1,86 @@
+"""Trained subnets on their partition, as one function of position."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from adaptive_dd.arrays import Array, rows_by_label
+from adaptive_dd.expressions.symbols import Orders
+from adaptive_dd.fits.checkpoint import Checkpoint
+from adaptive_dd.loss.points import residual_magnitudes
+from adaptive_dd.networks.channels import channels_for
+from adaptive_dd.networks.kernels.backends import backend_for
+from adaptive_dd.networks.shallow import ShallowSubnets
+from adaptive_dd.partition.layout import Layout, lay_out
+from adaptive_dd.partition.tiling import Tiling, tiling_of
+from adaptive_dd.partition.tree import Partition
+from adaptive_dd.problem.model import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Methods take points (n, d) in unit coordinates."""
+
+    problem: Problem
+    partition: Partition
+    checkpoint: Checkpoint
+
+    @property
+    def layout(self) -> Layout:
+        return lay_out(self.problem, self.partition)
+
+    @property
+    def tiling(self) -> Tiling:
+        return tiling_of(self.problem, self.partition)
+
+    @property
+    def is_shallow(self) -> bool:
+        return isinstance(self.checkpoint.subnets, ShallowSubnets)
+
+    def jets_of(self, points: Array, owners: Array, orders: Sequence[Orders]) -> Array:
+        """Return derivatives of the subnets `owners` (n,), shape (fields, len(orders), n)."""
+        subnets, count = self.checkpoint.subnets, len(self.problem.fields)
+        if isinstance(subnets, ShallowSubnets):
+            return subnets.jets(points, owners, orders)
+        backend, channels = backend_for(self.problem.training), channels_for(orders)
+        jets = np.empty((count * len(channels), len(points)))
+        for k, rows in rows_by_label(owners):
+            jets[:, rows] = backend.jets(subnets[k], channels, points.take(rows, axis=0))
+        wanted = [channels.orders.index(each) for each in orders]
+        return jets.reshape(count, len(channels), len(points))[:, wanted]
+
+    def jets(self, points: Array, orders: Sequence[Orders]) -> Array:
+        """Return derivatives of the scaled fields, shape (fields, len(orders), n)."""
+        return self.jets_of(points, self.partition.label(points), orders)
+
+    def work_per_point(self, orders: int) -> float:
+        return 5.0 * (orders + 2) * len(self.checkpoint.subnets[0].weights)
+
+    def scaled(self, points: Array) -> Array:
+        """Return the scaled fields, shape (n, fields)."""
+        return self.jets(points, [(0,) * self.problem.dimension])[:, 0].T
+
+    def values(self, points: Array) -> Array:
+        """Return the fields in the user's units, shape (n, fields)."""
+        return in_users_units(self.problem, points, self.scaled(points))
+
+    def gradients(self, points: Array) -> Array:
+        """Return the scaled fields' gradients, shape (fields, d, n)."""
+        axes = np.eye(self.problem.dimension, dtype=int).tolist()
+        return self.jets(points, [tuple(axis) for axis in axes])
+
+    def residuals(self, points: Array) -> Array:
+        """Return the size of the scaled equations' residual, shape (n,)."""
+        return residual_magnitudes(self.problem, self.partition, self.checkpoint.subnets, points)
+
+
+def in_users_units(problem: Problem, points: Array, scaled: Array) -> Array:
+    """Return the fields (n, fields) that scaled values at `points` stand for.
+
+    A point source's singular part is added back, and a field is NaN where it does not exist.
+    """
+    values = problem.scales.offsets + problem.scales.sizes * scaled
+    if problem.singular:
+        values = values + problem.singular_values(points)
+    return np.where(problem.exists(points), values, np.nan)

@@ -1,0 +1,1 @@
+"""Block Cholesky factors and Krylov methods. Every iteration returns its status."""

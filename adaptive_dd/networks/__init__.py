@@ -1,0 +1,1 @@
+"""Both kinds of subnet as functions, and the derivatives that they carry."""

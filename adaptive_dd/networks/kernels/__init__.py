@@ -1,0 +1,1 @@
+"""The compiled loops that evaluate subnets, and their twins in torch."""

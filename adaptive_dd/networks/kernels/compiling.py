@@ -1,0 +1,34 @@
+"""Compile a kernel once for each machine."""
+
+import hashlib
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from numba import njit
+
+from adaptive_dd.networks.kernels import lanes
+
+
+def cached(signature: str) -> Callable[[Callable[..., None]], Any]:
+    """Compile now, and keep the result on disk wherever Numba finds a place that it can write.
+
+    Numba notices changes to the function's own file alone, but `lanes` is compiled in too. So the
+    function's name, under which the result is filed, carries a digest of that module.
+    """
+
+    def compiled(function: Callable[..., None]) -> Any:
+        digest = hashlib.sha256(Path(lanes.__file__).read_bytes()).hexdigest()
+        function.__qualname__ += f"_{digest[:12]}"
+        try:
+            return njit(signature, cache=True, nogil=True)(function)
+        except (RuntimeError, OSError) as error:
+            warnings.warn(
+                f"the kernel is compiled at every start, since it cannot be stored ({error}); "
+                "set NUMBA_CACHE_DIR to a folder that can be written",
+                stacklevel=2,
+            )
+            return njit(signature, nogil=True)(function)
+
+    return compiled

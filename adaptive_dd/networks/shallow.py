@@ -1,0 +1,158 @@
+"""Shallow subnets: one hidden layer of fixed sines, and a last layer that is solved for.
+
+All of them share their hidden layer, each in the own coordinates of its box. With a low bandwidth,
+C(p + d, d) such sines span nearly the same functions as the polynomials of degree p, and so
+converge as fast. A higher bandwidth suits waves.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+from math import comb, exp, lgamma, log
+from typing import overload
+
+import numpy as np
+from scipy.linalg import qr
+
+from adaptive_dd.arrays import Array, rows_by_label, sobol
+from adaptive_dd.expressions.symbols import Orders
+from adaptive_dd.networks.subnet import Subnet
+from adaptive_dd.partition.frame import Frame
+from adaptive_dd.threads import side_by_side
+
+LAST_TERM = 3e-11
+"""The default bandwidth leaves this much of a sine in its terms of the highest degree.
+
+With more, the sines cannot make a smooth function accurately; with less, they differ from each
+other by little more than rounding.
+"""
+
+_CANDIDATES_PER_FEATURE, _MOST_PIVOTED = 4, 400
+_CHUNK = 1024
+WORK_PER_SINE = 400
+
+
+def width_of(dimension: int, degree: int) -> int:
+    return comb(degree + dimension, dimension)
+
+
+def degree_of(dimension: int, width: int) -> int:
+    """Return the least degree that has as many polynomials as `width`."""
+    return next(degree for degree in range(1, width + 2) if width_of(dimension, degree) >= width)
+
+
+def default_bandwidth(degree: int) -> float:
+    """Solve (bandwidth / 2)^degree / degree! = LAST_TERM, the size of a sine's Chebyshev terms."""
+    return 2 * exp((log(LAST_TERM) + lgamma(degree + 1)) / degree)
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """The hidden layer sin(frequencies @ x + phases), with shapes (width, d) and (width,)."""
+
+    frequencies: Array
+    phases: Array
+
+    @property
+    def width(self) -> int:
+        return len(self.phases)
+
+    @cached_property
+    def degree(self) -> int:
+        return degree_of(self.frequencies.shape[1], self.width)
+
+    @property
+    def bandwidth(self) -> float:
+        return float(np.linalg.norm(self.frequencies, axis=1).max())
+
+    def derivatives(self, points: Array, orders: Sequence[Orders]) -> Array:
+        """Return derivatives at `points` in own coordinates, shape (n, len(orders), width)."""
+        from adaptive_dd.networks.kernels.sines import table_of_sines  # Importing it compiles it.
+
+        powers = np.array(orders)
+        totals = powers.sum(axis=1)
+        factors = (self.frequencies ** powers[:, None]).prod(axis=2)
+        factors *= (-1) ** (totals[:, None] // 2)
+        layer = np.vstack([self.frequencies.T, self.phases])
+        return table_of_sines(points, layer, factors, totals % 2 == 1)
+
+
+@lru_cache(maxsize=64)
+def features_for(dimension: int, width: int, bandwidth: float | None = None) -> Features:
+    """Return a constant and sines whose frequencies fill the ball of radius `bandwidth`."""
+    directions, phases = _spread(dimension, width)
+    return Features(
+        (bandwidth or default_bandwidth(degree_of(dimension, width))) * directions, phases
+    )
+
+
+@lru_cache(maxsize=64)
+def _spread(dimension: int, width: int) -> tuple[Array, Array]:
+    """Return frequencies in the unit ball, and phases. Pivoted QR picks those that differ most."""
+    count = width * (_CANDIDATES_PER_FEATURE if width < _MOST_PIVOTED else 1)
+    cube = sobol(dimension + 2, count.bit_length(), seed=5)[:count]
+    directions = cube[:, 2:] / np.linalg.norm(cube[:, 2:], axis=1, keepdims=True)
+    directions *= np.abs(cube[:, :1]) ** (1 / (dimension + 1))
+    phases, chosen = np.pi * cube[:, 1], np.arange(width - 1)
+    if count > width:
+        pool = Features(default_bandwidth(degree_of(dimension, width)) * directions, phases)
+        points = np.sin(np.pi / 2 * sobol(dimension, (2 * width).bit_length(), seed=6))
+        values = pool.derivatives(points, [(0,) * dimension])[:, 0]
+        chosen = qr(values - values.mean(axis=0), mode="r", pivoting=True)[1][: width - 1]
+    return np.vstack([np.zeros(dimension), directions[chosen]]), np.r_[np.pi / 2, phases[chosen]]
+
+
+@dataclass(frozen=True, eq=False)
+class ShallowSubnets(Sequence[Subnet]):
+    """Boxes (subnets, d) in unit coordinates, and last layers (subnets, fields, width)."""
+
+    features: Features
+    lower: Array
+    upper: Array
+    weights: Array
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @overload
+    def __getitem__(self, k: int) -> Subnet: ...
+
+    @overload
+    def __getitem__(self, k: slice) -> Sequence[Subnet]: ...
+
+    def __getitem__(self, k: int | slice) -> Subnet | Sequence[Subnet]:
+        """Return one of them as an ordinary network."""
+        if isinstance(k, slice):
+            return [self[each] for each in range(len(self))[k]]
+        last, half = self.weights[k], self.half[k]
+        parts = (self.features.frequencies, self.features.phases, last, np.zeros(len(last)))
+        return Subnet(
+            (len(half), self.features.width, len(last)),
+            "sine",
+            Frame(np.diag(1 / half), -self.center[k] / half),
+            np.concatenate([part.ravel() for part in parts]),
+        )
+
+    @cached_property
+    def center(self) -> Array:
+        return (self.upper + self.lower) / 2
+
+    @cached_property
+    def half(self) -> Array:
+        return (self.upper - self.lower) / 2
+
+    def jets(self, points: Array, owners: Array, orders: Sequence[Orders]) -> Array:
+        """Return derivatives by unit coordinates, shape (fields, len(orders), n)."""
+        jets = np.empty((len(points), len(orders), self.weights.shape[1]))
+        ranked = np.argsort(owners, kind="stable")
+
+        def fill(rows: Array) -> None:
+            own = (points[rows] - self.center[owners[rows]]) / self.half[owners[rows]]
+            table = self.features.derivatives(own, orders)
+            for k, part in rows_by_label(owners[rows]):
+                jets[rows[part]] = table[part[0] : part[-1] + 1] @ self.weights[k].T
+
+        chunks = [partial(fill, ranked[at : at + _CHUNK]) for at in range(0, len(points), _CHUNK)]
+        side_by_side(chunks, WORK_PER_SINE * len(points) * self.features.width)
+        stretch = (self.half[:, None] ** -np.array(orders)).prod(axis=2)
+        return (jets * stretch[owners, :, None]).T

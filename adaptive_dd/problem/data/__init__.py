@@ -1,0 +1,1 @@
+"""The tables, observations and reference that a problem reads from data files."""

@@ -1,0 +1,135 @@
+"""A problem as its author wrote it: the text, and the bytes of the files that it names."""
+
+import hashlib
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from adaptive_dd.errors import InputError, quoted, suggestion
+from adaptive_dd.readers.files import decode, read_bytes
+
+MAX_PROBLEM_BYTES = 1_000_000
+_PACKAGE = Path(__file__).parents[2]
+# The wheel holds the studies inside the package; a checkout holds them beside it.
+STUDIES = _PACKAGE / "studies" if (_PACKAGE / "studies").is_dir() else _PACKAGE.parent / "studies"
+
+
+@dataclass(frozen=True)
+class Source:
+    """Everything needed to build a problem again, anywhere."""
+
+    name: str
+    text: str
+    files: Mapping[str, bytes] = field(default_factory=dict)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(self.text.encode())
+        for name, content in sorted(self.files.items()):
+            digest.update(name.encode() + hashlib.sha256(content).digest())
+        return digest.hexdigest()
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def file(self, name: str) -> bytes:
+        if name not in self.files:
+            raise InputError(f"the file {quoted(name)} was not supplied")
+        return self.files[name]
+
+
+def built_in_names() -> list[str]:
+    return sorted(path.stem for path in STUDIES.glob("*.toml"))
+
+
+def parse_document(text: str) -> dict[str, Any]:
+    """Parse TOML. Keys of the format may be in any letter case; the user's names keep theirs."""
+    if len(text.encode(errors="replace")) > MAX_PROBLEM_BYTES:
+        raise InputError(f"the problem is past the limit of {MAX_PROBLEM_BYTES // 10**6} MB")
+    text = text.removeprefix("\ufeff").replace("\u00a0", " ")
+    try:
+        try:
+            document = tomllib.loads(text)
+        except tomllib.TOMLDecodeError:
+            document = tomllib.loads(_retyped(text))
+    except RecursionError:
+        raise InputError("its brackets nest deeper than the limit of a TOML file") from None
+    except ValueError as error:
+        comma = re.search(r"^.*=\s*-?\d+,\d+\s*$", text, re.M)
+        hint = f"; write {quoted(comma[0].strip())} with a decimal point" if comma else ""
+        raise InputError(f"it is not valid TOML: {error}{hint}") from None
+    document = _lower_keys(document)
+    for table in ("network", "training", "search", "observations"):
+        if isinstance(document.get(table), dict):
+            document[table] = _lower_keys(document[table])
+    return document
+
+
+def _retyped(text: str) -> str:
+    """Straighten curly quotes, and quote keys such as a Greek letter, as TOML requires."""
+    text = re.sub("[\u201c\u201d]", '"', text).replace("\u2212", "-")
+    return re.sub(r"^(\s*)(\w*[^\x00-\x7f\W]\w*)(\s*=)", r'\1"\2"\3', text, flags=re.M)
+
+
+def _lower_keys(table: dict[str, Any]) -> dict[str, Any]:
+    lowered = {key.lower(): value for key, value in table.items()}
+    if len(lowered) < len(table):
+        raise InputError("a key is given twice, in different letter case")
+    return lowered
+
+
+def file_slots(document: dict[str, Any]) -> list[tuple[dict[str, Any], str]]:
+    """Return each table and key at which the document names a data file."""
+    tables = [
+        entry
+        for group in (document.get("shapes"), document.get("tables"))
+        if isinstance(group, dict)
+        for entry in group.values()
+    ]
+    tables += [document.get("observations"), document.get("reference")]
+    return [
+        (table, key)
+        for table in tables
+        if isinstance(table, dict)
+        for key, value in table.items()
+        if key.lower() in ("file", "vertices") and isinstance(value, str)
+    ]
+
+
+def to_toml(document: Mapping[str, Any]) -> str:
+    import tomli_w
+
+    try:
+        return tomli_w.dumps(document)
+    except TypeError as error:
+        raise InputError(f"a problem holds text, numbers, lists and tables: {error}") from None
+
+
+def read_source(problem: str | Path | Mapping[str, Any], built_in: bool = False) -> Source:
+    """Gather a TOML file, a built-in name or a dict, with the files that it names.
+
+    A file wins over a built-in problem of the same name, unless `built_in`.
+    """
+    if isinstance(problem, Mapping):
+        name, text, folder = "problem", to_toml(problem), Path()
+    else:
+        path = Path(problem)
+        if (built_in or not path.is_file()) and str(problem) in built_in_names():
+            path = STUDIES / f"{problem}.toml"
+        elif not path.exists():
+            hint = suggestion(str(problem), built_in_names())
+            raise InputError(
+                f"{problem}: there is no such file or built-in problem"
+                + (hint or f" ({', '.join(built_in_names())})")
+            )
+        name, text, folder = path.stem, decode(read_bytes(path, MAX_PROBLEM_BYTES)), path.parent
+    try:
+        named = [table[key] for table, key in file_slots(parse_document(text))]
+        files = {file: read_bytes(folder / file.replace("\\", "/")) for file in named}
+    except InputError as error:
+        raise InputError(f"{name if isinstance(problem, Mapping) else problem}: {error}") from None
+    return Source(name, text, files)

@@ -1,0 +1,1 @@
+"""The sizes of the fields, the equations and the conditions."""

@@ -1,0 +1,1 @@
+"""What a problem states: its equations, conditions, regions, outputs and unknowns."""

@@ -1,0 +1,234 @@
+"""Read a WHERE, such as `x = 1 and y < 0.5` or `bore`, and find the surfaces that it selects."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+import sympy as sp
+
+from adaptive_dd.arrays import Array, rms
+from adaptive_dd.errors import InputError, quoted, suggestion
+from adaptive_dd.expressions.form import evaluate
+from adaptive_dd.expressions.operations import scalar
+from adaptive_dd.expressions.parser import Parser
+from adaptive_dd.expressions.symbols import axes_in, coordinate, has_normal, jets_in
+from adaptive_dd.geometry.domain import Domain, Surface
+from adaptive_dd.geometry.patches import NUDGE, Stratum, flat
+from adaptive_dd.problem.statements.equations import read_regions
+from adaptive_dd.problem.statements.regions import Regions
+from adaptive_dd.problem.statements.unknowns import holds_unknown
+
+NEAR = 1e-6
+"""How near, in unit coordinates, a typed position must be to a face to mean that face."""
+
+_ENDS = ("and", "or", ",", "in", ")", "end")
+
+
+class Traced(Surface):
+    """A surface that remembers its strata, as tracing them is most of the cost of a sample."""
+
+    @cached_property
+    def _whole(self) -> list[Stratum]:
+        return super().strata()
+
+    def strata(self, label: Callable[[Array, Array], Array] | None = None) -> list[Stratum]:
+        return super().strata(label) if label else list(self._whole)
+
+
+def narrowed(
+    surfaces: Sequence[Surface], test: Callable[[Array, Array], Array], least: float = 0
+) -> list[Surface]:
+    """Return what is left of the surfaces where `test` holds, if it measures more than `least`."""
+    kept = (Traced(surface.patch, surface.where(test).keeps) for surface in surfaces)
+    return [surface for surface in kept if any(s.measure > least for s in surface.strata())]
+
+
+def sample_of(surfaces: Sequence[Surface], count: int, seed: int = 0) -> tuple[Array, Array]:
+    """Return about `count` points, uniform by measure, and their normals: (n, d) each."""
+    strata = [stratum for surface in surfaces for stratum in surface.strata()]
+    total, rng = sum(stratum.measure for stratum in strata), np.random.default_rng(seed)
+    parts = [
+        s.sample(max(1, round(count * s.measure / total)) if s.patch.dimension else 1, rng)
+        for s in strata
+    ]
+    return np.vstack([p for p, _ in parts]), np.vstack([n for _, n in parts])
+
+
+def unit_position(axis: int, value: float, domain: Domain) -> float:
+    position = (value - domain.center[axis]) / domain.half[axis]
+    return float(np.sign(position) if abs(abs(position) - 1) < NEAR else position)
+
+
+@dataclass
+class Place:
+    """One alternative of a WHERE: all of its parts hold together.
+
+    `fixed` holds positions in unit coordinates, `named` surfaces, and `inside` sets of regions.
+    `zeros` and `tests` are functions of position, which vanish and do not vanish there.
+    """
+
+    regions: Regions
+    fixed: dict[int, float] = field(default_factory=dict)
+    named: list[str] = field(default_factory=list)
+    inside: list[tuple[int, ...]] = field(default_factory=list)
+    zeros: list[sp.Expr] = field(default_factory=list)
+    tests: list[sp.Expr] = field(default_factory=list)
+
+    @property
+    def domain(self) -> Domain:
+        return self.regions.domain
+
+    @property
+    def on_walls(self) -> bool:
+        """Whether this selects from the spatial boundary, and not from a plane of its own."""
+        in_space = any(axis != self.domain.time for axis in self.fixed)
+        return not in_space and bool(self.named or self.zeros or not self.fixed)
+
+    def fix(self, axis: int, value: float) -> None:
+        position = unit_position(axis, value, self.domain)
+        if self.fixed.setdefault(axis, position) != position:
+            name = self.domain.names[axis]
+            raise InputError(f"{name} cannot have two values at once; join them by `or`")
+
+    def holds(self, points: Array, normals: Array) -> Array:
+        """Tell which points of a surface pass all but the fixed coordinates."""
+        domain, kept = self.domain, np.ones(len(points), bool)
+        for name in self.named:
+            if name != "boundary":
+                kept &= domain.on_surface(name, points, normals)
+        for regions in self.inside:
+            kept &= np.isin(self.regions.label(points - NUDGE * normals), regions)
+        for test in self.tests:
+            kept &= evaluate(test, domain.to_user(points)) != 0
+        for zero in self.zeros:
+            size = rms(np.nan_to_num(evaluate(zero, domain.to_user(domain.spread(8)))))
+            kept &= np.abs(evaluate(zero, domain.to_user(points))) <= NEAR * size
+        return kept
+
+    def covers(self, points: Array, normals: Array) -> Array:
+        """Tell which of these it selects: points of the boundary, or others with a zero normal."""
+        kept = self.holds(points, normals)
+        for axis, position in self.fixed.items():
+            kept &= np.abs(points[:, axis] - position) < NEAR
+        return kept & normals.any(axis=1) if self.on_walls else kept
+
+    def surfaces(self, periodic: Collection[int], needs_normal: bool) -> list[Surface]:
+        """Return the surfaces that this selects, of which there must be some."""
+        if found := self._walls(periodic) if self.on_walls else self._plane(needs_normal):
+            return found
+        ranges = zip(self.domain.names, self.domain.lower, self.domain.upper, strict=True)
+        span = ", ".join(f"{name} in [{low:g}, {high:g}]" for name, low, high in ranges)
+        hint = "; a slanted or curved place must lie on the boundary" * bool(self.zeros)
+        raise InputError(f"it selects no points of the domain ({span}){hint}")
+
+    def _selected(self, surfaces: list[Surface]) -> list[Surface]:
+        # A curve that only crosses the boundary leaves slivers as wide as the tolerance.
+        return narrowed(surfaces, self.holds, 100 * NEAR if self.zeros else 0)
+
+    def _walls(self, periodic: Collection[int]) -> list[Surface]:
+        closed = sorted(periodic) if self.named in (["boundary"], ["box"]) else []
+        walls = [
+            s.where(lambda x, n: (x * n)[:, closed].max(axis=1, initial=0) < 1 - NUDGE)
+            for s in self.domain.boundary
+        ]
+        return self._selected([Surface(s.patch.held(self.fixed), s.keeps) for s in walls])
+
+    def _plane(self, needs_normal: bool) -> list[Surface]:
+        domain = self.domain
+        lower, upper = -np.ones(domain.dimension), np.ones(domain.dimension)
+        for axis, position in self.fixed.items():
+            lower[axis] = upper[axis] = position
+        in_space = [axis for axis in self.fixed if axis != domain.time]
+        if len(in_space) == 1:
+            outward = np.eye(domain.dimension)[in_space[0]]
+            faces = [Surface(flat(lower, upper, s * outward), domain.faces_out) for s in (-1, 1)]
+            if found := self._selected(faces):
+                return found
+        if needs_normal:
+            raise InputError(
+                "there is no outward normal there; write the derivative along a coordinate"
+                + ", or name an edge as `between A and B`" * bool(self.regions)
+            )
+        # Anywhere else, the "normal" only says from which side the domain is approached.
+        for signs in product((0, -1, 1), repeat=len(self.fixed)):
+            direction = np.zeros(domain.dimension)
+            direction[list(self.fixed)] = signs
+            sheet = Surface(
+                flat(lower, upper, direction), lambda x, n: domain.contains(x - NUDGE * n)
+            )
+            if found := self._selected([sheet]):
+                return found
+        return []
+
+
+def read_places(parser: Parser, regions: Regions, prefer_regions: bool = False) -> list[Place]:
+    """Read a WHERE. A name of both a shape and a region means the shape, unless told otherwise."""
+    places = [_place(parser, regions, prefer_regions)]
+    while parser.accept("or"):
+        places.append(_place(parser, regions, prefer_regions))
+    if parser.accept("in"):
+        inside = read_regions(parser, regions)
+        for place in places:
+            place.inside.append(inside)
+    return places
+
+
+def _place(parser: Parser, regions: Regions, prefer_regions: bool) -> Place:
+    place, domain = Place(regions), regions.domain
+    surfaces = ["boundary", "box", *domain.surface_names]
+    while parser.next.kind != "in":
+        word = parser.next.text
+        if word and parser.tokens[parser.position + 1].kind in _ENDS and parser.accept("name"):
+            if word in regions.names and (prefer_regions or word not in surfaces):
+                place.inside.append((regions.index(word),))
+            elif word in surfaces:
+                place.named.append(word)
+            else:
+                hint = suggestion(word, [*surfaces, *regions.names])
+                raise InputError(f"{quoted(word)} is no shape or region{hint}")
+        elif point := _point(parser):
+            axes = range(domain.dimension) if len(point) == domain.dimension else domain.space
+            if len(point) != len(axes):
+                raise InputError(f"a point has the coordinates ({', '.join(domain.names)})")
+            for axis, value in zip(axes, point, strict=True):
+                place.fix(axis, value)
+        else:
+            _relation(parser, place)
+        if not parser.accept("and", ","):
+            break
+    return place
+
+
+def _point(parser: Parser) -> list[float]:
+    """Read a bracketed point, or read nothing."""
+    start = parser.position
+    if parser.next.kind == "(":
+        values = list(map(scalar, parser.arguments()))
+        if all(value.is_Number for value in values) and parser.next.kind in _ENDS:
+            return list(map(float, values))
+    parser.position = start
+    return []
+
+
+def _relation(parser: Parser, place: Place) -> None:
+    value = scalar(parser.comparison())
+    is_equality = parser.accept("=")
+    if is_equality:
+        value -= scalar(parser.sum())
+    if jets_in(value) or has_normal(value) or holds_unknown(value):
+        raise InputError("a place may depend only on the coordinates")
+    axes = axes_in(value)
+    if not is_equality:
+        place.tests.append(value)
+    elif len(axes) == 1 and (slope := value.diff(coordinate(axes[0]))).is_Number and slope:
+        place.fix(axes[0], float(-value.subs(coordinate(axes[0]), 0) / slope))
+    else:
+        place.zeros.append(value)
+
+
+def shared_positions(places: Sequence[Place]) -> dict[int, float]:
+    """Return the coordinates that all alternatives fix alike."""
+    first = places[0].fixed
+    return {k: v for k, v in first.items() if all(place.fixed.get(k) == v for place in places)}

@@ -1,0 +1,1 @@
+"""The adaptive loop (solve, estimate, mark, refine), and time stepping by windows."""

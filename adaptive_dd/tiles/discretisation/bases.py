@@ -1,0 +1,113 @@
+"""An orthonormal basis of the features on each kind of tile, and tables of its derivatives.
+
+The features are nearly dependent, so their normal equations could not be solved. A truncated SVD of
+their values on a tile gives combinations that are orthonormal there. It does not involve the
+equation, so all unclipped tiles share one.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakValueDictionary
+
+import numpy as np
+from cachetools import LRUCache
+from scipy.linalg import qr, svd
+
+from adaptive_dd.arrays import Array
+from adaptive_dd.budget import Meter
+from adaptive_dd.expressions.symbols import Orders
+from adaptive_dd.networks.shallow import WORK_PER_SINE, Features
+from adaptive_dd.partition.clipping import Rule
+from adaptive_dd.threads import side_by_side
+
+TRUNCATION = 3e-15
+"""Singular values below this share of the largest are rounding, and their vectors are dropped."""
+
+_PROJECTIONS = 4
+_CACHE_BYTES = 200_000_000
+_SVD_FLOPS = 40
+_Arrays = TypeVar("_Arrays", bound=tuple[Array, ...])
+
+
+class Basis(NamedTuple):
+    """A last layer is `coefficients @ to_weights`. Coefficients have the size of the function."""
+
+    key: int
+    rule: Rule
+    to_weights: Array
+
+
+class Bases:
+    """Bases and tables for one set of features, kept while there is room and counted when made.
+
+    `work_per_point` is what it takes to place each point of a new basis's rule in the domain.
+    """
+
+    def __init__(self, features: Features, meter: Meter, work_per_point: float = 0.0) -> None:
+        self.features, self.meter, self._work_per_point = features, meter, work_per_point
+        self._cache: LRUCache = LRUCache(_CACHE_BYTES, lambda kept: sum(a.nbytes for a in kept))
+        # A table that the last round's system still holds is not made twice. It is counted twice,
+        # since counted work must not depend on when garbage is collected.
+        self._in_use: WeakValueDictionary[Hashable, Array] = WeakValueDictionary()
+
+    def remembered(self, key: Hashable, make: Callable[[], _Arrays]) -> _Arrays:
+        found = self._cache.get(key)
+        return self._kept(key, make()) if found is None else found
+
+    def _kept(self, key: Hashable, made: _Arrays) -> _Arrays:
+        if self._cache.getsizeof(made) < _CACHE_BYTES:
+            self._cache[key] = made
+        return made
+
+    def all_remembered(
+        self, wanted: Sequence[tuple[Hashable, Callable[[], _Arrays]]], work: float
+    ) -> list[_Arrays]:
+        """Remember many. Those that are new are made side by side, with about `work` each."""
+        found: dict[Hashable, Any] = {key: self._cache.get(key) for key, _ in wanted}
+        new = {key: make for key, make in wanted if found[key] is None}
+        for key, made in zip(new, side_by_side(list(new.values()), work * len(new)), strict=True):
+            found[key] = self._kept(key, made)
+        return [found[key] for key, _ in wanted]
+
+    def basis(self, rule: Rule) -> Basis:
+        def orthonormalised() -> tuple[Array]:
+            width, value = self.features.width, [(0,) * rule.points.shape[1]]
+            values = self.features.derivatives(rule.points, value)[:, 0]
+            values *= np.sqrt(rule.weights / rule.weights.sum())[:, None]
+            triangle = qr(values, mode="r", check_finite=False)[0][:width]
+            _, sizes, directions = svd(triangle, check_finite=False)
+            rank = np.count_nonzero(sizes > TRUNCATION * sizes[0])
+            to_weights = np.zeros((width, width))
+            to_weights[:rank] = directions[:rank] / sizes[:rank, None]
+            self.meter.add(width**2 * (6 * len(values) + _SVD_FLOPS * width))
+            self.meter.add(self._work_per_point * len(values))
+            return (to_weights,)
+
+        key = hash(rule.points.tobytes())
+        return Basis(key, rule, *self.remembered(key, orthonormalised))
+
+    def table(self, basis: Basis, own: Array, orders: Sequence[Orders]) -> Array:
+        """Return the basis's derivatives by own coordinates, shape (n, len(orders), width)."""
+
+        key, width = (basis.key, hash(own.tobytes()), tuple(orders)), self.features.width
+
+        def tabulated() -> tuple[Array]:
+            size = len(own) * len(orders) * width
+            self.meter.add(size * (2 * width + 60) + WORK_PER_SINE * len(own) * width + 4e6)
+            if (table := self._in_use.get(key)) is None:
+                plain = self.features.derivatives(own, orders)
+                table = (plain.reshape(-1, width) @ basis.to_weights.T).reshape(plain.shape)
+            return (self._in_use.setdefault(key, table),)
+
+        return self.remembered(key, tabulated)[0]
+
+    def projected(self, basis: Basis, values: Array) -> Array:
+        """Return the coefficients (fields, width) that fit `values` (n, fields) on the rule."""
+        points, weights, _ = basis.rule
+        table = self.table(basis, points, [(0,) * points.shape[1]])[:, 0]
+        # Rounding leaves the weakest functions a little short of orthonormal, so this iterates.
+        coefficients, left = np.zeros((values.shape[1], table.shape[1])), values.T
+        for _ in range(_PROJECTIONS):
+            coefficients += (left * (weights / weights.sum())) @ table
+            left = values.T - coefficients @ table.T
+        return coefficients

@@ -1,0 +1,353 @@
+"""The residuals on a set of tiles as a function of their coefficients, and their linearisation.
+
+Each row is divided by its response to an error of size 1 that varies on the scale of its tile. So
+every tile counts alike however small it is, and a row's value is about the local error that it
+stands for. Least squares with these weights converge at singular corners too, if the tiles are
+graded toward them.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from adaptive_dd.arrays import Array, rows_by_label
+from adaptive_dd.errors import RunError
+from adaptive_dd.expressions.symbols import Orders
+from adaptive_dd.loss.terms import Term
+from adaptive_dd.partition.clipping import Rule
+from adaptive_dd.partition.tiles import Tile
+from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.scaling.scales import WAVENUMBER
+from adaptive_dd.tiles.discretisation.bases import Bases
+from adaptive_dd.tiles.discretisation.collocation import Collocation, Group, Run
+
+Background: TypeAlias = Callable[[Array, Array, Sequence[Orders]], Array]
+"""What the tiles add to: from points, their tiles and orders to jets (fields, orders, n)."""
+
+BALANCE = 300.0
+"""How much more the mean residual of a tile or a face weighs than the rest of it.
+
+Plain least squares conserve nothing. Between materials of high contrast they leak, and can settle
+on a wrong solution however fine the tiles. The weight slows Newton's method down, so a nonlinear
+problem gets it only if it has materials.
+"""
+
+ROUGH_BALANCE = 30.0
+"""The same on a clipped tile or face, whose rule gives the mean only roughly."""
+
+MAX_TABLE_ENTRIES = 150_000_000
+"""The most numbers in one system's tables. Whole tiles share theirs, but clipped ones cannot."""
+
+WORK_PER_RUN, _WORK_PER_CALL, _WORK_PER_ENTRY = 1.5e6, 5e5, 60
+
+
+class TooLarge(MemoryError, RunError):
+    """One window's tables or factors would not fit into the memory that a solve may take."""
+
+    def __str__(self) -> str:
+        return (
+            "so many subnets of this width cannot be solved for at once; use fewer subdomains, or "
+            "a smaller `network.width`"
+        )
+
+
+class _Batch(NamedTuple):
+    """Runs that share a table: their tiles (runs,) and their rows (runs, n)."""
+
+    table: Array
+    owners: Array
+    rows: Array
+
+
+class Rows:
+    """One group's residuals (n, terms), and their partials (sides, n, terms, fields * orders)."""
+
+    def __init__(self, system: "System", group: Group, background: Background | None) -> None:
+        problem, runs = system.problem, group.runs
+        self.terms, self.runs, self.between_tiles = group.terms, runs, group.between_tiles
+        self._fields, self._problem = len(problem.fields), problem
+        self.orders = _orders_in(group)
+        counts = [len(run.weights) for run in runs]
+        self.starts = np.r_[0, np.cumsum(counts)]
+        pairs = np.array([run.owners for run in runs]).T
+        self.sites = sites = group.sites(problem.domain, system.center, system.half)
+        self.owners, self.measure, self.points = sites.owners, sites.measure, sites.read_at
+        self._counts = np.array(counts)
+        means = np.concatenate([run.weights if run.means is None else run.means for run in runs])
+        unit = means / np.sqrt(self.measure)
+        norms = np.sqrt(np.add.reduceat(np.square(unit), self.starts[:-1]))
+        self.unit = (unit / np.repeat(norms, counts))[:, None]
+        conserved = [any(jet.order for jet in term.form.jets) for term in self.terms]
+        balance = BALANCE if problem.linear or problem.pinned else 1.0
+        balances = [balance if _is_exact(run) else min(balance, ROUGH_BALANCE) for run in runs]
+        self.emphasis = np.outer(np.array(balances) - 1, conserved)
+        self._half = system.half[self.owners]
+        self.stretch = (system.half[:, None] ** -np.array(self.orders)).prod(axis=2)[self.owners]
+        self.tables = [self._tables(system, side) for side in range(len(pairs))]
+        self._batches = [
+            [
+                _Batch(
+                    tables[keys[0]][1],
+                    owners[keys],
+                    self.starts[keys, None] + np.arange(counts[keys[0]]),
+                )
+                for _, keys in rows_by_label(np.array([key for key, _ in tables]))
+            ]
+            for tables, owners in zip(self.tables, pairs, strict=True)
+        ]
+        self._background = background and np.array(
+            [
+                background(points, owners, self.orders).transpose(2, 0, 1)
+                for points, owners in zip(self.points, self.owners, strict=True)
+            ]
+        )
+        self.place()
+        entries = self.points[..., 0].size * len(self.orders) * self._fields
+        calls = sum(map(len, self._batches)) + 4 * len(self.terms)
+        self.sweep_work = (
+            entries * (3 * system.width + _WORK_PER_ENTRY * (2 + len(self.terms)))
+            + _WORK_PER_CALL * calls
+        )
+
+    def _tables(self, system: "System", side: int) -> list[tuple[int, Array]]:
+        """Return each run's table on one side, with a key that is equal for equal tables."""
+        seen: dict[tuple[int, int], tuple[int, Array]] = {}
+        found = []
+        for run in self.runs:
+            basis, own = system.bases[run.owners[side]], run.own[side]
+            if (basis.key, id(own)) not in seen:
+                key = hash((basis.key, own.tobytes(), *self.orders))
+                seen[basis.key, id(own)] = key, system.tables.table(basis, own, self.orders)
+            found.append(seen[basis.key, id(own)])
+        return found
+
+    def place(self) -> None:
+        sites, problem = self.sites, self._problem
+        self._sides = [problem.domain.to_user(side) for side in sites.points]
+        self._placed = [term.form.at(self._sides, sites.normals) for term in self.terms]
+        self._factors = [problem.scales.factors(term.form.jets) for term in self.terms]
+        self._slots = [
+            np.array([(j.side, j.field, self.orders.index(j.orders)) for j in term.form.jets]).T
+            for term in self.terms
+        ]
+
+    def own_jets(self, coefficients: Array) -> Array:
+        """Return derivatives by own coordinates, shape (sides, n, fields, orders)."""
+        jets = np.empty((*self.owners.shape, self._fields, len(self.orders)))
+        for side, batches in zip(jets, self._batches, strict=True):
+            for table, owners, rows in batches:
+                width = table.shape[2]
+                found = coefficients[owners].reshape(-1, width) @ table.reshape(-1, width).T
+                side[rows] = found.reshape(len(owners), self._fields, *table.shape[:2]).swapaxes(
+                    1, 2
+                )
+        return jets
+
+    def _states(self, coefficients: Array) -> list[Array]:
+        """Return the jets that each term takes, in the user's units."""
+        jets = self.own_jets(coefficients) * self.stretch[:, :, None]
+        if self._background is not None:
+            jets += self._background
+        return [
+            offsets + factors * jets[sides, :, fields, orders]
+            for (offsets, factors), (sides, fields, orders) in zip(
+                self._factors, self._slots, strict=True
+            )
+        ]
+
+    def values(self, coefficients: Array) -> Array:
+        return self._values(self._states(coefficients))
+
+    def _values(self, states: list[Array]) -> Array:
+        found = [placed.values(state) for placed, state in zip(self._placed, states, strict=True)]
+        return self._balanced(np.array(found).T * self.weights)
+
+    def _balanced(self, values: Array) -> Array:
+        """Weigh each run's mean residual more. This is symmetric, so it is its own transpose."""
+        if not self.emphasis.any():
+            return values
+        means = np.add.reduceat(self.unit * values, self.starts[:-1]) * self.emphasis
+        return values + self.unit * np.repeat(means, self._counts, axis=0)
+
+    def linearise(self, coefficients: Array, responses: Array | None) -> Array:
+        """Set the partials and return the residuals. With `responses`, weigh the rows anew.
+
+        `responses` (tiles, equations) is filled in by the equations' group, and read by the others.
+        """
+        states = self._states(coefficients)
+        shape = (*self.owners.shape, len(self.terms), self._fields, len(self.orders))
+        partials = np.zeros(shape)
+        for k, (placed, state) in enumerate(zip(self._placed, states, strict=True)):
+            sides, fields, orders = self._slots[k]
+            slopes = placed.slopes(state) * self._factors[k][1]
+            partials[sides, :, k, fields, orders] = slopes * self.stretch[sides, :, orders]
+        if responses is not None:
+            growth = WAVENUMBER ** np.sum(self.orders, axis=1)
+            own = (np.abs(partials).reshape(*shape[:3], -1) @ np.tile(growth, shape[3])).max(axis=0)
+            scales = [self._scale(k, t, own[:, k], responses) for k, t in enumerate(self.terms)]
+            self.weights = (np.array(scales) * np.sqrt(self.measure)).T
+        self.partials = partials.reshape(*shape[:3], -1) * self.weights[..., None]
+        return self._values(states)
+
+    def _scale(self, k: int, term: Term, own: Array, responses: Array) -> Array:
+        if self.between_tiles and (equation := _equation_behind(term)) is not None:
+            # A jump in the flux is a source on the face. On a characteristic it rightly fades.
+            normals = self.sites.normals * self._problem.domain.half
+            across = WAVENUMBER * np.linalg.norm(normals / self._half, axis=2)
+            scales = across / responses[self.owners, equation]
+            return np.fmin(*scales)
+        if not (own > 0).all():  # The present state gives no response, so take a typical one.
+            typical = 1 / term.scale(self._placed[k], self._sides)
+            own = np.where(own > 0, own, typical)
+        if term.kind == "residual":
+            totals = np.bincount(self.owners[0], own * self.measure)
+            responses[: len(totals), k] = totals / np.bincount(self.owners[0], self.measure)
+            own = np.maximum(own, 1e-2 * responses[self.owners[0], k])
+        return 1 / own
+
+    def times(self, step: Array) -> Array:
+        jets = self.own_jets(step).reshape(*self.owners.shape, -1)
+        return self._balanced(np.einsum("sntk,snk->nt", self.partials, jets))
+
+    def add_pullback(self, values: Array, gradient: Array) -> None:
+        cotangents = np.einsum("sntk,nt->snk", self.partials, self._balanced(values))
+        cotangents = cotangents.reshape(*self.owners.shape, self._fields, -1)
+        for side, batches in zip(cotangents, self._batches, strict=True):
+            for table, owners, rows in batches:
+                flat = side[rows].swapaxes(1, 2).reshape(len(owners) * self._fields, -1)
+                found = flat @ table.reshape(-1, table.shape[2])
+                np.add.at(gradient, owners, found.reshape(len(owners), self._fields, -1))
+
+
+def _orders_in(group: Group) -> list[Orders]:
+    return sorted({jet.orders for term in group.terms for jet in term.form.jets})
+
+
+def _table_rows(groups: Sequence[Group], rules: Sequence[Rule]) -> int:
+    """Return for how many derivatives at points the features will be tabulated."""
+    total = 0
+    for group in groups:
+        sides = (side for run in group.runs for side in zip(run.owners, run.own, strict=True))
+        distinct = {(id(rules[k]), id(own)): len(own) for k, own in sides}
+        total += len(_orders_in(group)) * sum(distinct.values())
+    return total
+
+
+def _is_exact(run: Run) -> bool:
+    """Tell whether a run is a whole Gauss rule, whose mean is the true one."""
+    return (
+        run.weights[0] != run.weights[len(run.weights) // 2] and abs(run.weights.sum() - 1) < 1e-9
+    )
+
+
+def _equation_behind(term: Term) -> int | None:
+    """Return the equation whose flux a term between tiles is, if it is one."""
+    _, name, *numbers = term.name.split("_")
+    return int(numbers[0]) - 1 if name == "flux" else 0 if name == "entropy" else None
+
+
+class System:
+    """Coefficients are (tiles, fields, width). The first `free` tiles are the unknown ones.
+
+    With `frames`, each tile is part of the subnet in `subnet_of`, and a frame is its subnet's box.
+    An `optional` system raises `TooLarge` rather than make tables that would not fit.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        tiles: Sequence[Tile],
+        free: int,
+        tables: Bases,
+        background: Background | None = None,
+        subnet_of: Array | None = None,
+        optional: bool = False,
+    ) -> None:
+        self.problem, self.tables, self.width = problem, tables, tables.features.width
+        began = tables.meter.work
+        points = Collocation(problem, tiles, free, tables.features.degree)
+        self.free, self.center, self.half = free, points.center, points.half
+        groups, rules = points.groups, points.rules
+        if subnet_of is not None and len(set(subnet_of)) < len(tiles):
+            groups, rules = self._joined(points, subnet_of)
+        if optional and self.width * _table_rows(groups, rules) > MAX_TABLE_ENTRIES:
+            raise TooLarge
+        by_rule = {id(rule): rule for rule in rules}
+        bases = {key: tables.basis(rule) for key, rule in by_rule.items()}
+        self.bases = [bases[id(rule)] for rule in rules]
+        self.rows = [Rows(self, group, background) for group in groups]
+        self.sweep_work = sum(rows.sweep_work for rows in self.rows)
+        runs = sum(len(rows.runs) for rows in self.rows)
+        tables.meter.add(2 * self.sweep_work + WORK_PER_RUN * (runs + 40))
+        self.setup_work = tables.meter.work - began
+
+    def _joined(self, points: Collocation, subnet_of: Array) -> tuple[list[Group], list[Rule]]:
+        """Make one owner of the tiles that share a subnet, whose frame is the box around them."""
+        members = [rows for _, rows in rows_by_label(subnet_of)]
+        lower = np.array([points.lower[rows].min(axis=0) for rows in members])
+        upper = np.array([points.upper[rows].max(axis=0) for rows in members])
+        self.center, self.half = (upper + lower) / 2, (upper - lower) / 2
+        self.free = int(subnet_of[: self.free].max()) + 1
+
+        def moved(k: int, own: Array) -> Array:
+            unit = points.center[k] + points.half[k] * own
+            return (unit - self.center[subnet_of[k]]) / self.half[subnet_of[k]]
+
+        def joined(run: Run) -> Run:
+            owners = tuple(int(subnet_of[k]) for k in run.owners)
+            return run._replace(owners=owners, own=tuple(map(moved, run.owners, run.own)))
+
+        groups = [
+            Group(group.terms, list(map(joined, group.runs)), group.between_tiles)
+            for group in points.groups
+        ]
+        rules = [
+            Rule(
+                np.vstack([moved(k, points.rules[k].points) for k in rows]),
+                np.concatenate([points.rules[k].weights for k in rows]) / len(rows),
+            )
+            for rows in members
+        ]
+        return groups, rules
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        """The pairs of unknown tiles that some row couples."""
+        owners = (run.owners for rows in self.rows for run in rows.runs)
+        return [(pair[0], pair[1]) for pair in owners if len(pair) == 2 and max(pair) < self.free]
+
+    def _split(self, vector: Array) -> list[Array]:
+        stops = np.cumsum([rows.weights.size for rows in self.rows])
+        parts = zip(np.split(vector, stops[:-1]), self.rows, strict=True)
+        return [part.reshape(rows.weights.shape) for part, rows in parts]
+
+    def values(self, coefficients: Array) -> Array:
+        self.tables.meter.add(self.sweep_work)
+        return np.concatenate([rows.values(coefficients).ravel() for rows in self.rows])
+
+    def linearise(self, coefficients: Array, reweigh: bool = True) -> Array:
+        """Return the residuals, and make `times`, `pullback` and the partials those here."""
+        self.tables.meter.add(3 * self.sweep_work)
+        shape = (len(self.bases), len(self.problem.equations))
+        responses = np.full(shape, np.nan) if reweigh else None
+        return np.concatenate([r.linearise(coefficients, responses).ravel() for r in self.rows])
+
+    def times(self, step: Array) -> Array:
+        """Return J `step`, for a step (free, fields, width)."""
+        self.tables.meter.add(self.sweep_work)
+        padded = np.pad(step, ((0, len(self.bases) - self.free), (0, 0), (0, 0)))
+        return np.concatenate([rows.times(padded).ravel() for rows in self.rows])
+
+    def pullback(self, vector: Array) -> Array:
+        """Return J^T `vector`, shape (free, fields, width)."""
+        self.tables.meter.add(self.sweep_work)
+        gradient = np.zeros((len(self.bases), len(self.problem.fields), self.width))
+        for rows, values in zip(self.rows, self._split(vector), strict=True):
+            rows.add_pullback(values, gradient)
+        return gradient[: self.free]
+
+    def squares_by_row(self, vector: Array) -> list[tuple[Rows, Array]]:
+        """Return each group with the sum of its squared residuals at each point."""
+        parts = zip(self.rows, self._split(vector), strict=True)
+        return [(rows, np.square(values).sum(axis=1)) for rows, values in parts]

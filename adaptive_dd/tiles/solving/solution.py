@@ -1,0 +1,76 @@
+"""Solved tiles, as one function of position."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from adaptive_dd.arrays import Array
+from adaptive_dd.networks.shallow import ShallowSubnets
+from adaptive_dd.partition.tiles import TOUCHING, Tile
+
+
+@dataclass(frozen=True, eq=False)
+class Mosaic:
+    """One shallow subnet on each tile.
+
+    `residuals` (tiles, 2) holds each tile's squared residuals: of the equations and the interfaces,
+    and of the conditions. `counts` (tiles, 2) holds its points of these two kinds.
+    `stability` is the least singular value that was met, if any was asked for, and `free_mode` the
+    function that belongs to it.
+    """
+
+    tiles: Sequence[Tile]
+    subnets: ShallowSubnets
+    residuals: Array
+    counts: Array
+    converged: bool = True
+    stability: float = np.inf
+    free_mode: "Mosaic | None" = None
+
+    @classmethod
+    def joined(cls, parts: Sequence["Mosaic"]) -> "Mosaic":
+        arrays = (
+            np.concatenate([getattr(part.subnets, name) for part in parts])
+            for name in ("lower", "upper", "weights")
+        )
+        weakest = min(parts, key=lambda part: part.stability)
+        return cls(
+            [tile for part in parts for tile in part.tiles],
+            ShallowSubnets(parts[0].subnets.features, *arrays),
+            np.concatenate([part.residuals for part in parts]),
+            np.concatenate([part.counts for part in parts]),
+            all(part.converged for part in parts),
+            weakest.stability,
+            weakest.free_mode,
+        )
+
+    @cached_property
+    def leftover(self) -> float:
+        """The root mean square of the residuals over the domain: about the local error."""
+        volumes = self.subnets.half.prod(axis=1)
+        return float(np.sqrt(volumes @ self.residuals.sum(axis=1) / volumes.sum()))
+
+    def values_near(self, tile: Tile, points: Array) -> Array:
+        """Return the scaled fields (n, fields) at points of `tile`, from its side of any cut.
+
+        A point beyond the mosaic takes the value at the nearest point within it.
+        """
+        lower, upper = self.subnets.lower, self.subnets.upper
+        points = np.clip(points, *self._extent)
+        low, high = points.min(axis=0) - TOUCHING, points.max(axis=0) + TOUCHING
+        near = np.flatnonzero(((upper >= low) & (lower <= high)).all(axis=1))
+        if tile.sides:
+            barred = {(cut, not inside) for cut, inside in tile.sides}
+            near = np.array([k for k in near.tolist() if barred.isdisjoint(self.tiles[k].sides)])
+        if not len(near):
+            return np.zeros((len(points), self.subnets.weights.shape[1]))
+        outside = np.maximum(lower[near] - points[:, None], points[:, None] - upper[near])
+        owners = near[outside.max(axis=2).argmin(axis=1)]
+        points = np.clip(points, lower[owners], upper[owners])
+        return self.subnets.jets(points, owners, [(0,) * points.shape[1]])[:, 0].T
+
+    @cached_property
+    def _extent(self) -> tuple[Array, Array]:
+        return self.subnets.lower.min(axis=0), self.subnets.upper.max(axis=0)

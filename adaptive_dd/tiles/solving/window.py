@@ -1,0 +1,307 @@
+"""Solve the tiles of one window, and say of each how large its error is and along which axes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from adaptive_dd.arrays import Array, rows_by_label
+from adaptive_dd.budget import Meter
+from adaptive_dd.expressions.symbols import Orders
+from adaptive_dd.fits.fit import Fit
+from adaptive_dd.geometry.meshed import Polyhedron
+from adaptive_dd.networks.shallow import Features, ShallowSubnets
+from adaptive_dd.partition.clipping import box_rule, interior_rule
+from adaptive_dd.partition.tiles import Tile
+from adaptive_dd.problem.model import Problem
+from adaptive_dd.tiles.discretisation.bases import Bases
+from adaptive_dd.tiles.discretisation.system import Background, System
+from adaptive_dd.tiles.solving.newton import Newton, Solved
+from adaptive_dd.tiles.solving.solution import Mosaic
+
+SHARE_POWER, MARCHING_SHARE_POWER = 0.25, 0.5
+"""A tile's score is its residual times its share of space to this power.
+
+A half measures its own part of the L2 error, and suits a march in a plane or a solid. A steady
+singular corner, or a front on a line, also pollutes the rest.
+"""
+
+_PROBING_ORDER = 0.6
+_LENIENCE = 2.0
+_AGREEMENT = 0.1
+_WORK_PER_GUESS, _WORK_PER_MESHED_POINT = 400, 2e6
+
+
+def marching_axis(problem: Problem) -> tuple[int, float] | None:
+    """Return the problem's evolution, unless a condition ties two of its moments together."""
+    if problem.evolution is None:
+        return None
+    axis = problem.evolution[0]
+    tied = any(c.shift is not None and c.shift[axis] for c in problem.conditions)
+    return None if tied else problem.evolution
+
+
+def has_meshed_solid(problem: Problem) -> bool:
+    return any(isinstance(shape, Polyhedron) for shape in problem.domain.shapes.values())
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """Solved tiles. `subnet_of` says which subnet each belongs to, if some share one."""
+
+    tiles: Sequence[Tile]
+    system: System
+    solved: Solved
+    subnet_of: Array
+    work: float
+
+    @cached_property
+    def coefficients(self) -> Array:
+        return self.solved.coefficients[: self.system.free]
+
+    @cached_property
+    def _squares(self) -> list[tuple[Array, Array, Array, bool]]:
+        """Each group's owners, points and squared residuals, and whether it is a condition."""
+        return [
+            (rows.owners, rows.points, np.nan_to_num(squares, nan=1e30, posinf=1e30), is_condition)
+            for rows, squares in self.system.squares_by_row(self.solved.residuals)
+            for is_condition in [rows.terms[0].kind == "boundary"]
+        ]
+
+    @cached_property
+    def mosaic(self) -> Mosaic:
+        system, free = self.system, self.system.free
+        residuals, counts = np.zeros((2, len(system.bases), 2))
+        for index, (owners, _, squares, is_condition) in enumerate(self._squares):
+            first = owners.min(axis=0) if owners.max() >= free else owners[0]
+            residuals[:, int(is_condition)] += np.bincount(first, squares, len(residuals))
+            if is_condition or not index:
+                counts[:, int(is_condition)] += np.bincount(first, None, len(residuals))
+        subnets = self._subnets(self.coefficients)
+        return Mosaic(self.tiles, subnets, residuals[:free], counts[:free], self.solved.converged)
+
+    def _subnets(self, coefficients: Array) -> ShallowSubnets:
+        system, free = self.system, self.system.free
+        weights = [
+            own @ basis.to_weights for own, basis in zip(coefficients, system.bases, strict=False)
+        ]
+        center, half = system.center[:free], system.half[:free]
+        return ShallowSubnets(
+            system.tables.features, center - half, center + half, np.array(weights)
+        )
+
+    @cached_property
+    def scores(self) -> Array:
+        """How much each tile's residuals matter, shape (tiles,)."""
+        half, marching = self.system.half, marching_axis(self.system.problem)
+        shares = np.delete(half, marching[0], axis=1) if marching else half
+        power = MARCHING_SHARE_POWER if marching and shares.shape[1] > 1 else SHARE_POWER
+        weights, totals = shares.prod(axis=1) ** (2 * power), np.zeros(len(half))
+        for owners, _, squares, _ in self._squares:
+            weighted = squares * weights[owners].min(axis=0) / len(owners)
+            totals += sum(np.bincount(side, weighted, len(half)) for side in owners)
+        return np.sqrt(totals[: self.system.free])
+
+    @cached_property
+    def hottest(self) -> Array:
+        """The point of each tile with the largest residual, shape (tiles, d)."""
+        owners = np.concatenate([group[0].ravel() for group in self._squares])
+        points = np.vstack([side for group in self._squares for side in group[1]])
+        sizes = np.concatenate(
+            [
+                np.tile(group[2] / rows.measure, len(group[0]))
+                for group, rows in zip(self._squares, self.system.rows, strict=True)
+            ]
+        )
+        return np.array([points[rows[sizes[rows].argmax()]] for _, rows in rows_by_label(owners)])
+
+    @cached_property
+    def wavenumbers(self) -> Array:
+        """How fast the solution varies along each own axis, against the fastest: (tiles, d).
+
+        A wave exp(i k x) has the derivatives k^m. A high order shows the waves that are barely
+        resolved, but the highest would show only the transient that each window's start sets off.
+        The weight (1 - x^2)^m keeps the tile's ends from drowning them.
+        """
+        system, d = self.system, self.system.problem.dimension
+        order = max(round(_PROBING_ORDER * system.tables.features.degree), 1)
+        orders = [tuple(row) for row in (order * np.eye(d, dtype=int)).tolist()]
+        sizes = np.ones((system.free, d))
+        keys = np.array([basis.key for basis in system.bases[: system.free]])
+        for _, rows in rows_by_label(keys) if d > 1 else ():
+            basis = system.bases[rows[0]]
+            points, weights, _ = basis.rule
+            table = system.tables.table(basis, points, orders)
+            values = (
+                self.coefficients[rows].reshape(-1, system.width)
+                @ table.reshape(-1, system.width).T
+            )
+            squares = np.square(values).reshape(len(rows), -1, *table.shape[:2]).sum(axis=1)
+            middle = points - (points.max(axis=0) + points.min(axis=0)) / 2
+            middle /= np.abs(middle).max(axis=0) + 1e-300
+            sizes[rows] = (squares * (weights[:, None] * (1 - middle**2) ** order)).sum(axis=1)
+        sizes = np.nan_to_num(sizes, nan=1.0, posinf=1.0) + 1e-300
+        return (sizes / sizes.max(axis=1, keepdims=True)) ** (0.5 / order)
+
+    def time_share(self, axis: int) -> float:
+        """Return the share of the error that is due to the window's length along `axis`."""
+        parts = self.wavenumbers**self.system.tables.features.degree
+        shares = parts[:, axis] / parts.sum(axis=1)
+        if self.system.problem.order(axis=axis) == 1 and 1 < parts.shape[1] <= 3:
+            # In diffusion each window's start sets off a transient, which looks like a lack in
+            # time. The residual tells them apart: a lack in space leaves it smooth in time.
+            shares = np.fmin(shares, _LENIENCE * self._roughness(axis))
+        weights = np.square(self.scores / (self.scores.max() + 1e-300)) + 1e-300
+        return float(np.average(shares, weights=weights))
+
+    def _roughness(self, axis: int) -> Array:
+        """Return the mean Legendre degree of each tile's residual along an axis, over the subnets'.
+
+        It is NaN on a clipped tile, which has no product rule.
+        """
+        rows, degree = self.system.rows[0], self.system.tables.features.degree
+        d, found = self.system.problem.dimension, np.full(len(rows.runs), np.nan)
+        whole = box_rule(d, degree).weights
+        if runs := [k for k, run in enumerate(rows.runs) if run.weights is whole]:
+            count = round(len(whole) ** (1 / d))
+            (nodes, sizes), degrees = legendre.leggauss(count), np.arange(count)
+            modes = legendre.legvander(nodes, count - 1) * np.sqrt(np.outer(sizes, degrees + 0.5))
+            residuals = self.solved.residuals[: rows.weights.size].reshape(rows.weights.shape)
+            own = residuals[rows.starts[runs, None] + np.arange(len(whole))]
+            along = np.moveaxis(own.reshape(len(runs), *[count] * d, -1), axis + 1, -1)
+            squares = np.square(np.nan_to_num(along) @ modes)
+            energies = squares.reshape(len(runs), -1, count).sum(axis=1)
+            found[runs] = energies @ degrees / (energies.sum(axis=1) + 1e-300) / degree
+        return found
+
+
+class Guide(Protocol):
+    def values_near(self, tile: Tile, points: Array) -> Array:
+        """Return the scaled fields (n, fields) of an earlier solution at points of a tile."""
+
+
+class WindowSolver:
+    """Solves windows with one set of features, adding to the networks `background` if given.
+
+    A nonlinear problem starts from an earlier solution, the `guide`, or else from the state that
+    the last window left.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        features: Features,
+        meter: Meter,
+        background: Fit | None = None,
+        guide: Guide | None = None,
+    ) -> None:
+        self.problem, self.features, self.meter = problem, features, meter
+        self._background, self._guide = background, guide
+        self._tables = Bases(features, meter, _WORK_PER_MESHED_POINT * has_meshed_solid(problem))
+        self.newton = Newton(marching_axis(problem) is not None)
+
+    def _background_on(self, tiles: Sequence[Tile]) -> Background | None:
+        fit, degree = self._background, self.features.degree
+        if fit is None:
+            return None
+        rules = [interior_rule(self.problem.domain, tile, degree) for tile in tiles]
+        inner = [
+            tile.center + tile.half * (rule.points[0] if rule else 0)
+            for tile, rule in zip(tiles, rules, strict=True)
+        ]
+        subdomains = fit.partition.label(np.array(inner))
+
+        def jets(points: Array, owners: Array, orders: Sequence[Orders]) -> Array:
+            self.meter.add(fit.work_per_point(len(orders)) * len(points))
+            return fit.jets_of(points, subdomains[owners], orders)
+
+        return jets
+
+    def system(
+        self,
+        tiles: Sequence[Tile],
+        before: Window | None,
+        subnet_of: Array | None = None,
+        optional: bool = False,
+    ) -> System:
+        """Return the system of these tiles, which follow the window `before`."""
+        everything = [*tiles, *(before.tiles if before else ())]
+        if subnet_of is not None and before:
+            subnet_of = np.r_[subnet_of, before.subnet_of + subnet_of.max() + 1]
+        background = self._background_on(everything)
+        return System(
+            self.problem, everything, len(tiles), self._tables, background, subnet_of, optional
+        )
+
+    def work_for(self, system: System) -> float:
+        """Return about what solving the system will take, or infinity if it is too large."""
+        return self.newton.prepare(system) * (1 if self.problem.linear else 2.5)
+
+    def solve(
+        self,
+        tiles: Sequence[Tile],
+        system: System,
+        before: Window | None,
+        attempt: Window | None = None,
+        most_steps: int = 12,
+        subnet_of: Array | None = None,
+    ) -> Window:
+        """Solve a system, starting from an earlier `attempt` at the same window if there is one."""
+        began = self.meter.work
+        coefficients = np.zeros((len(system.bases), len(self.problem.fields), self.features.width))
+        if before:
+            coefficients[system.free :] = before.coefficients
+        subnet_of = np.arange(len(tiles)) if subnet_of is None else subnet_of
+        if not self.problem.linear:
+            same = dict(zip(attempt.tiles, attempt.coefficients, strict=True)) if attempt else {}
+            source = attempt.mosaic if attempt else self._source(before)
+            for k, tile in dict(zip(subnet_of.tolist(), tiles, strict=True)).items():
+                if tile in same:
+                    coefficients[k] = same[tile]
+                elif source:
+                    coefficients[k] = self._guess(system, k, tile, source)
+        solved = self.newton.solve(system, coefficients, most_steps)
+        return Window(tiles, system, solved, subnet_of, self.meter.work - began + system.setup_work)
+
+    def restored(self, mosaic: Mosaic, subnet_of: Array | None = None) -> Window:
+        """Return the window that a mosaic came from, as far as the next one needs it."""
+        system, value = self.system(mosaic.tiles, None, subnet_of), [(0,) * self.problem.dimension]
+        coefficients = np.array(
+            [
+                self._tables.projected(
+                    basis, self.features.derivatives(basis.rule.points, value)[:, 0] @ weights.T
+                )
+                for basis, weights in zip(system.bases, mosaic.subnets.weights, strict=True)
+            ]
+        )
+        solved = Solved(coefficients, system.linearise(coefficients), mosaic.converged)
+        subnet_of = np.arange(len(mosaic.tiles)) if subnet_of is None else subnet_of
+        return Window(mosaic.tiles, system, solved, subnet_of, 0.0)
+
+    def _source(self, before: Window | None) -> Guide | None:
+        """Return the guide if it still agrees with the last window, and else that window."""
+        if before is None or self._guide is None:
+            return before.mosaic if before else self._guide
+        for k in np.argsort(before.scores)[-4:]:
+            tile = before.tiles[k]
+            points = tile.center + tile.half * before.system.bases[k].rule.points[::7]
+            gaps = self._guide.values_near(tile, points) - before.mosaic.values_near(tile, points)
+            if not np.abs(gaps).max() < _AGREEMENT:
+                return before.mosaic
+        return self._guide
+
+    def _guess(self, system: System, k: int, tile: Tile, source: Guide) -> Array:
+        basis = system.bases[k]
+        points = system.center[k] + system.half[k] * basis.rule.points
+        self.meter.add(_WORK_PER_GUESS * len(points) * self.features.width + 6e6)
+        return self._tables.projected(basis, source.values_near(tile, points))
+
+    def with_stability(self, window: Window) -> Mosaic:
+        """Return the window that was solved last, with its least singular value and that mode."""
+        system = window.system
+        stability, mode = self.newton.weakest_mode(system, system.half[: system.free].prod(axis=1))
+        free_mode = replace(window.mosaic, subnets=window._subnets(mode))
+        return replace(window.mosaic, stability=stability, free_mode=free_mode)

@@ -1,1 +1,0 @@
-"""A subnet's derivatives, from a fused CPU kernel or from plain torch."""

@@ -1,1 +1,0 @@
-"""The terms of the loss, and the points at which they are evaluated."""

@@ -1,1 +1,0 @@
-"""The subnets, and the derivatives that they carry."""

@@ -1,1 +1,0 @@
-"""Levenberg-Marquardt, Adam and L-BFGS, with their linear algebra."""
