@@ -4,14 +4,21 @@ An experiment is found by the study's name. On a shared server it may also hold 
 runs, so a study owns only the runs that are tagged with its id.
 """
 
+import glob
+import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Study
+from adaptive_dd.store.workspace import Workspace
 
 MOVED_FROM = "moved_from"
 """An experiment's tag: the id of the one that it replaced when the workspace moved."""
+
+LEFT_BEHIND = "left_behind"
+"""A run's tag: it was deleted because its study took another name, and not by the user."""
 
 _TRAINING_RUNS = {"mlflow.experimentKind": "custom_model_development"}
 
@@ -51,11 +58,20 @@ def _has_moved(experiment: Any, study: Study, location: str | None) -> bool:
     return bool(stored.endswith(f"/{study.id}") and stored != location)
 
 
+def _holds_only(client: Any, experiment_id: str, study_id: str) -> bool:
+    """Tell whether nobody has logged a run, a model or a trace of their own in an experiment."""
+    return (
+        all(run.data.tags.get("study_id") == study_id for run in runs_in(client, experiment_id))
+        and not client.search_logged_models([experiment_id], max_results=1)
+        and not client.search_traces(locations=[experiment_id], max_results=1, include_spans=False)
+    )
+
+
 def _retire(client: Any, experiment: Any, reason: str, study_id: str) -> None:
     """Free an experiment's name, which even a deleted one holds; delete it if it is all ours."""
     number = experiment.experiment_id
     client.rename_experiment(number, f"{experiment.name} ({reason}, {number})")
-    if all(run.data.tags.get("study_id") == study_id for run in runs_in(client, number)):
+    if _holds_only(client, number, study_id):
         client.delete_experiment(number)
 
 
@@ -66,23 +82,43 @@ def follow_names(client: Any, record: Record) -> None:
     """
     for study_id, former, present in record.former_names():
         experiment = client.get_experiment_by_name(former)
+        if present is None:
+            _remove_files(client, record.workspace, study_id, experiment)
         if former == present or (experiment and _follow(client, experiment, study_id, present)):
             record.forget_name(study_id, former)
 
 
+def _remove_files(client: Any, workspace: Workspace, study_id: str, named: Any) -> None:
+    """Remove the files of a deleted study's runs, in every experiment that it has had.
+
+    An experiment's folder also holds whatever else was logged in it, so it goes only once empty.
+    """
+    from mlflow.entities import ViewType
+
+    made = client.search_experiments(ViewType.ALL, filter_string=f"tags.study_id = '{study_id}'")
+    for number in {experiment.experiment_id for experiment in (*made, named) if experiment}:
+        for run in runs_in(client, number, study_id):
+            for folder in workspace.artifacts.glob(f"*/{glob.escape(run.info.run_id)}"):
+                shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):
+        (workspace.artifacts / study_id).rmdir()
+
+
 def _follow(client: Any, experiment: Any, study_id: str, name: str | None) -> bool:
     """Give a study's runs their new `name`, or delete them. Tell whether they were here."""
-    number, runs = experiment.experiment_id, runs_in(client, experiment.experiment_id)
-    own = [run.info for run in runs if run.data.tags.get("study_id") == study_id]
-    if not own and experiment.tags.get("study_id") != study_id:
+    number = experiment.experiment_id
+    if not runs_in(client, number, study_id) and experiment.tags.get("study_id") != study_id:
         return False
     if experiment.lifecycle_stage == "deleted":
         client.restore_experiment(number)
-    if name and len(own) == len(runs) and not client.get_experiment_by_name(name):
+    if not _holds_only(client, number, study_id):
+        # Other people's work stays. A renamed study's runs are mirrored again under its new name.
+        for run in runs_in(client, number, study_id):
+            if run.info.lifecycle_stage == "active":
+                client.set_tag(run.info.run_id, LEFT_BEHIND, "true")
+                client.delete_run(run.info.run_id)
+    elif name and not client.get_experiment_by_name(name):
         client.rename_experiment(number, name)
-    elif len(own) == len(runs):
+    else:
         _retire(client, experiment, "removed", study_id)
-    else:  # Other people's runs stay. A renamed study's own are mirrored again under its new name.
-        for run in own:
-            client.delete_run(run.run_id)
     return True

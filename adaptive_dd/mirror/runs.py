@@ -11,7 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from adaptive_dd.mirror.client import opened
-from adaptive_dd.mirror.experiments import MOVED_FROM, experiment_of, follow_names, runs_in
+from adaptive_dd.mirror.experiments import (
+    LEFT_BEHIND,
+    MOVED_FROM,
+    experiment_of,
+    follow_names,
+    runs_in,
+)
 from adaptive_dd.mirror.metrics import (
     artifacts_of,
     metrics_of,
@@ -68,6 +74,11 @@ class Mirror:
         self._experiment = experiment_of(client, record, study, warn)
         self._seen: dict[int, Trial] = {}
         self._runs = self._runs_by_trial(self._experiment.experiment_id)
+        for key, run in self._runs.items():
+            if LEFT_BEHIND in run.data.tags:  # The study has had this name before.
+                client.restore_run(run.info.run_id)
+                client.delete_tag(run.info.run_id, LEFT_BEHIND)
+                self._runs[key] = client.get_run(run.info.run_id)
 
     def _runs_by_trial(self, experiment_id: str) -> dict[_Key, Any]:
         runs = runs_in(self._client, experiment_id, self._study.id)

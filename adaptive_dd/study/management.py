@@ -41,8 +41,7 @@ def delete_study(record: Record, name: str) -> dict[str, Any]:
     with _locked(record, name):
         remove_from_optuna(record.database, name)
         record.delete(study)
-    for folder in (record.workspace.artifacts, record.workspace.journals):
-        shutil.rmtree(folder / study.id, ignore_errors=True)
+    shutil.rmtree(record.workspace.journals / study.id, ignore_errors=True)
     repair(record, warnings.append, names=())
     return {"study": name, "status": "deleted", "warnings": warnings}
 

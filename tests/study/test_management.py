@@ -5,6 +5,7 @@ import sqlalchemy as sa
 from adaptive_dd.mirror.client import opened
 from adaptive_dd.mirror.runs import repair
 from adaptive_dd.store.tables import attachments, files, trials
+from adaptive_dd.study.management import delete_study, rename_study
 from tests.processes import assert_whole, free_port, record_at, run, run_json, runs_of
 
 
@@ -51,6 +52,34 @@ def test_mlflow_follows_later_if_it_was_away_and_keeps_other_peoples_runs(releas
     assert_whole(record, "warm", 1)
     assert [run.info.run_id for run in runs_of(record, "heat")[1]] == [theirs]
     assert record.former_names() == []
+
+
+@pytest.mark.parametrize("logged", ["run", "model"])
+def test_deleting_a_study_keeps_what_the_user_logged_in_its_experiment(record, logged):
+    repair(record, pytest.fail, ["wall"])
+    client, runs = runs_of(record, "wall")
+    number, folder = runs[0].info.experiment_id, record.workspace.artifacts
+    if logged == "run":
+        client.log_text(client.create_run(number).info.run_id, "mine", "notes.txt")
+    else:
+        (folder / "notes.txt").write_text("mine")
+        client.log_model_artifact(client.create_logged_model(number).model_id, folder / "notes.txt")
+    own = folder / record.status_of("wall").study.id
+    rename_study(record, "wall", "warm")
+    assert delete_study(record, "warm")["warnings"] == []
+    assert [file.read_text() for file in own.rglob("*") if file.is_file()] == ["mine"]
+    assert client.get_experiment(number).lifecycle_stage == "active"
+
+
+def test_a_study_that_takes_its_name_back_shows_its_runs_but_those_the_user_deleted(record):
+    repair(record, pytest.fail, ["heat"])
+    client, (unwanted, *runs) = runs_of(record, "heat")
+    theirs = client.create_run(unwanted.info.experiment_id)
+    client.delete_run(unwanted.info.run_id)
+    rename_study(record, "heat", "warm")
+    rename_study(record, "warm", "heat")
+    shown = {run.info.run_id for run in runs_of(record, "heat")[1]}
+    assert shown == {run.info.run_id for run in (theirs, *runs)}
 
 
 @pytest.mark.parametrize(
