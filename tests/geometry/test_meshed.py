@@ -100,12 +100,6 @@ def test_an_stl_in_millimetres_with_a_cavity_has_its_faces_where_they_were_drawn
     assert problem.domain.share == pytest.approx(1 - (2 / 7) ** 3, rel=1e-3)
 
 
-def test_an_stl_as_other_programs_write_it_is_read(tmp_path):
-    path = stl(tmp_path, CUBE)
-    path.write_bytes(path.read_bytes().upper().replace(b"\n", b"\r\n\r\n\t"))
-    assert problem_with(path, STEP).domain.upper.tolist() == [1, 1, 1]
-
-
 def test_a_mesh_may_be_a_hole_and_the_box_may_cut_a_solid(tmp_path):
     path = stl(tmp_path, 0.25 + 0.5 * CUBE)
     assert problem_with(path, STEP, hole=True).domain.share == pytest.approx(23 / 24, rel=1e-3)

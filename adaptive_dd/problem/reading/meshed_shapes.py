@@ -20,7 +20,7 @@ from adaptive_dd.geometry.closed_surfaces import (
 )
 from adaptive_dd.geometry.meshed import Facets, Meshed, Outline, Polyhedron
 from adaptive_dd.geometry.regions import Box
-from adaptive_dd.readers.meshes import Cells, Mesh
+from adaptive_dd.readers.elements import Cells, Mesh
 
 MAX_FACETS = 2_000_000
 MAX_GROUPS = 200
@@ -46,8 +46,8 @@ def meshed_shape(
     axes = _axes(dimension, scope)
     vertices = _snapped(mesh.vertices[:, :dimension], axes, box)
     merged = representatives(vertices)
-    blocks = [replace(block, corners=merged[block.corners]) for block in mesh.cells]
-    cells, facets = ([b for b in blocks if b.dimension == dimension - k] for k in (0, 1))
+    blocks = [replace(block, nodes=merged[block.nodes]) for block in mesh.cells]
+    cells, facets = ([b for b in blocks if b.kind.dimension == dimension - k] for k in (0, 1))
     if not cells and not facets:
         raise InputError("it holds only curves, in space; mesh its surface or its volume")
 
@@ -64,7 +64,7 @@ def meshed_shape(
     else:
         shape = enclosed(name, np.vstack([triangulated(block.corners) for block in facets]), False)
     notes: list[str] = []
-    if any(block.curved for block in blocks):
+    if any(block.order > 1 for block in blocks):
         notes.append("its elements of higher order were taken as straight between their corners")
     cell_groups, facet_groups = _groups(cells), _groups(facets)
     if len(cell_groups) + len(facet_groups) > MAX_GROUPS:
