@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 PARTITION, WEIGHTS, PROBLEM, RESULT = MARKER, "weights.npz", "problem.toml", "result.json"
 CORRECTION, DATA, REPORT = "correction.npz", "problem-data", "report.html"
 OUTSIDE = -1
-MAX_WEIGHTS_BYTES = 500_000_000
 _DIGEST, _MOST_INDENTED = "problem_digest", 64
 _SETTINGS = ("reference", "search", "training", "network", "format")
 _TOLERANCE = 1e-5
@@ -212,7 +211,7 @@ def load_solution(folder: str | Path) -> Solution:
     if not (folder / PARTITION).is_file():
         raise InputError(f"{folder} is no export: it holds no {PARTITION}")
     names = [PARTITION, WEIGHTS, RESULT, *[CORRECTION] * (folder / CORRECTION).is_file()]
-    contents = {name: read_bytes(folder / name, MAX_WEIGHTS_BYTES) for name in names}
+    contents = {name: read_bytes(folder / name, np.inf) for name in names}
     problem = load_problem(folder / PROBLEM, stored=True)
     with located(str(folder / RESULT)):
         summary = parse_json(contents[RESULT])

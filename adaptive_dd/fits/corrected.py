@@ -88,8 +88,8 @@ class Corrected:
                 raise InputError(
                     f"it has format {header['format']}; upgrade adaptive-dd to read it"
                 )
-            partition = Partition(tree_from_json(header["tree"], problem))
             checkpoint = Checkpoint.from_bytes(arrays["weights"].tobytes(), problem.scales)
+            partition = Partition(tree_from_json(header["tree"], problem, len(checkpoint.subnets)))
             if len(checkpoint.subnets) != partition.count:
                 raise ValueError("its weights do not match its tiles")
             return cls(

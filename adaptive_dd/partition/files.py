@@ -1,6 +1,7 @@
 """Partitions as JSON, and cuts as text that a user can read and type."""
 
 import json
+import sys
 from collections.abc import Mapping
 from math import prod
 from typing import Any
@@ -37,7 +38,9 @@ from adaptive_dd.readers.files import decode
 FORMAT = 2
 """Format 2 adds grids, and cuts along a shape. A file that has neither is written as format 1."""
 MAX_CUTS = 64
-_MAX_DEPTH = 200
+_MAX_DEPTH = 240
+"""Refinement adds at most 25 levels for each of six axes to the 64 cuts that a user may give."""
+
 _EDGES_SHOWN = 6
 _GRID_KEYS = ("kind", "edges", "first", "tiles")
 _KEYS = ("format", "coordinates", "domain", "on_a_cut", "tree", "cuts", "subdomains")
@@ -130,15 +133,19 @@ def tree_to_json(tree: Tree, problem: Problem) -> Any:
 
 
 class _TreeReader:
-    """Reads a tree. A grid's unnumbered tiles get numbers above any that may be typed."""
+    """Reads a tree of up to `most` subdomains, or `MAX_SUBDOMAINS` if that is more.
 
-    def __init__(self, problem: Problem, in_users_units: bool) -> None:
+    The limit keeps a few typed characters from asking for any amount of memory. A grid's unnumbered
+    tiles get numbers above it.
+    """
+
+    def __init__(self, problem: Problem, in_users_units: bool, most: int) -> None:
         self._problem, self._in_users_units = problem, in_users_units
         self._cuts: dict[str, Cut] = {}
-        self.next_number = MAX_SUBDOMAINS
+        self.most = self.next_number = max(most, MAX_SUBDOMAINS)
 
     def read(self, given: Any, depth: int = 0) -> Tree:
-        if type(given) is int and 0 <= given < 4 * MAX_SUBDOMAINS:
+        if type(given) is int and 0 <= given < 4 * self.most:
             return given
         if depth > _MAX_DEPTH:
             raise InputError(f"the tree is deeper than the limit of {_MAX_DEPTH}")
@@ -148,7 +155,7 @@ class _TreeReader:
             return self._grid(given, depth)
         if not isinstance(given, dict) or given.keys() != {"cut", "inside", "outside"}:
             raise InputError(
-                f"a tree is a subdomain's number below {MAX_SUBDOMAINS:,}, or a grid, "
+                f"a tree is a subdomain's number below {self.most:,}, or a grid, "
                 "or has `cut`, `inside` and `outside`"
             )
         if (text := json.dumps(given["cut"])) not in self._cuts:
@@ -167,8 +174,8 @@ class _TreeReader:
             raise InputError(f"edges: {quoted(name)} is no coordinate{suggestion(name, names)}")
         grid = Grid(tuple(self._edges(edges.get(x, []), k) for k, x in enumerate(names)), ())
         count = prod(grid.shape)
-        if count > MAX_SUBDOMAINS:
-            raise InputError(f"a grid of {count:,} tiles is past the limit of {MAX_SUBDOMAINS:,}")
+        if count > self.most:
+            raise InputError(f"a grid of {count:,} tiles is past the limit of {self.most:,}")
         if "tiles" in given:
             if not isinstance(given["tiles"], list) or len(given["tiles"]) != count:
                 raise InputError(f"`tiles` must list a tree for each of the grid's {count} tiles")
@@ -207,9 +214,9 @@ class _TreeReader:
             return numbers(edges[(edges > low + 1e3 * near) & (edges < high - 1e3 * near)])
 
 
-def tree_from_json(given: Any, problem: Problem) -> Tree:
+def tree_from_json(given: Any, problem: Problem, most: int = sys.maxsize // 4) -> Tree:
     """Read a tree in unit coordinates, as the record holds it."""
-    return _TreeReader(problem, in_users_units=False).read(given)
+    return _TreeReader(problem, False, most).read(given)
 
 
 def describe(cut: Cut, problem: Problem, digits: int = 4) -> str:
@@ -327,13 +334,15 @@ def from_document(document: Any, problem: Problem) -> Partition:
             f"its coordinates are not the problem's ({', '.join(problem.coordinates)})"
         )
     if "tree" in document:
-        reader, domain = _TreeReader(problem, in_users_units=True), problem.domain
+        # What we write lists its subdomains, and opens again however many they are.
+        listed, domain = document.get("subdomains"), problem.domain
+        reader = _TreeReader(problem, True, len(listed) if isinstance(listed, list) else 0)
         tree = reader.read(document["tree"])
         partition = Partition(tree).mapped(-domain.center / domain.half, 1 / domain.half)
-        if reader.next_number > MAX_SUBDOMAINS:
+        if reader.next_number > reader.most:
             partition = without_empty_tiles(problem, partition)
-        if partition.count > MAX_SUBDOMAINS:
-            raise InputError(f"a partition is limited to {MAX_SUBDOMAINS:,} subdomains")
+        if partition.count > reader.most:
+            raise InputError(f"a partition is limited to {reader.most:,} subdomains")
         return partition
     cuts = document["cuts"]
     if not isinstance(cuts, list) or not all(isinstance(cut, str) for cut in cuts):

@@ -20,7 +20,7 @@ def decode(content: bytes) -> str:
     return str(text).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
-def read_bytes(path: Path, limit: int = MAX_DATA_BYTES) -> bytes:
+def read_bytes(path: Path, limit: float = MAX_DATA_BYTES) -> bytes:
     """Read a file that the user named."""
     try:
         if not path.is_file():

@@ -14,11 +14,11 @@ MAX_UNPACKED_BYTES = 500_000_000
 
 
 def read_npz(content: bytes) -> dict[str, Array]:
-    """Read an `.npz` file without unpickling."""
+    """Read an `.npz` file without unpickling. One that is not compressed may have any size."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             size = sum(member.file_size for member in archive.infolist())
-        if size > MAX_UNPACKED_BYTES:
+        if size > max(MAX_UNPACKED_BYTES, len(content)):
             raise InputError(f"it unpacks past the limit of {MAX_UNPACKED_BYTES // 10**6} MB")
         with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
             return {name: np.asarray(arrays[name]) for name in arrays}

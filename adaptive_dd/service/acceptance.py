@@ -9,7 +9,12 @@ from adaptive_dd.errors import InputError, quoted
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.wellposed import refuse_ill_posed
 from adaptive_dd.problem.reading.build import build_problem
-from adaptive_dd.problem.reading.source import Source, file_slots, parse_document
+from adaptive_dd.problem.reading.source import (
+    Source,
+    file_slots,
+    parse_document,
+    refuse_if_too_long,
+)
 from adaptive_dd.service.submissions import MAX_TRIALS, Submission
 
 MAX_WEIGHTS, MAX_POINTS, MAX_ITERATIONS = 5000, 100_000, 50_000
@@ -26,7 +31,7 @@ def accepted(submission: Submission) -> Problem:
         raise InputError(
             "`problem` and `files` hold valid text, and `files_base64` base64"
         ) from None
-    named = [table[key] for table, key in file_slots(parse_document(text))]
+    named = [table[key] for table, key in file_slots(parse_document(refuse_if_too_long(text)))]
     for name in [*named, *files]:
         if not re.fullmatch(r"\w[\w .+()-]{0,127}", name):
             raise InputError(

@@ -28,7 +28,7 @@ from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.diagnosis import broken_assumptions, warnings_for_study
 from adaptive_dd.problem.reading.build import load_problem
 from adaptive_dd.readers.files import read_bytes
-from adaptive_dd.solution import MAX_WEIGHTS_BYTES, PARTITION, WEIGHTS, Solution
+from adaptive_dd.solution import PARTITION, WEIGHTS, Solution
 from adaptive_dd.store.rows import Proposal, Trial
 from adaptive_dd.study.studies import ProblemLike, check_seed
 from adaptive_dd.study.summary import assumptions_json, trial_json
@@ -168,7 +168,7 @@ def starting_point(
     if path.name != PARTITION or not weights.is_file():
         return partition, None
     with located(str(weights)):
-        checkpoint = Checkpoint.from_bytes(read_bytes(weights, MAX_WEIGHTS_BYTES), problem.scales)
+        checkpoint = Checkpoint.from_bytes(read_bytes(weights, inf), problem.scales)
     fit = Fit(problem, stored, checkpoint)
     # A partition edited into another number of parts starts afresh, as do other subnets.
     if len(checkpoint.subnets) != stored.count or problem.kind == (

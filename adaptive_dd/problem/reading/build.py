@@ -44,7 +44,7 @@ def load_problem(
     result, which must still open.
     """
     is_built = isinstance(problem, Problem)
-    source = problem.source if isinstance(problem, Problem) else read_source(problem)
+    source = problem.source if isinstance(problem, Problem) else read_source(problem, stored=stored)
     with located(source.name if is_built or isinstance(problem, Mapping) else str(problem)):
         built = problem if isinstance(problem, Problem) else build_problem(source)
         if not stored:

@@ -6,6 +6,7 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -46,10 +47,15 @@ def built_in_names() -> list[str]:
     return sorted(path.stem for path in STUDIES.glob("*.toml"))
 
 
-def parse_document(text: str) -> dict[str, Any]:
-    """Parse TOML. Keys of the format may be in any letter case; the user's names keep theirs."""
+def refuse_if_too_long(text: str) -> str:
+    """Hold a problem to the limit as it comes in. When we write it again, it may be longer."""
     if len(text.encode(errors="replace")) > MAX_PROBLEM_BYTES:
         raise InputError(f"the problem is past the limit of {MAX_PROBLEM_BYTES // 10**6} MB")
+    return text
+
+
+def parse_document(text: str) -> dict[str, Any]:
+    """Parse TOML. Keys of the format may be in any letter case; the user's names keep theirs."""
     text = text.removeprefix("\ufeff").replace("\u00a0", " ")
     try:
         try:
@@ -109,13 +115,15 @@ def to_toml(document: Mapping[str, Any]) -> str:
         raise InputError(f"a problem holds text, numbers, lists and tables: {error}") from None
 
 
-def read_source(problem: str | Path | Mapping[str, Any], built_in: bool = False) -> Source:
+def read_source(
+    problem: str | Path | Mapping[str, Any], built_in: bool = False, stored: bool = False
+) -> Source:
     """Gather a TOML file, a built-in name or a dict, with the files that it names.
 
     A file wins over a built-in problem of the same name, unless `built_in`.
     """
     if isinstance(problem, Mapping):
-        name, text, folder = "problem", to_toml(problem), Path()
+        name, text, folder = "problem", refuse_if_too_long(to_toml(problem)), Path()
     else:
         path = Path(problem)
         if (built_in or not path.is_file()) and str(problem) in built_in_names():
@@ -126,7 +134,8 @@ def read_source(problem: str | Path | Mapping[str, Any], built_in: bool = False)
                 f"{problem}: there is no such file or built-in problem"
                 + (hint or f" ({', '.join(built_in_names())})")
             )
-        name, text, folder = path.stem, decode(read_bytes(path, MAX_PROBLEM_BYTES)), path.parent
+        content = read_bytes(path, inf if stored else MAX_PROBLEM_BYTES)
+        name, text, folder = path.stem, decode(content), path.parent
     try:
         named = [table[key] for table, key in file_slots(parse_document(text))]
         files = {file: read_bytes(folder / file.replace("\\", "/")) for file in named}
