@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +17,11 @@ from adaptive_dd.readers.tables import Block, Table, read_table
 from adaptive_dd.solution import OUTSIDE, Solution
 
 
-class Predicted(tuple[int, int]):
+class Predicted(NamedTuple):
     """The count of rows and of those outside the domain, with `notes` on how the file was read."""
 
+    rows: int
+    outside: int
     notes: list[str]
 
 
@@ -59,9 +62,7 @@ def predict_table(
             yield to_csv(zip(*columns, strict=True))
 
     write_whole(out, pieces())
-    predicted = Predicted((len(table), outside))
-    predicted.notes = [f"{source}: {note}" for note in notes]
-    return predicted
+    return Predicted(len(table), outside, [f"{source}: {note}" for note in notes])
 
 
 def _read_points(

@@ -24,6 +24,7 @@ from adaptive_dd.inverse.functions import function_names, function_values
 from adaptive_dd.partition.files import from_document, parse_json, to_document
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.posedness.diagnosis import broken_assumptions
 from adaptive_dd.problem.reading.build import load_problem, with_settings
 from adaptive_dd.problem.reading.source import file_slots, parse_document, to_toml
 from adaptive_dd.readers.files import read_bytes
@@ -224,7 +225,7 @@ def load_solution(folder: str | Path) -> Solution:
     with located(str(folder / PARTITION)):
         document = parse_json(contents[PARTITION])
         partition = from_document(document, problem)
-    # Release 1 stored no digest, but only the domain could change what its exports predict.
+    # Format 1 has no digest, but there only the domain can change what the weights predict.
     ranges = np.column_stack([problem.domain.lower, problem.domain.upper])
     stored = list(document["domain"].values()) if "domain" in document else ranges
     if summary.pop(_DIGEST, _digest(problem)) != _digest(problem) or not np.allclose(
@@ -237,4 +238,15 @@ def load_solution(folder: str | Path) -> Solution:
         )
     with located(str(folder)):
         solution = restored(problem, partition, contents[WEIGHTS], contents.get(CORRECTION))
-    return Solution(problem, solution, {"trusted": None} | summary)
+    return Solution(problem, solution, _upgraded(summary, problem))
+
+
+def _upgraded(result: dict[str, Any], problem: Problem) -> dict[str, Any]:
+    """Format 1 made no check, and had the theorem's broken assumptions among its warnings."""
+    if result.get("assumptions"):
+        return result
+    broken, warnings = broken_assumptions(problem), result.get("warnings", [])
+    return {"trusted": None, **result} | {
+        "assumptions": {"hold": not broken, "broken": broken},
+        "warnings": [text for text in warnings if not text.startswith("Theorem 3.2 is used")],
+    }

@@ -82,6 +82,19 @@ def test_a_stored_study_that_was_killed_resumes_with_a_new_tolerance(stored, sai
     assert_repeats(run_json("show", "heat", cwd=stored), said["show"]["heat"])
 
 
+@pytest.mark.parametrize("release", RELEASES[1:])
+def test_a_stored_study_of_refined_tiles_opens_and_is_extended(release, tmp_path):
+    shutil.unpack_archive(Path(__file__).parent / f"stored/{release}/tiles.tar.xz", tmp_path)
+    said, workspace = json.loads((tmp_path / "said.json").read_text()), tmp_path / "dd-workspace"
+    study = adaptive_dd.load_study("tiles", workspace=workspace)
+    assert_repeats(study.trials, said["show"]["trials"])
+    for solution in (adaptive_dd.load_solution(tmp_path / "tiles-export"), study.solution()):
+        np.testing.assert_allclose(solution.predict([[0.25], [0.9]]), said["predict"])
+    extended = adaptive_dd.resume("tiles", trials=8, workspace=workspace)
+    assert_repeats([t["error"] for t in extended.trials[:6]], [t["error"] for t in study.trials])
+    assert [t["state"] for t in extended.trials] == ["complete"] * 8
+
+
 def test_stored_problem_files_mean_what_they_did(stored, said):
     for file, then in said["check"].items():
         problem = adaptive_dd.load_problem(stored / "problems" / file)

@@ -8,7 +8,7 @@ from adaptive_dd.networks.shallow import ShallowSubnets, features_for, width_of
 from adaptive_dd.partition.clipping import box_rule
 from adaptive_dd.partition.files import from_document
 from adaptive_dd.partition.tiling import Tiling, tiling_of
-from adaptive_dd.tiles.solving.solution import Mosaic
+from adaptive_dd.tiles.solving.solution import TileSolution
 from adaptive_dd.tiles.solving.window import WindowSolver
 from adaptive_dd.tiles.training import as_fit, features_of, solved_on
 
@@ -31,8 +31,10 @@ def tiled(problem, counts=None, tree=None, seed=0, formula=None):
         weights[:, 0] = np.linalg.lstsq(table, scaled.T, rcond=1e-15)[0].T
     boxes = (np.array([getattr(tile, end) for tile in tiles]) for end in ("lower", "upper"))
     zeros = np.zeros((len(tiles), 2))
-    mosaic = Mosaic(tiles, ShallowSubnets(features, *boxes, weights), zeros, zeros.astype(int) + 9)
-    return as_fit(problem, mosaic, Tiling.of(problem, tiles).partition)
+    on_tiles = TileSolution(
+        tiles, ShallowSubnets(features, *boxes, weights), zeros, zeros.astype(int) + 9
+    )
+    return as_fit(problem, on_tiles, Tiling.of(problem, tiles).partition)
 
 
 def solver_for(problem, degree):

@@ -28,12 +28,12 @@ from adaptive_dd.tiles.adaptivity.roots import pinned_tiling, with_data_cuts
 from adaptive_dd.tiles.journal import NO_JOURNAL, Journal
 from adaptive_dd.tiles.pacing import FILL, Pacer
 from adaptive_dd.tiles.rates import is_slow, usual_rate
-from adaptive_dd.tiles.solving.solution import Mosaic
+from adaptive_dd.tiles.solving.solution import TileSolution
 from adaptive_dd.tiles.solving.window import Guide, WindowSolver, marching_axis
 from adaptive_dd.tiles.training import (
     as_fit,
-    as_mosaic,
     features_of,
+    on_tiles_of,
     solved_on,
     usual_degree,
 )
@@ -53,10 +53,10 @@ _COST_POWER = 2.3
 
 @dataclass(frozen=True)
 class Level:
-    """A corrected solution, the mosaic behind it, and the worst score on its tiles."""
+    """A corrected solution, the solution on tiles behind it, and the worst score on its tiles."""
 
     solution: Corrected
-    mosaic: Mosaic
+    on_tiles: TileSolution
     worst: float
     at_rounding: bool = False
 
@@ -76,19 +76,19 @@ def poorer_level(fit: Fit, with_stability: bool = False) -> Level | None:
     subnets, problem = fit.checkpoint.subnets, fit.problem
     assert isinstance(subnets, ShallowSubnets)
     features = features_of(problem, max(subnets.features.degree - 2, 1), _bandwidth(subnets, -2))
-    guide = None if problem.linear else as_mosaic(fit)
+    guide = None if problem.linear else on_tiles_of(fit)
     solver = WindowSolver(problem, features, Meter(Budget()), guide=guide)
     try:
         if with_stability:
             goal = Goal(np.inf, axes=(), most_tiles=_MOST_TILES)
-            mosaic = March(solver, fit.tiling.tiles, goal, with_stability).run().mosaic
+            on_tiles = March(solver, fit.tiling.tiles, goal, with_stability).run().on_tiles
         else:
-            mosaic = solved_on(solver, fit.tiling)  # type: ignore[assignment]
-        tiles = as_fit(problem, mosaic, None if with_stability else fit.partition)
+            on_tiles = solved_on(solver, fit.tiling)  # type: ignore[assignment]
+        tiles = as_fit(problem, on_tiles, None if with_stability else fit.partition)
     except (Diverged, np.linalg.LinAlgError):
         return None
-    gain = min(fit.checkpoint.leftover / (mosaic.leftover + 1e-300), 1.0)
-    return Level(Corrected(fit, tiles, gain=gain), mosaic, 0.0)
+    gain = min(fit.checkpoint.mean_residual / (on_tiles.mean_residual + 1e-300), 1.0)
+    return Level(Corrected(fit, tiles, gain=gain), on_tiles, 0.0)
 
 
 def _bandwidth(subnets: ShallowSubnets, added: int) -> float:
@@ -122,7 +122,7 @@ def _adding_pays(fit: Fit, roots: list[Tile], degree: int, meter: Meter) -> bool
         alone = solved_on(solver, Tiling.of(problem, roots))
     except (MemoryError, np.linalg.LinAlgError):
         return True
-    return alone is None or not alone.leftover < 3 * sqrt(loss_and_hidden_error(fit)[0])
+    return alone is None or not alone.mean_residual < 3 * sqrt(loss_and_hidden_error(fit)[0])
 
 
 def _first_tiles(fit: Fit) -> list[Tile]:
@@ -131,7 +131,12 @@ def _first_tiles(fit: Fit) -> list[Tile]:
     A solution that is exact on a few tiles asks for no more, but a free mode may need them.
     """
     tiles, d = with_data_cuts(fit.tiling), fit.problem.dimension
-    if fit.is_shallow and fit.checkpoint.leftover < 1e-14 and d < 3 and not fit.problem.evolution:
+    if (
+        fit.is_shallow
+        and fit.checkpoint.mean_residual < 1e-14
+        and d < 3
+        and not fit.problem.evolution
+    ):
         while len(tiles) < 16:
             halves = (half for tile in tiles for half in tile.halves(int(tile.half.argmax())))
             tiles = [half for half in halves if in_domain(fit.problem.domain, half)]
@@ -162,7 +167,7 @@ def _tightening(share: float) -> float:
 
 def _marched_again(fit: Fit, meter: Meter, journal: Journal) -> Iterator[Level]:
     """Yield a finer march with the networks' features, if one gets to the end and is better."""
-    problem, checkpoint, features = fit.problem, fit.checkpoint, as_mosaic(fit).subnets.features
+    problem, checkpoint, features = fit.problem, fit.checkpoint, on_tiles_of(fit).subnets.features
     meter = meter.part(1 - _LOOKING_BACK)
     room, aim = 1 / meter.share_of(checkpoint.last_pass), journal.unfinished("correction")
     if not aim and room < _LEAST_ROOM:
@@ -173,12 +178,12 @@ def _marched_again(fit: Fit, meter: Meter, journal: Journal) -> Iterator[Level]:
     roots, goal = with_data_cuts(pinned_tiling(problem)), Goal(reached, most_tiles=_MOST_TILES)
     marching = marching_axis(problem)
     pacer = marching and Pacer(fit.tiling.tiles, marching[0], tolerance, rate)
-    solver = WindowSolver(problem, features, meter, guide=as_mosaic(fit))
+    solver = WindowSolver(problem, features, meter, guide=on_tiles_of(fit))
     kept = journal.next_pass("correction", features, tolerance, roots)
     with suppress(OutOfBudget, Diverged, MemoryError, np.linalg.LinAlgError):
         marched = March(solver, roots, goal, True, may_give_up=True, kept=kept, pacer=pacer).run()
-        if (mosaic := marched.mosaic).leftover < checkpoint.leftover:
-            yield Level(Corrected(fit, as_fit(problem, mosaic)), mosaic, marched.worst)
+        if (on_tiles := marched.on_tiles).mean_residual < checkpoint.mean_residual:
+            yield Level(Corrected(fit, as_fit(problem, on_tiles)), on_tiles, marched.worst)
 
 
 def richer_levels(fit: Fit, meter: Meter, journal: Journal = NO_JOURNAL) -> Iterator[Level]:
@@ -191,13 +196,13 @@ def richer_levels(fit: Fit, meter: Meter, journal: Journal = NO_JOURNAL) -> Iter
     floor, work, adds = finest_tolerance(problem), 0.0, False
     guide: Guide | None
     if isinstance(subnets, ShallowSubnets) and checkpoint.tolerance:  # Its tiles were refined.
-        degree, guide, work = subnets.features.degree, as_mosaic(fit), checkpoint.last_solve
-        tolerance = min(checkpoint.worst, 3 * checkpoint.leftover)
+        degree, guide, work = subnets.features.degree, on_tiles_of(fit), checkpoint.last_solve
+        tolerance = min(checkpoint.worst, 3 * checkpoint.mean_residual)
     elif isinstance(subnets, ShallowSubnets):
         # Wide subnets on a few subdomains are better split than widened further.
         is_wide = len(roots) <= _FEW
         degree = usual - 2 if is_wide else subnets.features.degree
-        guide, tolerance = as_mosaic(fit), min(checkpoint.leftover, 0.01)
+        guide, tolerance = on_tiles_of(fit), min(checkpoint.mean_residual, 0.01)
         work = 0.0 if is_wide else checkpoint.last_solve
     else:
         degree, adds = usual - 2, _adding_pays(fit, roots, usual, meter)
@@ -230,11 +235,11 @@ def richer_levels(fit: Fit, meter: Meter, journal: Journal = NO_JOURNAL) -> Iter
         kept = journal.next_pass("correction", features, tolerance, roots)
         try:
             marched = March(solver, roots, goal, True, bool(work), share, kept).run()
-            tiles = as_fit(problem, marched.mosaic)
+            tiles = as_fit(problem, marched.on_tiles)
         except (OutOfBudget, Diverged, MemoryError, np.linalg.LinAlgError):
             return
-        guide = mosaic = marched.mosaic
-        roots, work = list(mosaic.tiles), marched.kept_work
-        tolerance = min(marched.worst, 3 * mosaic.leftover)
+        guide = on_tiles = marched.on_tiles
+        roots, work = list(on_tiles.tiles), marched.kept_work
+        tolerance = min(marched.worst, 3 * on_tiles.mean_residual)
         at_rounding = marched.at_rounding or marched.worst <= 3 * floor
-        yield Level(Corrected(fit, tiles, adds=adds), mosaic, marched.worst, at_rounding)
+        yield Level(Corrected(fit, tiles, adds=adds), on_tiles, marched.worst, at_rounding)

@@ -66,14 +66,14 @@ class SharpParts:
     remainder: float
     hidden: float
     corrections: tuple[float, ...]
-    leftovers: tuple[float, ...]
+    residuals: tuple[float, ...]
 
 
 @dataclass(frozen=True)
 class Scores:
-    """All but `corrected` describe the networks alone. `doubts` are the warnings about them.
+    """All but `corrected` describe the networks alone. `warnings` say why they are not trusted.
 
-    `trusted` is None for what release 1 scored. `probes` holds the delivered, scaled fields at
+    `trusted` is None if no check was made. `probes` holds the delivered, scaled fields at
     points that all trials share, so that trials can be compared. `outputs` and `unknowns` hold
     their JSON.
     """
@@ -83,7 +83,7 @@ class Scores:
     sharp: SharpParts
     overall: Accuracy
     by_field: dict[str, Accuracy]
-    doubts: tuple[str, ...]
+    warnings: tuple[str, ...]
     trusted: bool | None = None
     corrected: CorrectedScores | None = None
     probes: tuple[float, ...] = ()

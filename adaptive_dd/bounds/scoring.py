@@ -27,12 +27,14 @@ def score(sharp: SharpBound) -> Scores:
     """Return the figures of the fit behind `sharp`. None of them sees a reference."""
     fit, ones = sharp.fit, np.ones(len(sharp.fit.problem.fields))
     log_bound, subnets = theorem_bound(fit)
-    leftovers: Array = np.zeros(fit.partition.count)
+    residuals: Array = np.zeros(fit.partition.count)
     if sharp.last:
         tiles = sharp.last.tiles
         points, owners, weights = tiles.tiling.sample(0)
-        squares = weights * sharp.last.mosaic.residuals.sum(axis=1)[tiles.tiling.subdomains[owners]]
-        leftovers = np.bincount(fit.partition.label(points), squares, len(leftovers))
+        squares = (
+            weights * sharp.last.on_tiles.residuals.sum(axis=1)[tiles.tiling.subdomains[owners]]
+        )
+        residuals = np.bincount(fit.partition.label(points), squares, len(residuals))
     bound, estimate = sharp.figures(ones)
     parts = SharpParts(
         bound,
@@ -41,7 +43,7 @@ def score(sharp: SharpBound) -> Scores:
         remainder=max(bound - estimate, 0.0),
         hidden=sharp.hidden.squared**0.5,
         corrections=tuple(sharp.corrections.tolist()),
-        leftovers=tuple(np.sqrt(leftovers).tolist()),
+        residuals=tuple(np.sqrt(residuals).tolist()),
     )
     warnings = warnings_about_fit(sharp)
     corrected = None

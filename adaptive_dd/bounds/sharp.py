@@ -19,13 +19,13 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.bounds.fit_loss import loss_and_hidden_error
 from adaptive_dd.bounds.levels import Level, poorer_level
 from adaptive_dd.bounds.shocks import HiddenError
-from adaptive_dd.bounds.steps import POINTS, ROUGH_POINTS, SETTLED, Sample, telling_step
+from adaptive_dd.bounds.steps import POINTS, ROUGH_POINTS, SETTLED, Sample, most_informative_step
 from adaptive_dd.budget import Budget, Meter, standard_work
 from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.fits.fit import Fit, in_users_units
 from adaptive_dd.tiles.adaptivity.refinement import NARROWEST
 from adaptive_dd.tiles.journal import NO_JOURNAL, Journal
-from adaptive_dd.tiles.solving.solution import Mosaic
+from adaptive_dd.tiles.solving.solution import TileSolution
 from adaptive_dd.tiles.solving.window import marching_axis
 
 SAFETY = 3.0
@@ -73,7 +73,7 @@ class SharpBound:
 
     @property
     def stability(self) -> float:
-        return self.last.mosaic.stability if self.last else np.inf
+        return self.last.on_tiles.stability if self.last else np.inf
 
     def figures(self, weights: Array, errors: Errors | None = None) -> tuple[float, float]:
         """Return the bound and the estimate, for the norm that has these `weights` by field."""
@@ -96,14 +96,14 @@ class SharpBound:
         return self.figures(chosen * sizes / norm, errors)
 
 
-def _least_error(mosaic: Mosaic) -> float:
+def _least_error(on_tiles: TileSolution) -> float:
     """Return the error that the levels may share, so that their distance does not show it.
 
     No error is far below its residual. And where a singularity has taken the tiles down to the
     narrowest, every level leaves the same part of it unresolved.
     """
-    is_at_limit = any(2 * tile.half.min() <= NARROWEST for tile in mosaic.tiles)
-    return max(mosaic.leftover / 10, is_at_limit * NARROWEST / 100)
+    is_at_limit = any(2 * tile.half.min() <= NARROWEST for tile in on_tiles.tiles)
+    return max(on_tiles.mean_residual / 10, is_at_limit * NARROWEST / 100)
 
 
 def sharp_bound(
@@ -124,11 +124,11 @@ def sharp_bound(
     """
     budget = budget or standard_work(fit.problem) * (ROUGH_SHARE if rough else 1)
     looks_back, meter = rough and fit.is_shallow, Meter(budget, training)
-    step = None if looks_back else telling_step(fit, meter, rough, enough, due, journal)
+    step = None if looks_back else most_informative_step(fit, meter, rough, enough, due, journal)
     if step is None:
         return _looked_back(fit, rough)
     sample, level = step.sample, step.level
-    least = _least_error(level.mosaic) / sqrt(len(step.change))
+    least = _least_error(level.on_tiles) / sqrt(len(step.change))
     remainder, sizes = np.maximum(step.ratio * step.change, least), sample.norms(step.correction)
     networks = Errors(
         np.hypot(sizes, remainder), (1 + _SAMPLING_MARGIN) * sizes + SAFETY * remainder
@@ -172,7 +172,7 @@ def _looked_back(fit: Fit, rough: bool) -> SharpBound:
     may_settle = is_long and not rough
     level = poorer_level(fit, with_stability=may_settle) if fit.is_shallow else None
     sample = Sample(fit, level, POINTS if may_settle else ROUGH_POINTS)
-    converged = checkpoint.converged and level and level.mosaic.converged
+    converged = checkpoint.converged and level and level.on_tiles.converged
     is_settled = bool(may_settle and converged and level and level.solution.gain <= SETTLED)
     if level and is_settled:
         gain = max(level.solution.gain / (1 - level.solution.gain), 1.0)
@@ -186,7 +186,7 @@ def _looked_back(fit: Fit, rough: bool) -> SharpBound:
         # Two solutions that have nothing in common say nothing of how the error falls.
         if np.linalg.norm(sample.norms(correction)) < 0.3:
             correction *= level.solution.gain / (1 - min(level.solution.gain, 0.75))
-    sizes = np.maximum(sample.norms(correction), fit.checkpoint.leftover / 10)
+    sizes = np.maximum(sample.norms(correction), fit.checkpoint.mean_residual / 10)
     solution = level.solution if level else Corrected(fit)
     return SharpBound(
         fit,

@@ -57,13 +57,13 @@ class Step:
 
     @property
     def is_settled(self) -> bool:
-        mosaic, floor = self.level.mosaic, finest_tolerance(self.level.tiles.problem)
-        has_stalled_low = max(mosaic.leftover, self.change.max()) < max(STALLED, 300 * floor)
-        return mosaic.converged and (self._has_shrunk or has_stalled_low)
+        on_tiles, floor = self.level.on_tiles, finest_tolerance(self.level.tiles.problem)
+        has_stalled_low = max(on_tiles.mean_residual, self.change.max()) < max(STALLED, 300 * floor)
+        return on_tiles.converged and (self._has_shrunk or has_stalled_low)
 
     @property
     def _has_shrunk(self) -> bool:
-        return self.contraction <= SETTLED or self.level.mosaic.leftover < ROUNDING
+        return self.contraction <= SETTLED or self.level.on_tiles.mean_residual < ROUNDING
 
     @property
     def ratio(self) -> float:
@@ -78,8 +78,12 @@ def _checked_again(best: Step, later: Step) -> Step:
 
     Two levels can agree on an error that both have, such as a fast mode that neither follows.
     """
-    mosaic, sample = later.level.mosaic, later.sample
-    if not (best.before and mosaic.converged and mosaic.leftover < best.before.mosaic.leftover):
+    on_tiles, sample = later.level.on_tiles, later.sample
+    if not (
+        best.before
+        and on_tiles.converged
+        and on_tiles.mean_residual < best.before.on_tiles.mean_residual
+    ):
         return best
     change = sample.norms(sample.values(later.level) - sample.values(best.before))
     if np.linalg.norm(change) <= np.linalg.norm(best.change):
@@ -87,7 +91,7 @@ def _checked_again(best: Step, later: Step) -> Step:
     return replace(later, before=best.before, change=change, contraction=best.contraction)
 
 
-def telling_step(
+def most_informative_step(
     fit: Fit, meter: Meter, rough: bool, enough: float, due: float, journal: Journal
 ) -> Step | None:
     """Go from level to level, and return the step that says most."""
@@ -101,10 +105,10 @@ def telling_step(
         values = sample.values(level)
         change = sample.norms(values - sample.values(before))
         change = np.maximum(change, _RESOLUTION * (1 + sample.norms(values)))
-        left = before.mosaic.leftover if before else fit.checkpoint.leftover
-        contraction = level.mosaic.leftover / left if left else np.inf
+        left = before.on_tiles.mean_residual if before else fit.checkpoint.mean_residual
+        contraction = level.on_tiles.mean_residual / left if left else np.inf
         size = float(np.linalg.norm(change))
-        if previous and previous.before and level.mosaic.leftover > ROUNDING:
+        if previous and previous.before and level.on_tiles.mean_residual > ROUNDING:
             contraction = max(contraction, size / (np.linalg.norm(previous.change) + 1e-300) / 2)
         if not fit.is_shallow and before is None:
             # Deep networks' residuals were not measured on tiles, so nothing is known to shrink.
@@ -125,7 +129,7 @@ def telling_step(
         is_enough = (rough and is_enough) or (
             step.is_settled and (size < enough or meter.seconds > due)
         )
-        is_singular = level.mosaic.stability < NEARLY_SINGULAR
+        is_singular = level.on_tiles.stability < NEARLY_SINGULAR
         if is_enough or is_singular or (before and before.at_rounding and step.is_settled):
             return step if is_singular and not best.is_settled else best
     return best

@@ -9,7 +9,7 @@ from adaptive_dd.bounds.steps import NEARLY_SINGULAR, SETTLED
 from adaptive_dd.problem.data.table_use import uncovered_tables
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.wellposed import faults
-from adaptive_dd.tiles.solving.solution import Mosaic
+from adaptive_dd.tiles.solving.solution import TileSolution
 from adaptive_dd.tiles.training import as_fit
 
 LARGE_ERROR = 0.1
@@ -33,7 +33,7 @@ def _place(problem: Problem, point: Array) -> str:
     return ", ".join(f"{name} = {x:.3g}" for name, x in named)
 
 
-def _free_mode(problem: Problem, mode: Mosaic) -> str:
+def _free_mode(problem: Problem, mode: TileSolution) -> str:
     """Describe the function that can be added to the solution without changing any residual."""
     tiles = as_fit(problem, mode)
     points, owners, weights = tiles.tiling.sample(2000)
@@ -62,9 +62,9 @@ def _unsettled(sharp: SharpBound) -> str:
     problem, level = sharp.fit.problem, sharp.last
     if level is None:
         return f"the estimate could not be checked, as no finer solution fitted the budget; {_MORE}"
-    mosaic = level.mosaic
-    worst = _place(problem, mosaic.tiles[int(mosaic.residuals.sum(axis=1).argmax())].center)
-    if not mosaic.converged:
+    on_tiles = level.on_tiles
+    worst = _place(problem, on_tiles.tiles[int(on_tiles.residuals.sum(axis=1).argmax())].center)
+    if not on_tiles.converged:
         return (
             "the estimate could not be checked, as Newton's method did not converge on the "
             f"correction, whose residual is largest near {worst}; {_MORE}"
@@ -118,13 +118,14 @@ def _at_jumps(sharp: SharpBound) -> list[str]:
             f"which hides an error of about {hidden.misplaced**0.5:.1g} from the loss"
         )
     if sharp.last and problem.order() == 1 and problem.dimension > 1 and not problem.linear:
-        mosaic = sharp.last.mosaic
-        sizes = np.sqrt(mosaic.residuals.sum(axis=1))
+        on_tiles = sharp.last.on_tiles
+        sizes = np.sqrt(on_tiles.residuals.sum(axis=1))
         if sizes.max() > JUMP and sharp.is_settled:
             found.append(
                 f"a residual of {sizes.max():.1g} stays near "
-                f"{_place(problem, mosaic.tiles[int(sizes.argmax())].center)}, as at a shock that "
-                "no cut follows, whose place is then unchecked; cut along it, or add viscosity"
+                f"{_place(problem, on_tiles.tiles[int(sizes.argmax())].center)}, as at a shock "
+                "that no cut follows, whose place is then unchecked; cut along it, or add "
+                "viscosity"
             )
     return found
 
@@ -133,10 +134,10 @@ def warnings_about_fit(sharp: SharpBound) -> tuple[str, ...]:
     """Return the reasons not to trust what is delivered, the likeliest cause first."""
     problem = sharp.fit.problem
     found = list(faults(problem))
-    if sharp.last and sharp.last.mosaic.free_mode and sharp.stability < NEARLY_SINGULAR:
+    if sharp.last and sharp.last.on_tiles.free_mode and sharp.stability < NEARLY_SINGULAR:
         found.append(
             f"the problem is nearly singular (C1 = {sharp.stability:.1e}), so its solution is not "
-            f"unique: {_free_mode(problem, sharp.last.mosaic.free_mode)}"
+            f"unique: {_free_mode(problem, sharp.last.on_tiles.free_mode)}"
         )
     found += [*_too_large(sharp), *_at_jumps(sharp)]
     found += uncovered_tables(problem, sharp.solution.values)

@@ -243,7 +243,7 @@ def predict(
     from adaptive_dd.predictions import predict_table
     from adaptive_dd.solution import load_solution
 
-    predicted = predict_table(
+    rows, outside, warnings = predict_table(
         load_solution(folder),
         points,
         out,
@@ -251,7 +251,6 @@ def predict(
         decimal=decimal,
         correction=not no_correction,
     )
-    (rows, outside), warnings = predicted, list(predicted.notes)
     if outside:
         warnings.append(
             f"{outside} of {rows} rows are not points of the domain, and were left empty"

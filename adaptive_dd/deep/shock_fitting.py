@@ -31,7 +31,7 @@ _PROBE = 1e-6
 
 @dataclass(frozen=True)
 class AnchoredCut:
-    """Cut number `cut` may move; with a `anchor`, only so that it still passes through there."""
+    """Cut number `cut` may move; with an `anchor`, only so that it still passes through there."""
 
     cut: int
     anchor: Numbers | None = None
@@ -44,7 +44,7 @@ def _freedoms(cut: Cut, anchored_cut: AnchoredCut) -> int:
 
 
 def _moved(cut: Cut, anchored_cut: AnchoredCut, move: Array) -> Cut:
-    """Return the cut shifted by `move[0]`, unless it has a anchor, and bent by the rest."""
+    """Return the cut shifted by `move[0]`, unless it has an anchor, and bent by the rest."""
     move = move if anchored_cut.anchor is None else np.r_[0.0, move]
     if isinstance(cut, Curve):
         start = anchored_cut.anchor[cut.along] if anchored_cut.anchor else 0.0

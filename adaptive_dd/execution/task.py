@@ -26,7 +26,6 @@ class Task:
     timeout: float
     start: tuple[Any, bytes] | None = None
     confirms: bool = False
-    learns_scales: bool = True
     tolerance: float | None = None
     journal: Path | None = None
     cores: int = 1

@@ -59,7 +59,7 @@ def run(task: Task) -> Report:
         blind, still_fits = fitted(problem.blind, task.budget.seconds, weights, task.confirms)
         if not still_fits and task.proposal.kind != "deep":
             task = replace(task, start=None)
-        blind = with_learned_scales(blind) if task.learns_scales else blind
+        blind = with_learned_scales(blind)
         budget = replace(
             task.budget, seconds=max(task.budget.seconds - (time.perf_counter() - began), 0.1)
         )
@@ -125,7 +125,7 @@ def _deep_trial(problem: Problem, blind: Problem, task: Task) -> Report:
     """Train in two halves. A child takes its parent's first half as its own, so work is equal."""
     proposal, half = task.proposal, task.budget * 0.5
     partition = Partition(tree_from_json(proposal.tree, problem))
-    anchored = [AnchoredCut(*cut) for cut in proposal.hinges]
+    anchored = [AnchoredCut(*cut) for cut in proposal.anchors]
     if (parent := _started(blind, task)) and not parent.is_shallow:
         halfway = inherited(parent, partition, task.seed)
         fit, rest = advance_with_cuts(halfway, anchored, half * 0.4), half * 0.6
@@ -176,7 +176,7 @@ def _confirmation(problem: Problem, blind: Problem, task: Task) -> Report:
         begun = _started(blind, task)
         assert begun is not None
         budget = replace(task.budget, seconds=task.budget.seconds * NETWORKS_SHARE[kind])
-        fit = trained_on(begun, [AnchoredCut(*cut) for cut in task.proposal.hinges], budget)
+        fit = trained_on(begun, [AnchoredCut(*cut) for cut in task.proposal.anchors], budget)
     else:
         fit = _trained_at_length(blind, task, whole, journal)
     journal.keep(fit, is_trained=True)

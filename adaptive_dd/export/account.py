@@ -1,7 +1,6 @@
 """One account of a result, for `show`, the page and the report: the answer, its trust, the winner.
 
-It is built from the result's JSON alone. What release 1 wrote lacks `trusted`, `corrected`,
-`parent`, `outputs` and `unknowns`, so those are all optional.
+It is built from the result's JSON alone, in which a trial's keys beyond its bounds are optional.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -18,7 +17,6 @@ CUTS_SHOWN = 8
 _OF_VARIATION = "estimate_over_variation"
 _ERRORS = ("error_estimate", "sharp_bound", "error", _OF_VARIATION)
 _THEOREM_NOTE = "Theorem 3.2 is used outside its assumptions"
-"""How release 1's warning begins. It is true of most problems, so here it is a note instead."""
 
 _TRUST = {
     True: Paragraph(
@@ -166,7 +164,7 @@ class _Account:
     def trust(self) -> Iterator[Block]:
         if self._shown:
             yield _TRUST[self._trusted] if self._is_best else _NOT_THE_BEST
-        warnings = [text for text in self._summary["warnings"] if _THEOREM_NOTE not in text]
+        warnings = self._summary["warnings"]
         if warnings:
             yield Items("Warnings", warnings, "warnings")
         columns = [Column("field", _of("field", str)), Column("solution", _of("solution", str))]
@@ -189,11 +187,7 @@ class _Account:
                 yield errors | {"field": field, "solution": solution}
 
     def _assumptions(self) -> Iterator[Paragraph]:
-        if assumptions := self._summary.get("assumptions"):
-            yield Paragraph(assumptions_line(assumptions), "note")
-        else:
-            notes = (text for text in self._summary["warnings"] if _THEOREM_NOTE in text)
-            yield from (Paragraph(f"{note}.", "note") for note in notes)
+        yield Paragraph(assumptions_line(self._summary["assumptions"]), "note")
 
     def partition(self) -> Iterator[Block]:
         yield Paragraph(self._summary["verdict"])

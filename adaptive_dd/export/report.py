@@ -15,7 +15,6 @@ from adaptive_dd.plots.functions import draw_functions
 from adaptive_dd.plots.history import draw_bounds_against_error, draw_complexities, draw_history
 from adaptive_dd.plots.observations import draw_observations
 from adaptive_dd.plots.panels import as_png, draw_slices
-from adaptive_dd.problem.posedness.diagnosis import broken_assumptions
 
 _Picture = tuple[Figure, str]
 
@@ -71,8 +70,6 @@ def report_html(sharp: Corrected, summary: Json) -> str:
     title, pictures = escape(summary["study"] or summary["problem"]), _solution_pictures(sharp)
     pictures["answer"][:0] = _inverse_pictures(sharp, summary)
     pictures["partition"][:0] = _search_pictures(summary)
-    if not summary.get("assumptions"):  # Release 1 did not store them.
-        summary = {**summary, "assumptions": {"broken": broken_assumptions(sharp.fit.problem)}}
     body = "".join(
         section_html(section, "".join(starmap(_figure, pictures[section.key])))
         for section in account_of(summary)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from adaptive_dd.partition.frame import Frame
 from adaptive_dd.problem.scaling.scales import Scales
 from adaptive_dd.readers.grids import read_npz, write_npz
 
-FORMAT = 2
+FORMAT = 3
 """Format 2 adds shallow subnets, which are stored together in a few arrays."""
 
 
@@ -42,7 +43,7 @@ class Checkpoint:
     work: float = 0.0
     history: tuple[tuple[int, dict[str, float]], ...] = ()
     tallies: tuple[Tally, ...] = ()
-    leftover: float = 0.0
+    mean_residual: float = 0.0
     tolerance: float = 0.0
     worst: float = 0.0
     last_pass: float = 0.0
@@ -62,7 +63,7 @@ class Checkpoint:
             "tallies",
         )
         if isinstance(self.subnets, ShallowSubnets):
-            names += ("leftover", "tolerance", "worst", "last_pass", "last_solve")
+            names += ("mean_residual", "tolerance", "worst", "last_pass", "last_solve")
             names += ("rate", "converged")
         progress = {name: getattr(self, name) for name in names}
         progress |= {"subnets": len(self.subnets), "activation": self.subnets[0].activation}
@@ -92,7 +93,7 @@ class Checkpoint:
                 raise InputError(
                     f"it has format {arrays['format']}; upgrade adaptive-dd to read it"
                 )
-            progress = json.loads(arrays["progress"].tobytes())
+            progress = _upgraded(json.loads(arrays["progress"].tobytes()))
             activation = progress.pop("activation")
             count = progress.pop("subnets")
             if keep_scales:
@@ -113,6 +114,13 @@ class Checkpoint:
             raise
         except (KeyError, ValueError, TypeError, IndexError) as error:
             raise InputError(f"it does not hold weights from adaptive-dd ({error})") from None
+
+
+def _upgraded(progress: dict[str, Any]) -> dict[str, Any]:
+    """Return the progress of any format as this one has it."""
+    if "leftover" in progress:
+        progress["mean_residual"] = progress.pop("leftover")
+    return progress
 
 
 def _shallow_arrays(subnets: ShallowSubnets) -> dict[str, Array]:

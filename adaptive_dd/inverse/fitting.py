@@ -342,7 +342,7 @@ class Fitter:
         now, dimension = self.response, self.model.problem.dimension
         richer = now.tiling.degree + (2 if dimension < 3 else 1)
         try:
-            tiling = FixedTiling(self.model, now.mosaic, richer, inf)
+            tiling = FixedTiling(self.model, now.on_tiles, richer, inf)
             self.check = tiling.solve(now.vector, slopes=False)
         except UNSOLVABLE:
             self.check = None

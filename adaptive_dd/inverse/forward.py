@@ -29,7 +29,7 @@ from adaptive_dd.problem.statements.unknowns import Substitution
 from adaptive_dd.tiles.adaptivity.marching import Goal, March
 from adaptive_dd.tiles.adaptivity.roots import pinned_tiling, with_data_cuts
 from adaptive_dd.tiles.discretisation.system import System
-from adaptive_dd.tiles.solving.solution import Mosaic
+from adaptive_dd.tiles.solving.solution import TileSolution
 from adaptive_dd.tiles.solving.stages import stages_of
 from adaptive_dd.tiles.solving.window import Window, WindowSolver
 from adaptive_dd.tiles.training import as_fit, features_of, usual_degree
@@ -173,7 +173,7 @@ class Model:
         solver = WindowSolver(problem, features_of(problem, degree), meter)
         with np.errstate(all="ignore"):
             marched = March(solver, with_data_cuts(pinned_tiling(problem)), Goal(tolerance)).run()
-        return FixedTiling(self, marched.mosaic, degree, max(marched.worst, tolerance))
+        return FixedTiling(self, marched.on_tiles, degree, max(marched.worst, tolerance))
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,32 +196,34 @@ class Response:
         return self.tiling.model.observed - self.readings
 
     @cached_property
-    def mosaic(self) -> Mosaic:
-        return Mosaic.joined([window.mosaic for window in self.windows])
+    def on_tiles(self) -> TileSolution:
+        return TileSolution.joined([window.on_tiles for window in self.windows])
 
     @cached_property
     def fit(self) -> Fit:
-        return as_fit(self.tiling.model.parameters.at(self.vector), self.mosaic)
+        return as_fit(self.tiling.model.parameters.at(self.vector), self.on_tiles)
 
     def fit_after(self, step: Array) -> Fit:
         """Return the solution after a small step of the parameters, to first order."""
-        mosaics = []
+        parts = []
         for window, tangent in zip(self.windows, self.tangents, strict=True):
             moved = window.coefficients + np.tensordot(step, tangent, 1)
-            mosaics.append(
-                replace(window, solved=replace(window.solved, coefficients=moved)).mosaic
+            parts.append(
+                replace(window, solved=replace(window.solved, coefficients=moved)).on_tiles
             )
-        return as_fit(self.tiling.model.parameters.at(self.vector + step), Mosaic.joined(mosaics))
+        return as_fit(
+            self.tiling.model.parameters.at(self.vector + step), TileSolution.joined(parts)
+        )
 
 
 class FixedTiling:
-    """Solves a model again and again on the tiles of a mosaic, whose worst score was `worst`."""
+    """Solves a model again and again on the tiles of a solution, whose worst score was `worst`."""
 
-    def __init__(self, model: Model, mosaic: Mosaic, degree: int, worst: float) -> None:
-        self.model, self.degree, self.worst, self.count = model, degree, worst, len(mosaic.tiles)
+    def __init__(self, model: Model, on_tiles: TileSolution, degree: int, worst: float) -> None:
+        self.model, self.degree, self.worst, self.count = model, degree, worst, len(on_tiles.tiles)
         problem: Problem = model.problem
-        features, tiles = features_of(problem, degree), mosaic.tiles
-        self._solver = WindowSolver(problem, features, model.meter, guide=mosaic)
+        features, tiles = features_of(problem, degree), on_tiles.tiles
+        self._solver = WindowSolver(problem, features, model.meter, guide=on_tiles)
         self._stages = [
             (stage, [tiles[k] for k in stage], index > 0)
             for chain in stages_of(problem, *boxes_of(tiles))

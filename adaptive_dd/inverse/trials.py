@@ -73,7 +73,7 @@ def with_inference(scores: Scores, sharp: SharpBound, reference: Reference | Non
         unknowns=unknowns,
         inference=estimate.inference,
         outputs=outputs,
-        doubts=(*warnings, *scores.doubts),
+        warnings=(*warnings, *scores.warnings),
         trusted=scores.trusted and not warnings,
         probes=(),  # Two runs may stand at slightly different values, and so need not agree.
     )

@@ -38,8 +38,8 @@ def tags_of(study: Study, trial: Trial, ancestors: Sequence[Trial] = ()) -> dict
         tags["failure"] = trial.outcome.failure
     if trial.scores and trial.scores.trusted is not None:
         tags["trusted"] = str(trial.scores.trusted).lower()
-    if trial.scores and trial.scores.doubts:
-        tags["warnings"] = "; ".join(trial.scores.doubts)
+    if trial.scores and trial.scores.warnings:
+        tags["warnings"] = "; ".join(trial.scores.warnings)
     return {name: textwrap.shorten(text, _MAX_TAG) for name, text in tags.items()}
 
 
@@ -172,6 +172,6 @@ def _subnets(scores: Scores) -> list[dict[str, float]]:
             row |= _from_log(name, getattr(subnet, f"log_{name}"))
         for layer, norms in enumerate(subnet.layers, 1):
             row |= {f"spectral_{layer}": norms.spectral, f"norm21_{layer}": norms.norm21}
-        parts = {"correction": scores.sharp.corrections[k], "leftover": scores.sharp.leftovers[k]}
+        parts = {"correction": scores.sharp.corrections[k], "leftover": scores.sharp.residuals[k]}
         rows.append(row | parts)
     return rows

@@ -75,4 +75,4 @@ def with_outputs(scores: Scores, sharp: SharpBound, reference: Reference | None)
         elif not sharp.is_rough and (warning := _warning(sharp, output, readings)):
             warnings.append(warning)
     trusted = scores.trusted and not warnings
-    return replace(scores, outputs=outputs, doubts=(*scores.doubts, *warnings), trusted=trusted)
+    return replace(scores, outputs=outputs, warnings=(*scores.warnings, *warnings), trusted=trusted)

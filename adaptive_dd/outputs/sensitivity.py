@@ -15,7 +15,7 @@ from adaptive_dd.outputs.places import charts_of
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.statements.outputs import Reduction
 from adaptive_dd.tiles.adaptivity.duals import Functional
-from adaptive_dd.tiles.solving.solution import Mosaic
+from adaptive_dd.tiles.solving.solution import TileSolution
 from adaptive_dd.tiles.training import as_fit
 
 _POINTS = 4000
@@ -35,9 +35,9 @@ def _rule(reduction: Reduction, integrand: Integrand, fit: Fit) -> tuple[Array, 
     return points[best], normals[best], np.ones(1)
 
 
-def functionals_of(problem: Problem, mosaic: Mosaic) -> Iterator[Functional]:
+def functionals_of(problem: Problem, on_tiles: TileSolution) -> Iterator[Functional]:
     """Yield the linear part of each reduction in the outputs, up to a constant factor."""
-    fit = as_fit(problem, mosaic)
+    fit = as_fit(problem, on_tiles)
     for reduction in {r.symbol: r for each in problem.outputs for r in each.reductions}.values():
         integrand = Integrand(problem, compiled(reduction.integrand), Corrected(fit))
         with np.errstate(all="ignore"):

@@ -35,8 +35,9 @@ from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.schema import MAX_SUBDOMAINS
 from adaptive_dd.readers.files import decode
 
-FORMAT = 2
-"""Format 2 adds grids, and cuts along a shape. A file that has neither is written as format 1."""
+FORMAT = 3
+"""A file of an earlier format has some of the same keys, and reads as it is."""
+
 MAX_CUTS = 64
 _MAX_DEPTH = 240
 """Refinement adds at most 25 levels for each of six axes to the 64 cuts that a user may give."""
@@ -286,11 +287,8 @@ def to_document(problem: Problem, partition: Partition) -> dict[str, Any]:
     """Return the content of `partition.json`, in the user's units."""
     domain = problem.domain
     laid_out = tiling_of(problem, partition) if partition.grids else lay_out(problem, partition)
-    is_plain = not partition.grids and not any(
-        isinstance(c, Polygon | Meshed) for c in partition.cuts
-    )
     return {
-        "format": 1 if is_plain else FORMAT,
+        "format": FORMAT,
         "coordinates": list(problem.coordinates),
         "domain": {
             name: [float(low), float(high)]

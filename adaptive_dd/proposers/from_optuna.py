@@ -91,11 +91,11 @@ def candidates_from_optuna(
 
 def _as_trained(trial: Trial, problem: Problem) -> tuple[Structure, Anchors]:
     """Return a trial's structure. Shocks start where they were fitted, with their anchors."""
-    if not (trial.proposal.hinges and trial.outcome):
+    if not (trial.proposal.anchors and trial.outcome):
         return structure_from_json(trial.proposal.structure, problem), ()
     partition = Partition(tree_from_json(trial.outcome.tree, problem))
-    anchored = tuple((partition.cuts[index], anchor) for index, anchor in trial.proposal.hinges)
-    return Template(partition, held=tuple(index for index, _ in trial.proposal.hinges)), anchored
+    anchored = tuple((partition.cuts[index], anchor) for index, anchor in trial.proposal.anchors)
+    return Template(partition, held=tuple(index for index, _ in trial.proposal.anchors)), anchored
 
 
 def draws_from_tpe(

@@ -38,8 +38,8 @@ _ROTATION = ("cluster", "problem", "cluster", "theorem", "cluster", "position")
 _RANDOM_TRIES = 30
 
 
-def uses_tiles(problem: Problem, study: Study) -> bool:
-    return study.release > 1 and problem.kind != "deep"
+def uses_tiles(problem: Problem) -> bool:
+    return problem.kind != "deep"
 
 
 def horizon(number: int, workers: int) -> int:
@@ -90,12 +90,12 @@ class Proposer:
     @property
     def _kind_as_given(self) -> Literal["deep", "either"]:
         """The subnets for a partition that is trained as it is: the baseline, and the user's."""
-        return "either" if uses_tiles(self._problem, self._study) else "deep"
+        return "either" if uses_tiles(self._problem) else "deep"
 
     def _is_for_tiles(self, number: int) -> bool:
         """Tiles get every turn after the partitions as given, or a third where there are shocks."""
         problem = self._problem
-        if not uses_tiles(problem, self._study) or number <= len(problem.search.start):
+        if not uses_tiles(problem) or number <= len(problem.search.start):
             return False
         has_shocks = problem.order() == 1 and problem.dimension > 1 and not problem.linear
         return problem.kind == "shallow" or not has_shocks or number % 3 == 2
@@ -157,11 +157,11 @@ class Proposer:
         if json.dumps(tree) in self._tried or not self._is_sound(candidate, partition):
             return None
         cuts = partition.cuts
-        hinges = tuple(
+        anchors = tuple(
             (cuts.index(cut), anchor) for cut, anchor in candidate.anchored if cut in cuts
         )
         family = number if candidate.family is None else candidate.family
-        spared = candidate.origin == "user" or hinges
+        spared = candidate.origin == "user" or anchors
         return Proposal(
             candidate.origin,
             tree,
@@ -169,7 +169,7 @@ class Proposer:
             family,
             candidate.structure.to_json(problem),
             params,
-            hinges,
+            anchors,
             candidate.parent,
             None if spared else _pruning_threshold(seen),
             self._kind_as_given if candidate.origin == "user" else "deep",

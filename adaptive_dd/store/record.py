@@ -13,6 +13,7 @@ from adaptive_dd.errors import InputError, quoted, suggestion
 from adaptive_dd.problem.reading.source import Source
 from adaptive_dd.store.database import Database
 from adaptive_dd.store.lock import StudyLock
+from adaptive_dd.store.migrations.upgrades import upgraded_row, upgraded_table
 from adaptive_dd.store.rows import Attachment, Outcome, Proposal, Status, Study, Trial
 from adaptive_dd.store.tables import attachments, files, former_names, studies, trials
 from adaptive_dd.store.workspace import Workspace, redacted
@@ -123,7 +124,7 @@ class Record:
 
     def former_names(self) -> list[tuple[str, str, str | None]]:
         """Return what MLflow has yet to follow: a study's id, its old name, and its present one."""
-        former = self._rows(sa.select(former_names)) if self.database.format > 1 else []
+        former = self._rows(sa.select(upgraded_table(former_names, self.database.format)))
         present = {state.study.id: state.study.name for state in self.statuses()} if former else {}
         return [(row.study, row.name, present.get(row.study)) for row in former]
 
@@ -142,23 +143,26 @@ class Record:
 
     def statuses(self, name: str | None = None, only_queued: bool = False) -> list[StudyStatus]:
         """Return all studies, oldest first, or the one of that name, or those in the queue."""
-        unread = ("problem",) if self.database.format > 1 else ("problem", "deadline")
-        columns = [column for column in studies.c if column.name not in unread]
-        query = sa.select(*columns).where(sa.true() if name is None else studies.c.name == name)
-        query = query.where(studies.c.queued.is_not(None)) if only_queued else query
+        table = upgraded_table(studies, self.database.format)
+        columns = [column for column in table.c if column.name != "problem"]
+        query = sa.select(*columns).where(sa.true() if name is None else table.c.name == name)
+        query = query.where(table.c.queued.is_not(None)) if only_queued else query
         found = []
         for row in self._rows(query):
-            study, status = _STUDY.validate_python(json.loads(row.settings)), row.status
+            study, status = (
+                _STUDY.validate_python(upgraded_row("settings", row.settings)),
+                row.status,
+            )
             if status == "running" and not self.lock(study.name).is_held_elsewhere():
                 # Its coordinator was killed, unless it has ended since the row was read.
-                row = self._rows(sa.select(*columns).where(studies.c.name == study.name))[0]
+                row = self._rows(sa.select(*columns).where(table.c.name == study.name))[0]
                 status = "stopped" if row.status == "running" else row.status
             if status in ("stopped", "queued"):
                 status = "queued" if row.queued else "stopped"
             count = self._count(study, trials.c.outcome.is_not(None))
             if status == "finished" and not self.has_complete_trial(study):
                 status = "failed"
-            deadline = getattr(row, "deadline", None) if status == "running" else None
+            deadline = row.deadline if status == "running" else None
             found.append(
                 StudyStatus(study, status, row.message, row.queued, row.stop, count, deadline)
             )
@@ -199,8 +203,8 @@ class Record:
         return [
             Trial(
                 row.number,
-                _PROPOSAL.validate_python(json.loads(row.proposal)),
-                row.outcome and _OUTCOME.validate_python(json.loads(row.outcome)),
+                _PROPOSAL.validate_python(upgraded_row("proposal", row.proposal)),
+                row.outcome and _OUTCOME.validate_python(upgraded_row("outcome", row.outcome)),
                 row.round,
             )
             for row in self._rows(query.order_by(trials.c.round, trials.c.number))

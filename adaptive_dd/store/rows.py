@@ -15,8 +15,7 @@ class Study:
 
     `trials` and `minutes` are what remains asked for: a total, and time not yet spent.
     `effort` multiplies each trial's standard budget. The study ends early once a trusted solution
-    is within `tolerance`. One that `release` 1 began goes on with deep subnets, and with the scales
-    that its data suggest.
+    is within `tolerance`.
     """
 
     name: str
@@ -35,8 +34,7 @@ class Study:
     warnings: tuple[str, ...]
     created: float
     tolerance: float | None = None
-    release: int = 1
-    broken_assumptions: tuple[str, ...] | None = None
+    broken_assumptions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ class Proposal:
 
     `structure` and `params` say how to build its relatives; `family` is the number of the trial
     that first had this structure. It starts from the halfway weights of trial `parent`, if any.
-    `hinges` lists the cuts to fit to their shocks, each with its anchor.
+    `anchors` lists the cuts to fit to their shocks, each with its anchor.
 
     Shallow subnets refine the tree as they train, and `subdomains` then becomes their final count.
     Each `rung` of successive halving has a larger budget. `derived_from` is the trial whose results
@@ -58,7 +56,7 @@ class Proposal:
     family: int
     structure: dict[str, Any] = field(default_factory=dict)
     params: dict[str, float | int] = field(default_factory=dict)
-    hinges: tuple[tuple[int, tuple[float, ...] | None], ...] = ()
+    anchors: tuple[tuple[int, tuple[float, ...] | None], ...] = ()
     parent: int | None = None
     prune_above: float | None = None
     kind: Literal["deep", "shallow", "either"] = "deep"

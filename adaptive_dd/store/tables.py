@@ -4,7 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-FORMAT = 2
+FORMAT = 3
 
 
 def _study() -> sa.Column[str]:

@@ -57,7 +57,7 @@ class Coordinator:
         stored = record.trials(study)
         self._trials = [trial for trial in stored if not trial.round]
         self._runs = [trial for trial in stored if trial.round]
-        self._resumed_at, self._uses_tiles = len(self._trials), uses_tiles(problem, study)
+        self._resumed_at, self._uses_tiles = len(self._trials), uses_tiles(problem)
         self._share = TILES_SEARCH_SHARE if self._uses_tiles else SEARCH_SHARE
         self._loaded: float | None = None
         self._running: dict[Future[Report], Trial] = {}
@@ -98,8 +98,7 @@ class Coordinator:
     def _is_exact(self) -> bool:
         """Tell whether a search by the clock has reached rounding, so that more is wasted."""
         new = self._trials[self._resumed_at :]
-        by_clock = self._study.trials is None and self._study.release > 1
-        return by_clock and sum(sharp_of(trial) < EXACT for trial in new) >= 2
+        return self._study.trials is None and sum(sharp_of(trial) < EXACT for trial in new) >= 2
 
     def _search(self) -> None:
         workers, wanted = self._study.workers, self._study.trials or inf
@@ -144,7 +143,7 @@ class Coordinator:
         )
 
     def _hand_out(self, trial: Trial, task: Task) -> None:
-        task = replace(task, learns_scales=self._study.release > 1, tolerance=self._study.tolerance)
+        task = replace(task, tolerance=self._study.tolerance)
         self._running[self._executor.submit(task)] = trial
 
     def _weights(self, trial: Trial, halfway: bool = False) -> tuple[object, bytes]:

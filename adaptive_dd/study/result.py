@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from adaptive_dd.bounds.scores import fits
 from adaptive_dd.errors import InputError
-from adaptive_dd.proposers.ranking import best_fit_loss, is_within, leader, sharp_of, simplest_best
+from adaptive_dd.proposers.ranking import best_fit_loss, is_within, leader, simplest_best
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Trial
 from adaptive_dd.study.agreement import disagreements
@@ -47,10 +47,6 @@ class Result:
         self._by_theorem = by_theorem and self._longest(by_theorem)
 
     def _choose(self, short_runs: list[Trial]) -> Trial | None:
-        if self._study.release == 1 and all(
-            t.scores and t.scores.trusted is None for t in self._runs
-        ):
-            return min(self._runs or short_runs, key=sharp_of, default=None)
         checked = [*self._runs, *(t for t in short_runs if t.scores and t.scores.trusted)]
         within = [trial for trial in checked if is_within(trial, self._study.tolerance)]
         return simplest_best(within or checked or short_runs)
@@ -60,11 +56,11 @@ class Result:
         """The reasons not to trust what the best trial delivers."""
         if self._best is None or self._best.scores is None:
             return []
-        return [*self._best.scores.doubts, *disagreements(self._best, self._rivals)]
+        return [*self._best.scores.warnings, *disagreements(self._best, self._rivals)]
 
     @property
     def trusted(self) -> bool | None:
-        """Whether the estimate has passed its checks; None for a result that release 1 scored."""
+        """Whether the estimate has passed its checks; None if none was made."""
         scores = self._best.scores if self._best else None
         return None if scores and scores.trusted is None else bool(scores and not self._distrust)
 
@@ -130,7 +126,7 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         """Return what `show --json` prints."""
-        study, broken = self._study, self._study.broken_assumptions
+        study = self._study
         return {
             "study": study.name,
             "problem": study.problem,
@@ -142,7 +138,7 @@ class Result:
             "verdict": self.verdict,
             "trusted": self.trusted,
             "tolerance": study.tolerance,
-            "assumptions": None if broken is None else assumptions_json(broken),
+            "assumptions": assumptions_json(study.broken_assumptions),
             "baseline": self.baseline,
             "best": self.best,
             "best_by_theorem": self.best_by_theorem,

@@ -135,7 +135,7 @@ def _summary(problem: Problem, trial: Trial) -> dict[str, Any]:
         "delta": problem.search.delta,
         "verdict": " ".join(
             [
-                *opening(trial, trial.scores.doubts),
+                *opening(trial, trial.scores.warnings),
                 f"Trained on {trial.proposal.subdomains:,} subdomain(s).",
                 accuracy_of(trial),
             ]
@@ -148,7 +148,7 @@ def _summary(problem: Problem, trial: Trial) -> dict[str, Any]:
         "exported": shown,
         "confirmations": [],
         "trials": [shown],
-        "warnings": list(dict.fromkeys([*trial.scores.doubts, *warnings_for_study(problem)])),
+        "warnings": list(dict.fromkeys([*trial.scores.warnings, *warnings_for_study(problem)])),
     }
 
 
@@ -176,7 +176,7 @@ def starting_point(
     ):
         return partition, None
     if fit.is_shallow:  # The problem may have changed too, so the old solution only guides Newton.
-        guide = replace(fit, checkpoint=replace(checkpoint, leftover=inf))
+        guide = replace(fit, checkpoint=replace(checkpoint, mean_residual=inf))
         return partition, guide if partition is stored else None
     fit = inherited(fit, partition, checkpoint.seed + seed)
     return partition, replace(

@@ -24,7 +24,6 @@ ProblemLike: TypeAlias = str | Path | Mapping[str, Any] | Problem
 TRIALS_IN_A_TIMED_SEARCH = 36
 """With time for more than this many trials, each trains longer instead, up to `MAX_EFFORT`."""
 
-RELEASE = 2
 MIN_EFFORT, MAX_EFFORT = 0.4, 4.0
 
 
@@ -128,7 +127,6 @@ def create(
         warnings=tuple(warnings_for_study(problem)),
         created=time.time(),
         tolerance=request.tolerance,
-        release=RELEASE,
         broken_assumptions=tuple(broken_assumptions(problem)),
     )
     record.create(study, problem.source, request.from_queue)

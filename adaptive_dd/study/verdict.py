@@ -25,7 +25,7 @@ def opening(trial: Trial, distrust: Sequence[str]) -> list[str]:
     """Return the first sentences: the main reason for distrust, the unknowns and the outputs."""
     assert trial.scores is not None
     sentences = []
-    if distrust and trial.scores.trusted is not None:
+    if distrust:
         sentences.append(f"Not trusted: {distrust[0]}.")
     for figures, key in (
         (trial.scores.unknowns, "standard_error"),
@@ -134,7 +134,4 @@ def verdict(
         sentences.append(
             f"The leaders tie: trial {', '.join(tied[:5])} is within {TIE} times of it."
         )
-    if best.scores.trusted is None:
-        sentences += ["Do not rely on it before reading the warnings."] * bool(distrust)
-        sentences += ["These are short runs, not yet confirmed."] * (not best.round)
     return " ".join(sentences)

@@ -27,7 +27,7 @@ from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.readers.grids import read_npz, write_npz
-from adaptive_dd.tiles.solving.solution import Mosaic
+from adaptive_dd.tiles.solving.solution import TileSolution
 
 Stage: TypeAlias = Literal["training", "correction"]
 _SUFFIX = ".journal"
@@ -36,7 +36,7 @@ _SUFFIX = ".journal"
 class Finished(NamedTuple):
     """A window that stands: its worst score, its last solve's work, and the pass's work so far."""
 
-    mosaic: Mosaic
+    on_tiles: TileSolution
     worst: float = 0.0
     work: float = 0.0
     work_so_far: float = 0.0
@@ -161,17 +161,17 @@ class FolderJournal(Journal):
 
 
 def _entry(window: Finished, cuts: list[Cut]) -> tuple[dict[str, Any], dict[str, Array]]:
-    mosaic, subnets = window.mosaic, window.mosaic.subnets
+    on_tiles, subnets = window.on_tiles, window.on_tiles.subnets
     tiles = [
         [tile.lower, tile.upper, [(cuts.index(cut), inside) for cut, inside in tile.sides]]
-        for tile in mosaic.tiles
+        for tile in on_tiles.tiles
     ]
-    header = {"tiles": tiles, "figures": window[1:], "stability": mosaic.stability}
+    header = {"tiles": tiles, "figures": window[1:], "stability": on_tiles.stability}
     arrays = {name: getattr(subnets, name) for name in ("lower", "upper", "weights")}
-    arrays |= {"residuals": mosaic.residuals, "counts": mosaic.counts}
+    arrays |= {"residuals": on_tiles.residuals, "counts": on_tiles.counts}
     arrays |= {"frequencies": subnets.features.frequencies}
-    arrays |= {"free_mode": mosaic.free_mode.subnets.weights} if mosaic.free_mode else {}
-    return header | {"converged": bool(mosaic.converged)}, arrays
+    arrays |= {"free_mode": on_tiles.free_mode.subnets.weights} if on_tiles.free_mode else {}
+    return header | {"converged": bool(on_tiles.converged)}, arrays
 
 
 def _window(
@@ -182,10 +182,10 @@ def _window(
         for lower, upper, sides in header["tiles"]
     ]
 
-    def mosaic(weights: Array, *state: Any) -> Mosaic:
+    def on_tiles(weights: Array, *state: Any) -> TileSolution:
         subnets = ShallowSubnets(features, arrays["lower"], arrays["upper"], weights)
-        return Mosaic(tiles, subnets, arrays["residuals"], arrays["counts"], *state)
+        return TileSolution(tiles, subnets, arrays["residuals"], arrays["counts"], *state)
 
-    mode = mosaic(arrays["free_mode"]) if "free_mode" in arrays else None
+    mode = on_tiles(arrays["free_mode"]) if "free_mode" in arrays else None
     state = header["converged"], header["stability"], mode
-    return Finished(mosaic(arrays["weights"], *state), *header["figures"])
+    return Finished(on_tiles(arrays["weights"], *state), *header["figures"])

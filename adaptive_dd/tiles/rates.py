@@ -20,7 +20,7 @@ def usual_rate(features: Features) -> float:
     return 0.75 * features.degree / int(features.frequencies.shape[1])
 
 
-def seen_rate(earlier: Sequence[Checkpoint], count: int, leftover: float) -> float:
+def seen_rate(earlier: Sequence[Checkpoint], count: int, mean_residual: float) -> float:
     """Return the power of the count of tiles by which residuals fell from `earlier` passes.
 
     The work would mislead, since that of a coarse pass is nearly all overhead. Return 0 if no pass
@@ -28,8 +28,10 @@ def seen_rate(earlier: Sequence[Checkpoint], count: int, leftover: float) -> flo
     """
     telling = [each for each in earlier if count >= _TELLING_GROWTH * len(each.subnets)]
     for base in telling[-1:] or earlier[:1]:
-        if (growth := count / len(base.subnets)) >= _LEAST_GROWTH and base.leftover > leftover > 0:
-            return log(base.leftover / leftover, growth)
+        if (
+            growth := count / len(base.subnets)
+        ) >= _LEAST_GROWTH and base.mean_residual > mean_residual > 0:
+            return log(base.mean_residual / mean_residual, growth)
     return earlier[-1].rate if earlier else 0.0
 
 
@@ -46,4 +48,6 @@ def foreseen_rate(checkpoint: Checkpoint) -> float:
 
 def is_slow(checkpoint: Checkpoint) -> bool:
     """Tell whether a march is held back by thin fronts or rough coefficients."""
-    return 0 < checkpoint.rate < _SMOOTH * _usual_for(checkpoint) and checkpoint.leftover > COARSE
+    return (
+        0 < checkpoint.rate < _SMOOTH * _usual_for(checkpoint) and checkpoint.mean_residual > COARSE
+    )

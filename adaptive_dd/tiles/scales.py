@@ -32,7 +32,7 @@ def with_learned_scales(problem: Problem) -> Problem:
     for _ in range(_ROUNDS):
         solver = WindowSolver(problem, features, Meter(Budget(work=_SECONDS * FLOPS_PER_SECOND)))
         try:
-            fit = as_fit(problem, March(solver, roots, Goal(_TOLERANCE)).run().mosaic)
+            fit = as_fit(problem, March(solver, roots, Goal(_TOLERANCE)).run().on_tiles)
         except (RunError, InputError, MemoryError, np.linalg.LinAlgError):
             break
         points, owners, _ = fit.tiling.sample(4096)
@@ -42,9 +42,9 @@ def with_learned_scales(problem: Problem) -> Problem:
         low, high = np.quantile(values, [0.002, 0.998], axis=1)
         ratios, scales = (high - low) / 2, problem.scales
         # A solve that is no better than the range that it finds says nothing about that range.
-        is_clear = ratios.max() > max(8 * fit.checkpoint.leftover, 1e-12)
+        is_clear = ratios.max() > max(8 * fit.checkpoint.mean_residual, 1e-12)
         ratios = np.maximum(
-            ratios, max(FAINTEST * ratios.max(), 8 * fit.checkpoint.leftover, 1e-12)
+            ratios, max(FAINTEST * ratios.max(), 8 * fit.checkpoint.mean_residual, 1e-12)
         )
         wrong = (np.abs(np.log(ratios)) > np.log(OFF_BY)) & ~scales.given
         if not (is_clear and fit.checkpoint.converged and wrong.any()):

@@ -20,7 +20,7 @@ from adaptive_dd.tiles.adaptivity.marching import Goal, March
 from adaptive_dd.tiles.adaptivity.refinement import finest_tolerance
 from adaptive_dd.tiles.journal import NO_JOURNAL, Journal, Pass
 from adaptive_dd.tiles.rates import foreseen_rate, seen_rate, usual_rate
-from adaptive_dd.tiles.solving.solution import Mosaic
+from adaptive_dd.tiles.solving.solution import TileSolution
 from adaptive_dd.tiles.solving.stages import solve_as_given
 from adaptive_dd.tiles.solving.window import WindowSolver, has_meshed_solid, marching_axis
 
@@ -51,48 +51,51 @@ def features_of(problem: Problem, degree: int, bandwidth: float | None = None) -
 
 
 def as_fit(
-    problem: Problem, mosaic: Mosaic, partition: Partition | None = None, **progress: float
+    problem: Problem, on_tiles: TileSolution, partition: Partition | None = None, **progress: float
 ) -> Fit:
-    """Return a mosaic as a fit, on the partition that its tiles make unless one is given."""
-    if not np.isfinite(mosaic.subnets.weights).all() or not mosaic.leftover < 1e12:
+    """Return a solution on tiles as a fit, on its tiles unless a partition is given."""
+    if not np.isfinite(on_tiles.subnets.weights).all() or not on_tiles.mean_residual < 1e12:
         raise Diverged("training diverged: the residuals on some tile are not finite")
-    counts = np.maximum(mosaic.counts, [2, 0]).astype(int)
-    rows = zip(counts.tolist(), (counts * mosaic.residuals).tolist(), strict=True)
+    counts = np.maximum(on_tiles.counts, [2, 0]).astype(int)
+    rows = zip(counts.tolist(), (counts * on_tiles.residuals).tolist(), strict=True)
     checkpoint = Checkpoint(
-        mosaic.subnets,
+        on_tiles.subnets,
         problem.scales,
         seed=0,
-        history=((0, {"all_terms": mosaic.leftover**2}),),
+        history=((0, {"all_terms": on_tiles.mean_residual**2}),),
         tallies=tuple(Tally(*count, *sums) for count, sums in rows),
-        leftover=mosaic.leftover,
-        converged=mosaic.converged,
+        mean_residual=on_tiles.mean_residual,
+        converged=on_tiles.converged,
         **progress,  # type: ignore[arg-type]
     )
-    return Fit(problem, partition or Tiling.of(problem, mosaic.tiles).partition, checkpoint)
+    return Fit(problem, partition or Tiling.of(problem, on_tiles.tiles).partition, checkpoint)
 
 
-def as_mosaic(fit: Fit) -> Mosaic:
+def on_tiles_of(fit: Fit) -> TileSolution:
     """Return a shallow fit with one subnet for each tile, to guide Newton's method."""
     subnets, tiling = fit.checkpoint.subnets, fit.tiling
     assert isinstance(subnets, ShallowSubnets)
     parts = (array[tiling.subdomains] for array in (subnets.lower, subnets.upper, subnets.weights))
     unknown = np.zeros((len(tiling.tiles), 2))
-    return Mosaic(tiling.tiles, ShallowSubnets(subnets.features, *parts), unknown, unknown)
+    return TileSolution(tiling.tiles, ShallowSubnets(subnets.features, *parts), unknown, unknown)
 
 
 def solved_on(
     solver: WindowSolver, tiling: Tiling, patient: bool = True, kept: Pass | None = None
-) -> Mosaic | None:
+) -> TileSolution | None:
     """Return one subnet for each subdomain. Unless `patient`, give up when the budget ends."""
     numbers, parts = [], []
-    for subdomains, mosaic in solve_as_given(
+    for subdomains, on_tiles in solve_as_given(
         solver, tiling.tiles, tiling.subdomains, kept or Pass()
     ):
         if not patient and solver.meter.used > 1.2:
             return None
         numbers.append(subdomains)
-        parts.append(mosaic)
-    joined, rows = Mosaic.joined(parts), np.unique(np.concatenate(numbers), return_index=True)[1]
+        parts.append(on_tiles)
+    joined, rows = (
+        TileSolution.joined(parts),
+        np.unique(np.concatenate(numbers), return_index=True)[1],
+    )
     subnets = joined.subnets
     lower, upper = subnets.lower[rows], subnets.upper[rows]
     return replace(
@@ -127,33 +130,43 @@ def widened(
         observe(f"solving {partition.count:,} subdomain(s) with {features.width} features each")
         part, kept = meter.part(1.0), journal.next_pass("training", features, 0.0, tiling.tiles)
         guide = (
-            as_mosaic(best) if best and not problem.linear and best.checkpoint.converged else None
+            on_tiles_of(best) if best and not problem.linear and best.checkpoint.converged else None
         )
         try:
-            mosaic = solved_on(
+            on_tiles = solved_on(
                 WindowSolver(problem, features, part, guide=guide), tiling, best is None, kept
             )
         except MemoryError:
             if best is None:
                 raise
-            mosaic = None
-        last, work = best.checkpoint.leftover if best else np.inf, part.work + kept.earlier_work
-        if mosaic and (best is None or mosaic.leftover < last):
+            on_tiles = None
+        last, work = (
+            best.checkpoint.mean_residual if best else np.inf,
+            part.work + kept.earlier_work,
+        )
+        if on_tiles and (best is None or on_tiles.mean_residual < last):
             best = as_fit(
                 problem,
-                mosaic,
+                on_tiles,
                 partition,
                 work=meter.work,
-                worst=mosaic.leftover,
+                worst=on_tiles.mean_residual,
                 last_pass=work,
                 last_solve=work,
             )
         assert best is not None
-        if best.checkpoint.leftover == np.inf:  # It was only a guide, and the budget has ended.
+        if (
+            best.checkpoint.mean_residual == np.inf
+        ):  # It was only a guide, and the budget has ended.
             return widened(problem, partition, meter, None, observe, journal)
         journal.keep(best)
-        at_rounding = last < 1e-9 and best.checkpoint.leftover > last / 3
-        if mosaic is None or settings.width or at_rounding or best.checkpoint.leftover < 1e-13:
+        at_rounding = last < 1e-9 and best.checkpoint.mean_residual > last / 3
+        if (
+            on_tiles is None
+            or settings.width
+            or at_rounding
+            or best.checkpoint.mean_residual < 1e-13
+        ):
             return best
         # The cost grows a little faster than the square of the width.
         most = min(
@@ -189,12 +202,12 @@ def refined(
     if marching_axis(problem) is None:
         if parent and meter.share_of(parent.checkpoint.last_pass) > 0.6:
             return parent
-        guide = as_mosaic(parent) if parent else None
+        guide = on_tiles_of(parent) if parent else None
         solver = WindowSolver(problem, features, meter, guide=guide)
         best = March(solver, guide.tiles if guide else roots, goal).run()
         return as_fit(
             problem,
-            best.mosaic,
+            best.on_tiles,
             work=meter.work,
             worst=best.worst,
             tolerance=max(best.worst, goal.tolerance),
@@ -232,26 +245,28 @@ def _marched(
         solver = WindowSolver(problem, features, part)
         kept = journal.next_pass("training", features, tolerance, roots)
         marched = March(solver, roots, replace(goal, tolerance=tolerance), kept=kept).run()
-        mosaic, work = marched.mosaic, part.work + kept.earlier_work
-        if last and (len(mosaic.tiles) > goal.most_tiles or not mosaic.leftover < last.leftover):
+        on_tiles, work = marched.on_tiles, part.work + kept.earlier_work
+        if last and (
+            len(on_tiles.tiles) > goal.most_tiles or not on_tiles.mean_residual < last.mean_residual
+        ):
             break
         if last and work > 1.5 * last.last_pass:
             seen = log(last.tolerance / tolerance) / log(work / last.last_pass)
             rate = float(np.clip(seen, rate / 2, rate * 1.3))
-        tolerance = max(tolerance, mosaic.leftover) if marched.cut_short else tolerance
-        room = min(_room(meter, part, kept), 1.3 * goal.most_tiles / len(mosaic.tiles))
+        tolerance = max(tolerance, on_tiles.mean_residual) if marched.cut_short else tolerance
+        room = min(_room(meter, part, kept), 1.3 * goal.most_tiles / len(on_tiles.tiles))
         progress = {"worst": marched.worst, "tolerance": tolerance, "last_pass": work}
         progress |= {"work": meter.work, "last_solve": marched.kept_work}
         if problem.dimension > 2:  # On a line, passes are cheap enough to find their aim by trying.
-            progress["rate"] = seen_rate(passes, len(mosaic.tiles), mosaic.leftover)
+            progress["rate"] = seen_rate(passes, len(on_tiles.tiles), on_tiles.mean_residual)
         try:
-            fit = as_fit(problem, mosaic, None, **progress)
+            fit = as_fit(problem, on_tiles, None, **progress)
         except Diverged:
             if best is None:
                 raise
             break
         passes.append(last := fit.checkpoint)
-        best = best if best and best.checkpoint.leftover < mosaic.leftover else fit
+        best = best if best and best.checkpoint.mean_residual < on_tiles.mean_residual else fit
         journal.keep(best)
         if room < 1.8 or tolerance <= goal.tolerance or marched.cut_short or marched.at_rounding:
             break

@@ -184,9 +184,9 @@ def test_two_levels_that_share_an_error_are_checked_by_a_later_one(monkeypatch):
     first, second = islice(steps.richer_levels(fit, Meter(Budget(work=2e10))), 2)
 
     def with_less_residual(level, times):
-        share = first.mosaic.leftover / level.mosaic.leftover / times
-        residuals = share**2 * level.mosaic.residuals
-        return replace(level, mosaic=replace(level.mosaic, residuals=residuals))
+        share = first.on_tiles.mean_residual / level.on_tiles.mean_residual / times
+        residuals = share**2 * level.on_tiles.residuals
+        return replace(level, on_tiles=replace(level.on_tiles, residuals=residuals))
 
     levels = [first, with_less_residual(first, 10), with_less_residual(second, 5)]
     monkeypatch.setattr(steps, "richer_levels", lambda *_: levels)

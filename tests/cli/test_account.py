@@ -24,7 +24,7 @@ def summary(said):
         "corrected": figures | {"by_field": {"u": figures}},
     }
     found["trials"][1]["parent"], found["trials"][2]["parent"] = 2, 0
-    return found | {"trusted": False, "warnings": [MARKUP]}
+    return found | {"trusted": False, "warnings": [MARKUP], "assumptions": {"broken": []}}
 
 
 def tables_of(summary):

@@ -49,7 +49,7 @@ def test_the_bundle_loads_as_the_same_solution(solution, folder):
         json.loads((folder / "partition.json").read_text()),
     )
     np.testing.assert_allclose(loaded.predict(POINTS), solution.predict(POINTS), 1e-12)
-    assert (partition["format"], len(partition["subdomains"])) == (1, 4)
+    assert (partition["format"], len(partition["subdomains"])) == (3, 4)
     assert "x <= 0.3*y + 0.2" in partition["cuts"]
     assert (np.isnan(loaded.predict([0.5, 0.5])), loaded.subdomain_of([0.5, 0.5])) == (True, -1)
 
@@ -176,7 +176,7 @@ def test_predictions_keep_the_users_rows_and_text(solution, tmp_path):
     (tmp_path / "in.csv").write_bytes(
         "Probes\r\nY;X;u;tag\r\n1,5;0,25;7;=1+1\r\n0,5;0,5;8;hole\r\n".encode("utf-8-sig")
     )
-    assert predict_table(solution, tmp_path / "in.csv", tmp_path / "out.csv") == (2, 1)
+    assert predict_table(solution, tmp_path / "in.csv", tmp_path / "out.csv") == (2, 1, [])
     first, second = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
     assert float(first["u"]) == solution.predict([0.25, 1.5]).item()
     assert (first["u_given"], first["tag"], second["u"], second["subdomain"]) == (

@@ -40,7 +40,7 @@ def test_many_subnets_become_a_table_and_its_summary(release_1):
     outcome = record.trials(record.status_of("heat").study)[0].outcome
     count, scores = MAX_LISTED + 1, outcome.scores
     subnets = tuple(replace(scores.subnets[0], n_residual=k) for k in range(count))
-    sharp = replace(scores.sharp, corrections=(1.0,) * count, leftovers=(1.0,) * count)
+    sharp = replace(scores.sharp, corrections=(1.0,) * count, residuals=(1.0,) * count)
     many = replace(outcome, scores=replace(scores, subnets=subnets, sharp=sharp))
     metrics = metrics_of(many)
     assert not [key for key in metrics if key.startswith("subnet_")]

@@ -71,10 +71,10 @@ def test_an_output_that_is_infinite_or_no_number_gets_a_warning_and_no_trust():
     outputs = {"top": "maximum(u)", "root": "sqrt(-mean(u))", "fine": "integral(u_n, boundary)"}
     problem = problem_of("-laplace(u) = delta(x - 0.4)*delta(y - 0.5)", outputs=outputs)
     sharp = sharp_bound(fit_of(problem, iterations=4), Budget(work=5e10))
-    scores = with_outputs(replace(score(sharp), trusted=True, doubts=()), sharp, None)
-    assert (scores.trusted, scores.doubts[2:]) == (False, ())
-    assert "`top` does not converge" in scores.doubts[0]
-    assert "x = 0.4, y = 0.5" in scores.doubts[0]
+    scores = with_outputs(replace(score(sharp), trusted=True, warnings=()), sharp, None)
+    assert (scores.trusted, scores.warnings[2:]) == (False, ())
+    assert "`top` does not converge" in scores.warnings[0]
+    assert "x = 0.4, y = 0.5" in scores.warnings[0]
     assert scores.outputs["root"]["value"] is None
     assert scores.outputs["fine"]["value"] == pytest.approx(-1, 1e-3)
 

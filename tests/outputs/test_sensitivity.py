@@ -8,7 +8,7 @@ from adaptive_dd.outputs.sensitivity import functionals_of
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.tiles.adaptivity.marching import Goal, March
 from adaptive_dd.tiles.solving.window import WindowSolver
-from adaptive_dd.tiles.training import as_fit, as_mosaic, features_of
+from adaptive_dd.tiles.training import as_fit, features_of, on_tiles_of
 from tests.examples import problem_of
 from tests.tiled import tiled
 
@@ -25,7 +25,7 @@ def slope_error(steered):
     ).blind
     goal = Goal(1e-9, most_tiles=90, outputs=partial(functionals_of, problem) if steered else None)
     solver = WindowSolver(problem, features_of(problem, 6), Meter(Budget()))
-    fit = as_fit(problem, March(solver, [Tile.whole(2)], goal).run().mosaic)
+    fit = as_fit(problem, March(solver, [Tile.whole(2)], goal).run().on_tiles)
     ends = fit.values(problem.domain.to_unit(np.array([[3.99 - 1e-6, 0.5], [3.99 + 1e-6, 0.5]])))
     return abs(np.diff(ends[:, 0]).item() / 2e-6 - SLOPE)
 
@@ -40,7 +40,7 @@ def test_an_integral_over_flat_faces_and_a_curved_wall_weighs_each_by_its_area()
         shapes={"ball": {"level": "x^2 + y^2 + z^2 - 0.25", "hole": True}},
         outputs={"total": "integral(u, boundary)"},
     ).blind
-    (functional,) = functionals_of(problem, as_mosaic(tiled(problem)))
+    (functional,) = functionals_of(problem, on_tiles_of(tiled(problem)))
     on_ball = np.linalg.norm(functional.points, axis=1) < 0.6
     ball, faces = (functional.weights[0, rows].sum() for rows in (on_ball, ~on_ball))
     assert ball / faces == pytest.approx(np.pi / 24, rel=0.02)

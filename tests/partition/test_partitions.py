@@ -134,7 +134,7 @@ def test_a_grid_makes_a_subdomain_of_each_tile_that_is_not_in_a_hole(edges):
     grid = {"kind": "grid", "edges": {"x": edges, "y": [0, 5e-4]}}
     partition = from_document({"tree": grid}, PLATE)
     document = json.loads(json.dumps(to_document(PLATE, partition)))
-    assert (document["format"], partition.count) == (2, 11)
+    assert (document["format"], partition.count) == (3, 11)
     assert document["cuts"] == ["a grid at x = 3, 3.5, 4 and at y = 0, 0.0005"]
     assert document["subdomains"][0] == {
         "id": 0,

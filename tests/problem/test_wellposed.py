@@ -2,7 +2,7 @@ import pytest
 
 from adaptive_dd import InputError, load_problem
 from adaptive_dd.problem.posedness.diagnosis import diagnose, warnings_for_study
-from adaptive_dd.problem.posedness.wellposed import doubts, faults
+from adaptive_dd.problem.posedness.wellposed import faults, suspicions
 from tests.examples import SQUARE, STRIP
 
 LINE = {"x": [0, 1]}
@@ -121,7 +121,7 @@ def test_an_ill_posed_problem_is_refused_with_its_cause_and_still_opens_if_store
     ids=lambda given: str(given[0]),
 )
 def test_a_well_posed_problem_is_neither_refused_nor_doubted(given):
-    assert doubts(load_problem(document(*given))) == []
+    assert suspicions(load_problem(document(*given))) == []
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.migration import MigrationContext
 
-from adaptive_dd.store.tables import FORMAT, formats, schema
+from adaptive_dd.store.tables import FORMAT, formats, schema, trials
 from tests.processes import assert_whole, record_at, run, run_json, runs_of
 
 
@@ -67,12 +67,13 @@ def test_a_migration_that_is_killed_loses_nothing_and_is_run_again(format_1, tmp
         return {name for name in names if name.startswith("dd_")}
 
     tables = our_tables()
-    for statement in ("ADD COLUMN deadline", "DELETE FROM dd_format"):
+    for statement in ("ADD COLUMN deadline", "UPDATE dd_trials"):
         migrate_until_killed(record, statement)
         assert (record.database.format, contents(record), our_tables()) == (1, before, tables)
     record.update("heat", message=None)
     assert (len(before), contents(record)) == (3, before)
-    # Release 1 refuses any database in which this is above 1.
+    stored = record.database.run(lambda c: c.scalars(sa.select(trials.c.proposal)).all())
+    assert all("anchors" in text and "hinges" not in text for text in stored)
     assert record.database.run(lambda c: c.scalars(formats.select()).all()) == [FORMAT]
 
 

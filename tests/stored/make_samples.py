@@ -47,6 +47,15 @@ observations = { file = "log.csv", noise = 0.01 }
 outputs = { middle = "u(0.5, 1)" }
 """
 LOG = "x,t,u\n0.5,0.25,0.78\n0.5,0.5,0.61\n0.25,0.75,0.34\n0.5,1,0.37\n"
+TILES = """\
+fields = ["u"]
+equations = ["u'' + 400*u = 0"]
+conditions = ["u(0) = 0", "u'(0) = 20"]
+domain = { x = [0, 1] }
+network = { kind = "shallow", width = 8 }
+search = { confirmation = 0.05, max_subdomains = 24 }
+reference = { u = "sin(20*x)" }
+"""
 GRID = '{"kind": "grid", "edges": {"x": [0.5], "t": [0.3]}}'
 POINTS = {"heat": [[0.3, 0.2], [0.8, 0.7]], "wall": [[0.25], [0.9]], "rod": [[0.3, 0.6]]}
 BUILT_IN = (
@@ -84,6 +93,21 @@ def problem_files(folder):
     return {file.name: said(f"check {file.name}", folder) for file in sorted(folder.iterdir())}
 
 
+def refined_tiles(out):
+    """Store a study whose trials refine their tiles and promote each other, and its export."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "tiles.toml").write_text(TILES)
+        said("search tiles.toml --trials 6 --workers 1", folder)
+        said("export tiles --out tiles-export", folder)
+        values = adaptive_dd.load_solution(folder / "tiles-export").predict(POINTS["wall"])
+        answers = {"show": said("show tiles", folder), "predict": values.tolist()}
+        (folder / "said.json").write_text(json.dumps(answers))
+        for bulky in [*folder.glob("*/report.html"), *folder.glob("*/ml*")]:
+            shutil.rmtree(bulky) if bulky.is_dir() else bulky.unlink()
+        shutil.make_archive(str(out / "tiles"), "xztar", folder)
+
+
 def main(out):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -116,3 +140,4 @@ def main(out):
 
 if __name__ == "__main__":
     main(Path(sys.argv[1]).resolve())
+    refined_tiles(Path(sys.argv[1]).resolve())

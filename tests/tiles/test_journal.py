@@ -56,8 +56,8 @@ def march(problem, folder, run="a run"):
     features, roots = features_of(problem, 12), [Tile.whole(problem.dimension)]
     kept = FolderJournal(folder, problem, run).next_pass("training", features, 1e-7, roots)
     solver = WindowSolver(problem, features, Meter(Budget()))
-    mosaic = March(solver, roots, Goal(1e-7), kept=kept).run().mosaic
-    return problem.reference.errors(as_fit(problem, mosaic).values, problem.exists)[0], kept
+    on_tiles = March(solver, roots, Goal(1e-7), kept=kept).run().on_tiles
+    return problem.reference.errors(as_fit(problem, on_tiles).values, problem.exists)[0], kept
 
 
 @pytest.mark.parametrize("document", [FRONT, BOTH_WAYS], ids=["front", "both ways"])

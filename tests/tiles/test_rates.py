@@ -24,9 +24,9 @@ BOX = {name: [0, 1] for name in "xyt"}
 LONG = {"x": [0, 1], "t": [0, 6]}
 
 
-def passed(count, leftover, **progress):
+def passed(count, mean_residual, **progress):
     subnets = ShallowSubnets(CUBIC, *np.zeros((2, count, 3)), np.zeros((count, 1, 20)))
-    return Checkpoint(subnets, None, 0, leftover=leftover, **progress)
+    return Checkpoint(subnets, None, 0, mean_residual=mean_residual, **progress)
 
 
 def test_the_rate_is_measured_from_the_last_pass_that_had_half_the_tiles():
@@ -42,8 +42,8 @@ def test_a_pass_is_aimed_near_the_usual_rate(seen, aim):
 
 
 def test_a_slow_march_keeps_more_of_the_run_for_its_check():
-    def share(leftover, rate, last_pass):
-        fit = SimpleNamespace(checkpoint=passed(1, leftover, rate=rate, last_pass=last_pass))
+    def share(mean_residual, rate, last_pass):
+        fit = SimpleNamespace(checkpoint=passed(1, mean_residual, rate=rate, last_pass=last_pass))
         part = further_pass(fit, Meter(Budget(work=100)))
         return part and part.budget.work
 
@@ -101,6 +101,6 @@ def test_a_paced_march_fills_its_budget_from_aims_that_are_a_hundred_times_apart
 
     wave = problem_of("u_t + u_x = 0", ["u = sin(2*pi*x) at t = 0", "periodic in x"], LONG)
     loose, _ = march(np.inf)
-    paced, used = march(1e10, pacer=Pacer(loose.mosaic.tiles, 1, first, 3.0))
+    paced, used = march(1e10, pacer=Pacer(loose.on_tiles.tiles, 1, first, 3.0))
     assert (0.7 < used < 1, paced.cut_short) == (True, False)
-    assert paced.mosaic.leftover < loose.mosaic.leftover / 10
+    assert paced.on_tiles.mean_residual < loose.on_tiles.mean_residual / 10

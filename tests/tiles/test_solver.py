@@ -25,7 +25,7 @@ from tests.tiled import solved, solver_for
 def marched(problem, degree, tolerance):
     solver = solver_for(problem, degree)
     roots = with_data_cuts(pinned_tiling(solver.problem))
-    return as_fit(solver.problem, March(solver, roots, Goal(tolerance)).run().mosaic)
+    return as_fit(solver.problem, March(solver, roots, Goal(tolerance)).run().on_tiles)
 
 
 def grid(**counts):
@@ -240,5 +240,5 @@ def test_a_march_gets_to_its_end_on_windows_whose_factors_fit(monkeypatch):
 
     monkeypatch.setattr(solver, "solve", measured)
     found = March(solver, [Tile.whole(3)], Goal(1e-8)).run()
-    assert (found.cut_short, found.mosaic.subnets.upper[:, 2].max()) == (True, 1)
+    assert (found.cut_short, found.on_tiles.subnets.upper[:, 2].max()) == (True, 1)
     assert 15_000 < max(sizes) < 30_000

@@ -16,7 +16,7 @@ from adaptive_dd.geometry.patches import NUDGE
 from adaptive_dd.problem.data.table_use import uncovered_tables
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.corners import contradictions, given_field
-from adaptive_dd.problem.posedness.wellposed import doubts, refuse_ill_posed
+from adaptive_dd.problem.posedness.wellposed import refuse_ill_posed, suspicions
 from adaptive_dd.problem.reading.source import parse_document
 from adaptive_dd.problem.statements.places import sample_of
 from adaptive_dd.problem.statements.point_sources import with_singular
@@ -148,7 +148,7 @@ def warnings_about(problem: Problem) -> list[str]:
             'it out. Set time = "t" to confirm that; otherwise name the coordinate along which '
             'the solution evolves, or set time = ""'
         )
-    return [*warnings, *doubts(problem)]
+    return [*warnings, *suspicions(problem)]
 
 
 def _periodic_time_is_assumed(problem: Problem) -> bool:

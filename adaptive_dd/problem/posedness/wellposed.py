@@ -1,6 +1,6 @@
 """Whether a problem has one stable solution, as far as counting and the equations' type can tell.
 
-A fault is proven, and the problem is refused. A doubt is a suspicion, and only gets a warning. What
+A fault is proven, and the problem is refused. A suspicion only gets a warning. What
 shows only in the numbers, such as a resonance, is left to the error estimate.
 """
 
@@ -27,7 +27,7 @@ def faults(problem: Problem) -> list[str]:
     return [finding.text for finding in _findings(problem) if finding.proven]
 
 
-def doubts(problem: Problem) -> list[str]:
+def suspicions(problem: Problem) -> list[str]:
     """Return the reasons to suspect that it does, or that it is not what its author meant."""
     return [finding.text for finding in _findings(problem) if not finding.proven]
 

@@ -7,14 +7,15 @@ Every migration also raises the number in `dd_format`, which is what earlier rel
 from pathlib import Path
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
 
 VERSION_TABLE = "dd_alembic_version"
 
 
 def migrate(connection: sa.Connection) -> None:
     """Bring the tables up to date within the caller's transaction, so that a kill undoes it all."""
+    from alembic import command  # A command that only reads should not wait for this import.
+    from alembic.config import Config
+
     if connection.dialect.name == "sqlite":
         # Python's driver begins a transaction at the first changed row, but not at a changed table.
         connection.exec_driver_sql("BEGIN IMMEDIATE")

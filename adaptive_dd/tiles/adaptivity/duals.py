@@ -14,7 +14,7 @@ from adaptive_dd.expressions.symbols import Jet
 from adaptive_dd.problem.scaling.scales import WAVENUMBER
 from adaptive_dd.tiles.discretisation.system import System
 from adaptive_dd.tiles.solving.newton import Newton
-from adaptive_dd.tiles.solving.solution import Mosaic
+from adaptive_dd.tiles.solving.solution import TileSolution
 from adaptive_dd.tiles.solving.window import Window
 
 _UNCANCELLED = 0.1
@@ -38,7 +38,7 @@ class Functional(NamedTuple):
     weights: Array
 
 
-Sensitivity: TypeAlias = Callable[[Mosaic], Iterable[Functional]]
+Sensitivity: TypeAlias = Callable[[TileSolution], Iterable[Functional]]
 """From a solution to the linear parts of the outputs there."""
 
 

@@ -29,7 +29,7 @@ from adaptive_dd.tiles.discretisation.system import System, TooLarge
 from adaptive_dd.tiles.journal import Finished, Pass
 from adaptive_dd.tiles.pacing import Pacer
 from adaptive_dd.tiles.solving.newton import STEADY_STEPS, WINDOW_STEPS
-from adaptive_dd.tiles.solving.solution import Mosaic
+from adaptive_dd.tiles.solving.solution import TileSolution
 from adaptive_dd.tiles.solving.stages import stages_of
 from adaptive_dd.tiles.solving.window import Window, WindowSolver, marching_axis
 
@@ -75,7 +75,7 @@ class Marched:
     `kept_work` went into the solves that stand, and is about what another pass would take.
     """
 
-    mosaic: Mosaic
+    on_tiles: TileSolution
     worst: float
     cut_short: bool
     at_rounding: bool
@@ -120,7 +120,7 @@ class March:
                       ((-1.0, self._origin), (self._origin, 1.0))]  # fmt: skip
             parts = (root.within(half) for root in roots for half in halves)
             roots = [part for part in parts if not part.is_flat]
-        self._roots, self._parts = roots, list[Mosaic]()
+        self._roots, self._parts = roots, list[TileSolution]()
         self._tolerance, self._worst, self._cut_short = self._aim, 0.0, False
         self._done, self._count, self._rejected = 0.0, 0, np.inf
         self._is_full, self._affordable = False, 0.0
@@ -130,7 +130,7 @@ class March:
         for window in self._kept.earlier:
             self._count_in(window)
             if self._pacer:
-                self._pacer.skip(*self._span(window.mosaic.tiles))
+                self._pacer.skip(*self._span(window.on_tiles.tiles))
         if self._axis is not None:
             for chain in stages_of(self._problem, lower, upper):
                 self._chain([[self._roots[k] for k in stage] for stage in chain])
@@ -138,7 +138,7 @@ class March:
             mesh = Mesh(self._roots)
             self._keep(self._refined(mesh, Tile.whole(self._problem.dimension), None)[0])
         return Marched(
-            Mosaic.joined(self._parts),
+            TileSolution.joined(self._parts),
             self._worst,
             self._cut_short,
             self._floor > 0,
@@ -158,8 +158,8 @@ class March:
         before, mesh, last = None, Mesh(()), None
         forward, (low, high) = self._span(stages[-1])[1] > self._origin + TOUCHING, (0.0, 0.0)
         for window in self._kept.earlier:
-            if (self._span(window.mosaic.tiles)[1] > self._origin + TOUCHING) == forward:
-                last, (low, high) = window.mosaic, self._span(window.mosaic.tiles)
+            if (self._span(window.on_tiles.tiles)[1] > self._origin + TOUCHING) == forward:
+                last, (low, high) = window.on_tiles, self._span(window.on_tiles.tiles)
                 self._done += (high - low) / 2
         for stage in stages:
             start, stop = self._span(stage)
@@ -213,16 +213,16 @@ class March:
 
     def _keep(self, window: Window) -> None:
         wanted = self._with_stability and np.isfinite(window.solved.residuals).all()
-        mosaic = self._solver.with_stability(window) if wanted else window.mosaic
+        on_tiles = self._solver.with_stability(window) if wanted else window.on_tiles
         work_so_far = self._kept.earlier_work + self._meter.work
-        finished = Finished(mosaic, float(window.scores.max()), window.work, work_so_far)
+        finished = Finished(on_tiles, float(window.scores.max()), window.work, work_so_far)
         self._kept.add(finished)
         self._count_in(finished)
 
     def _count_in(self, window: Finished) -> None:
-        self._parts.append(window.mosaic)
+        self._parts.append(window.on_tiles)
         self._worst = max(self._worst, window.worst)
-        self._count += len(window.mosaic.tiles)
+        self._count += len(window.on_tiles.tiles)
         self._kept_work += window.work
 
     @property
@@ -325,7 +325,7 @@ class March:
         scores = window.scores
         if self._goal.outputs and self._axis is None and window.solved.converged:
             can_gain = scores > finest_tolerance(self._problem)
-            for functional in self._goal.outputs(window.mosaic):
+            for functional in self._goal.outputs(window.on_tiles):
                 for_it = scores_for(functional, self._solver.newton, window)
                 scores = np.maximum(scores, can_gain * for_it)
         is_hot = hot_cluster(scores, self._goal.marking.clusters)
@@ -335,8 +335,8 @@ class March:
     def _is_noise(self, window: Window) -> bool:
         """Tell whether the worst residual is as small as rounding lets so large a last layer be."""
         worst = window.scores.argmax()
-        weights = np.abs(window.mosaic.subnets.weights[worst]).max()
-        residual = np.sqrt(window.mosaic.residuals[worst].sum())
+        weights = np.abs(window.on_tiles.subnets.weights[worst]).max()
+        residual = np.sqrt(window.on_tiles.residuals[worst].sum())
         return bool(residual < 10 * finest_tolerance(self._problem) * max(weights, 1))
 
     def _time_share(self, window: Window) -> float:

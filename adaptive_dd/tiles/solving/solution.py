@@ -12,7 +12,7 @@ from adaptive_dd.partition.tiles import TOUCHING, Tile
 
 
 @dataclass(frozen=True, eq=False)
-class Mosaic:
+class TileSolution:
     """One shallow subnet on each tile.
 
     `residuals` (tiles, 2) holds each tile's squared residuals: of the equations and the interfaces,
@@ -27,10 +27,10 @@ class Mosaic:
     counts: Array
     converged: bool = True
     stability: float = np.inf
-    free_mode: "Mosaic | None" = None
+    free_mode: "TileSolution | None" = None
 
     @classmethod
-    def joined(cls, parts: Sequence["Mosaic"]) -> "Mosaic":
+    def joined(cls, parts: Sequence["TileSolution"]) -> "TileSolution":
         arrays = (
             np.concatenate([getattr(part.subnets, name) for part in parts])
             for name in ("lower", "upper", "weights")
@@ -47,7 +47,7 @@ class Mosaic:
         )
 
     @cached_property
-    def leftover(self) -> float:
+    def mean_residual(self) -> float:
         """The root mean square of the residuals over the domain: about the local error."""
         volumes = self.subnets.half.prod(axis=1)
         return float(np.sqrt(volumes @ self.residuals.sum(axis=1) / volumes.sum()))
@@ -55,7 +55,7 @@ class Mosaic:
     def values_near(self, tile: Tile, points: Array) -> Array:
         """Return the scaled fields (n, fields) at points of `tile`, from its side of any cut.
 
-        A point beyond the mosaic takes the value at the nearest point within it.
+        A point beyond the tiles takes the value at the nearest point within them.
         """
         lower, upper = self.subnets.lower, self.subnets.upper
         points = np.clip(points, *self._extent)

@@ -10,7 +10,7 @@ from adaptive_dd.problem.model import Problem
 from adaptive_dd.tiles.discretisation.system import TooLarge
 from adaptive_dd.tiles.journal import Finished, Pass
 from adaptive_dd.tiles.solving.newton import STEADY_STEPS
-from adaptive_dd.tiles.solving.solution import Mosaic
+from adaptive_dd.tiles.solving.solution import TileSolution
 from adaptive_dd.tiles.solving.window import WindowSolver, marching_axis
 
 
@@ -33,7 +33,7 @@ def stages_of(problem: Problem, lower: Array, upper: Array) -> list[list[Array]]
 
 def solve_as_given(
     solver: WindowSolver, tiles: Sequence[Tile], subdomains: Array, kept: Pass
-) -> Iterator[tuple[Array, Mosaic]]:
+) -> Iterator[tuple[Array, TileSolution]]:
     """Yield each window's subdomains and their solution, on tiles that stay as they are."""
     lower, upper = boxes_of(tiles)
     members = [rows for _, rows in rows_by_label(subdomains)]
@@ -46,13 +46,13 @@ def solve_as_given(
             own = [tiles[row] for k in stage for row in members[k]]
             subnet_of = np.repeat(np.arange(len(stage)), [len(members[k]) for k in stage])
             if earlier:
-                mosaic = earlier.pop(0).mosaic
-                before = None if earlier else solver.restored(mosaic, subnet_of)
-                yield stage, mosaic
+                on_tiles = earlier.pop(0).on_tiles
+                before = None if earlier else solver.restored(on_tiles, subnet_of)
+                yield stage, on_tiles
                 continue
             system = solver.system(own, before, subnet_of)
             if solver.work_for(system) == np.inf:
                 raise TooLarge
             before = solver.solve(own, system, before, None, STEADY_STEPS, subnet_of)
-            kept.add(Finished(before.mosaic, work_so_far=kept.earlier_work + solver.meter.work))
-            yield stage, before.mosaic
+            kept.add(Finished(before.on_tiles, work_so_far=kept.earlier_work + solver.meter.work))
+            yield stage, before.on_tiles

@@ -20,7 +20,7 @@ from adaptive_dd.problem.model import Problem
 from adaptive_dd.tiles.discretisation.bases import Bases
 from adaptive_dd.tiles.discretisation.system import Background, System
 from adaptive_dd.tiles.solving.newton import Newton, Solved
-from adaptive_dd.tiles.solving.solution import Mosaic
+from adaptive_dd.tiles.solving.solution import TileSolution
 
 SHARE_POWER, MARCHING_SHARE_POWER = 0.25, 0.5
 """A tile's score is its residual times its share of space to this power.
@@ -72,7 +72,7 @@ class Window:
         ]
 
     @cached_property
-    def mosaic(self) -> Mosaic:
+    def on_tiles(self) -> TileSolution:
         system, free = self.system, self.system.free
         residuals, counts = np.zeros((2, len(system.bases), 2))
         for index, (owners, _, squares, is_condition) in enumerate(self._squares):
@@ -81,7 +81,9 @@ class Window:
             if is_condition or not index:
                 counts[:, int(is_condition)] += np.bincount(first, None, len(residuals))
         subnets = self._subnets(self.coefficients)
-        return Mosaic(self.tiles, subnets, residuals[:free], counts[:free], self.solved.converged)
+        return TileSolution(
+            self.tiles, subnets, residuals[:free], counts[:free], self.solved.converged
+        )
 
     def _subnets(self, coefficients: Array) -> ShallowSubnets:
         system, free = self.system, self.system.free
@@ -257,7 +259,7 @@ class WindowSolver:
         subnet_of = np.arange(len(tiles)) if subnet_of is None else subnet_of
         if not self.problem.linear:
             same = dict(zip(attempt.tiles, attempt.coefficients, strict=True)) if attempt else {}
-            source = attempt.mosaic if attempt else self._source(before)
+            source = attempt.on_tiles if attempt else self._source(before)
             for k, tile in dict(zip(subnet_of.tolist(), tiles, strict=True)).items():
                 if tile in same:
                     coefficients[k] = same[tile]
@@ -266,31 +268,34 @@ class WindowSolver:
         solved = self.newton.solve(system, coefficients, most_steps)
         return Window(tiles, system, solved, subnet_of, self.meter.work - began + system.setup_work)
 
-    def restored(self, mosaic: Mosaic, subnet_of: Array | None = None) -> Window:
-        """Return the window that a mosaic came from, as far as the next one needs it."""
-        system, value = self.system(mosaic.tiles, None, subnet_of), [(0,) * self.problem.dimension]
+    def restored(self, on_tiles: TileSolution, subnet_of: Array | None = None) -> Window:
+        """Return the window that a solution on tiles came from, as far as the next one needs it."""
+        system, value = (
+            self.system(on_tiles.tiles, None, subnet_of),
+            [(0,) * self.problem.dimension],
+        )
         coefficients = np.array(
             [
                 self._tables.projected(
                     basis, self.features.derivatives(basis.rule.points, value)[:, 0] @ weights.T
                 )
-                for basis, weights in zip(system.bases, mosaic.subnets.weights, strict=True)
+                for basis, weights in zip(system.bases, on_tiles.subnets.weights, strict=True)
             ]
         )
-        solved = Solved(coefficients, system.linearise(coefficients), mosaic.converged)
-        subnet_of = np.arange(len(mosaic.tiles)) if subnet_of is None else subnet_of
-        return Window(mosaic.tiles, system, solved, subnet_of, 0.0)
+        solved = Solved(coefficients, system.linearise(coefficients), on_tiles.converged)
+        subnet_of = np.arange(len(on_tiles.tiles)) if subnet_of is None else subnet_of
+        return Window(on_tiles.tiles, system, solved, subnet_of, 0.0)
 
     def _source(self, before: Window | None) -> Guide | None:
         """Return the guide if it still agrees with the last window, and else that window."""
         if before is None or self._guide is None:
-            return before.mosaic if before else self._guide
+            return before.on_tiles if before else self._guide
         for k in np.argsort(before.scores)[-4:]:
             tile = before.tiles[k]
             points = tile.center + tile.half * before.system.bases[k].rule.points[::7]
-            gaps = self._guide.values_near(tile, points) - before.mosaic.values_near(tile, points)
+            gaps = self._guide.values_near(tile, points) - before.on_tiles.values_near(tile, points)
             if not np.abs(gaps).max() < _AGREEMENT:
-                return before.mosaic
+                return before.on_tiles
         return self._guide
 
     def _guess(self, system: System, k: int, tile: Tile, source: Guide) -> Array:
@@ -299,9 +304,9 @@ class WindowSolver:
         self.meter.add(_WORK_PER_GUESS * len(points) * self.features.width + 6e6)
         return self._tables.projected(basis, source.values_near(tile, points))
 
-    def with_stability(self, window: Window) -> Mosaic:
+    def with_stability(self, window: Window) -> TileSolution:
         """Return the window that was solved last, with its least singular value and that mode."""
         system = window.system
         stability, mode = self.newton.weakest_mode(system, system.half[: system.free].prod(axis=1))
-        free_mode = replace(window.mosaic, subnets=window._subnets(mode))
-        return replace(window.mosaic, stability=stability, free_mode=free_mode)
+        free_mode = replace(window.on_tiles, subnets=window._subnets(mode))
+        return replace(window.on_tiles, stability=stability, free_mode=free_mode)

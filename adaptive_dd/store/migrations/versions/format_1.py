@@ -1,4 +1,4 @@
-"""Format 1: the tables of release 1, which made them without Alembic."""
+"""Format 1: the first tables, which were once made without Alembic."""
 
 from typing import Any
 

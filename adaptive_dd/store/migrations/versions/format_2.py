@@ -1,7 +1,7 @@
 """Format 2: a running study's deadline, and the names that studies have given up.
 
 The JSON in `settings`, `proposal` and `outcome` gains keys too. Those have defaults, so old rows
-stay as they are; but release 1 would drop the new keys when it wrote, and must refuse this format.
+stay as they are; but a reader of format 1 would drop the new keys when it wrote.
 """
 
 import sqlalchemy as sa

@@ -1,0 +1,28 @@
+"""Format 3: the JSON in `settings`, `proposal` and `outcome` has new keys and renamed ones."""
+
+import json
+
+import sqlalchemy as sa
+from alembic import op
+
+from adaptive_dd.store.migrations.upgrades import Column, upgraded_row
+
+revision, down_revision = "3", "2"
+
+
+def _rewrite(name: str, keys: tuple[str, ...], column: Column) -> None:
+    """Take one row at a time, since a trial's outcome can be many megabytes."""
+    connection, table = op.get_bind(), sa.table(name, *map(sa.column, (*keys, column)))
+    filled = sa.select(*(table.c[key] for key in keys)).where(table.c[column].is_not(None))
+    for row in connection.execute(filled).mappings().all():
+        this = sa.and_(*(table.c[key] == row[key] for key in keys))
+        text = connection.execute(sa.select(table.c[column]).where(this)).scalar_one()
+        upgraded = json.dumps(upgraded_row(column, text))
+        connection.execute(table.update().where(this).values({column: upgraded}))
+
+
+def upgrade() -> None:
+    _rewrite("dd_studies", ("name",), "settings")
+    _rewrite("dd_trials", ("study", "round", "number"), "proposal")
+    _rewrite("dd_trials", ("study", "round", "number"), "outcome")
+    op.execute("UPDATE dd_format SET version = 3")
