@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -25,6 +26,9 @@ OUTAGE_SECONDS = 120.0
 _PASSING_STATES = ("08", "40", "53300", "55P03", "57P01", "57P02", "57P03")
 """How the SQLSTATE codes begin that waiting can cure: a lost connection, a deadlock, too many
 connections, a lock that is taken, and a server that is stopping or starting."""
+
+_FULL = re.compile(r"too many (connections|clients)|connection slots")
+"""How PostgreSQL says that it has no room, which it may do after taking the password."""
 
 _T = TypeVar("_T")
 
@@ -181,7 +185,8 @@ def _may_pass(fault: sa.exc.DBAPIError) -> bool:
     if state := getattr(fault.orig, "sqlstate", None):
         return state.startswith(_PASSING_STATES)
     # A failure to connect has no code. A server that asked for the password is there, and said no.
-    refused = getattr(getattr(fault.orig, "pgconn", None), "used_password", False)
+    asked = getattr(getattr(fault.orig, "pgconn", None), "used_password", False)
+    refused = asked and not _FULL.search(str(fault.orig))
     return fault.connection_invalidated or (
         isinstance(fault, sa.exc.OperationalError) and not refused
     )
@@ -196,7 +201,8 @@ def _version(connection: sa.Connection) -> int | None:
 def _optuna_storage(url: str, options: dict[str, Any]) -> "RDBStorage":
     from optuna.storages import RDBStorage
 
-    return RDBStorage(url, dict(options), skip_compatibility_check=True)
+    template = url.replace("{", "{{").replace("}", "}}")  # Optuna calls `format` on it.
+    return RDBStorage(template, dict(options), skip_compatibility_check=True)
 
 
 def _create_tables(url: str, options: dict[str, Any]) -> None:

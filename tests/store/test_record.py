@@ -56,6 +56,13 @@ def test_a_store_of_a_newer_format_is_refused(stored, tmp_path, storage):
         record_at(tmp_path, storage).statuses()
 
 
+def test_a_workspaces_path_may_hold_any_character(tmp_path):
+    folder = tmp_path / "{a} {0} %s ?#[é]"
+    create(record_at(folder), adaptive_dd.load_problem("heat"), Request(3))
+    assert record_at(folder).database.optuna_storage.get_current_version()
+    assert [path.name for path in tmp_path.iterdir()] == [folder.name]
+
+
 def test_reading_an_absent_workspace_creates_nothing(tmp_path):
     assert record_at(tmp_path / "none").statuses() == []
     assert not (tmp_path / "none").exists()
@@ -89,6 +96,22 @@ def test_a_refusal_by_postgresql_is_not_waited_out(postgres, postgres_url, tmp_p
     with pytest.raises(StoreError, match="password authentication failed"):
         guest.statuses()
     assert time.monotonic() - began < OUTAGE_SECONDS / 4
+
+
+def test_a_full_postgresql_is_waited_out(postgres_url, tmp_path, monkeypatch):
+    owner, role = record_at(tmp_path, postgres_url).database, f"guest_{uuid.uuid4().hex}"
+
+    def as_owner(statement):
+        owner.run(lambda connection: connection.exec_driver_sql(statement))
+
+    as_owner(f"CREATE ROLE {role} LOGIN PASSWORD 'right'")
+    url = sa.make_url(postgres_url).set(username=role, password="right")
+    guest = record_at(tmp_path, url.render_as_string(False)).database
+    assert not guest.exists
+    guest.close()
+    as_owner(f"ALTER ROLE {role} CONNECTION LIMIT 0")
+    monkeypatch.setattr(time, "sleep", lambda _: as_owner(f"ALTER ROLE {role} CONNECTION LIMIT 1"))
+    assert guest.run(lambda connection: connection.scalar(sa.text("SELECT current_user"))) == role
 
 
 def test_a_study_whose_trials_all_failed_is_not_finished(stored):
