@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+import sqlalchemy as sa
 from filelock import FileLock
 
 from adaptive_dd.errors import RunError
@@ -29,6 +30,8 @@ _IMPATIENT = {
     "MLFLOW_DISABLE_AGENT_HINT": "1",
 }
 """Defaults that the user may override. MLflow's own would wait four minutes for each call."""
+
+_CONNECT_SECONDS = 10
 
 
 class _Settings:
@@ -75,31 +78,53 @@ def opened(workspace: Workspace) -> Iterator[Any]:
     with _SETTINGS:
         from mlflow import MlflowClient
 
-        yield MlflowClient(workspace.tracking_uri) if workspace.tracking_uri else _own(workspace)
+        if workspace.tracking_url.startswith("http"):
+            yield MlflowClient(workspace.tracking_url)
+            return
+        store = _given(workspace) if workspace.tracking_uri else _own(workspace)
+        try:
+            yield MlflowClient(workspace.tracking_url)
+        finally:
+            # MLflow caches its engines, whose connections would hold on to a deleted file.
+            store.engine.dispose()
+
+
+def _store(url: str, workspace: Workspace) -> Any:
+    """Open a tracking database, and create its tables if it has none."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    return SqlAlchemyStore(url, workspace.artifacts.as_uri())
+
+
+def _given(workspace: Workspace) -> Any:
+    """Open the user's database. We knock first, as MLflow tries a dead one for 100 s in silence."""
+    url = workspace.tracking_url
+    if not url.startswith("sqlite"):
+        patience = {"connect_timeout": _CONNECT_SECONDS}
+        sa.create_engine(url, poolclass=sa.NullPool, connect_args=patience).connect().close()
+    return _store(url, workspace)
 
 
 def _own(workspace: Workspace) -> Any:
     """Open `mlflow.db`. It is made or migrated as a draft: a half-changed one would never open."""
-    from mlflow import MlflowClient
     from mlflow.exceptions import MlflowException
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    store = workspace.folder / "mlflow.db"
+    file = workspace.folder / "mlflow.db"
     workspace.folder.mkdir(parents=True, exist_ok=True)
     with FileLock(workspace.folder / ".mlflow.lock"):
         for stale in workspace.folder.glob(".mlflow.draft*"):
             stale.unlink()
         draft = workspace.folder / f".mlflow.draft-{os.urandom(4).hex()}"
-        if not store.exists():
-            SqlAlchemyStore(sqlite_url(draft), workspace.artifacts.as_uri()).engine.dispose()
-            os.replace(draft, store)
+        if not file.exists() or not file.stat().st_size:  # Connecting to no file leaves one empty.
+            _store(sqlite_url(draft), workspace).engine.dispose()
+            os.replace(draft, file)
         try:
-            return MlflowClient(workspace.tracking_url)
+            return _store(workspace.tracking_url, workspace)
         except MlflowException as error:
             if "database schema" not in error.message:
                 raise
-        _migrate(store, draft)
-        return MlflowClient(workspace.tracking_url)
+        _migrate(file, draft)
+        return _store(workspace.tracking_url, workspace)
 
 
 def _migrate(store: Path, draft: Path) -> None:

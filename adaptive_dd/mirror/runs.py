@@ -167,7 +167,7 @@ class BackgroundMirror:
 
     def __init__(self, record: Record, study: Study, warn: Callable[[str], None]) -> None:
         self._record, self._study, self._warn = record, study, warn
-        self._pending: list[Trial] = []
+        self._trials: list[Trial] = []
         self._wake, self._closing = threading.Condition(), False
         self._progressed = time.monotonic()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -175,7 +175,7 @@ class BackgroundMirror:
 
     def add(self, trials: Iterable[Trial]) -> None:
         with self._wake:
-            self._pending += trials
+            self._trials += trials
             self._wake.notify()
 
     def close(self, patience: float = STALL_SECONDS) -> None:
@@ -205,14 +205,20 @@ class BackgroundMirror:
                 self._wake.wait_for(lambda: self._closing, RETRY_SECONDS)
 
     def _drain(self, mirror: Mirror) -> None:
+        """Write every trial from the first, since the fault before may have been a lost store."""
+        written = 0
+
+        def is_behind() -> bool:
+            return written < len(self._trials)
+
         while True:
             self._progressed = time.monotonic()
             with self._wake:
-                self._wake.wait_for(lambda: self._pending or self._closing)
-                if not self._pending:
+                self._wake.wait_for(lambda: is_behind() or self._closing)
+                if not is_behind():
                     return
-            mirror.write(self._pending[0])
-            del self._pending[0]
+            mirror.write(self._trials[written])
+            written += 1
 
 
 def _behind(cause: object) -> str:

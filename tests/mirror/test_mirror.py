@@ -4,6 +4,8 @@ import json
 import logging
 import os
 import shutil
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -18,7 +20,15 @@ from adaptive_dd.mirror.metrics import MAX_LISTED, artifacts_of, metrics_of
 from adaptive_dd.mirror.runs import repair
 from adaptive_dd.partition.files import from_document
 from adaptive_dd.store.rows import Trial
-from tests.processes import assert_ended, assert_whole, record_at, runs_of, started, words
+from tests.processes import (
+    assert_ended,
+    assert_whole,
+    free_port,
+    record_at,
+    runs_of,
+    started,
+    words,
+)
 
 
 def folder_of(run):
@@ -85,7 +95,10 @@ def test_a_run_holds_its_answer_its_lineage_and_its_cuts_in_the_users_units(rele
 
 
 def test_a_moved_workspace_keeps_its_runs_with_their_notes_and_files(release_1, tmp_path):
-    record, warnings = record_at(shutil.move(release_1 / "dd-workspace", tmp_path / "é %41")), []
+    record, warnings = (
+        record_at(shutil.move(release_1 / "dd-workspace", tmp_path / "é %41 {a}")),
+        [],
+    )
     client, (run, *_) = runs_of(record, "wall")
     client.set_tag(run.info.run_id, "mlflow.note.content", "my note")
     (own,) = record.workspace.artifacts.glob(f"*/{run.info.run_id}/artifacts")
@@ -102,7 +115,7 @@ def test_a_moved_workspace_keeps_its_runs_with_their_notes_and_files(release_1, 
 
 
 def test_the_mirror_is_repaired_after_its_experiment_or_its_whole_store_is_deleted(
-    release_1, tmp_path
+    release_1,
 ):
     record, warnings = record_at(release_1 / "dd-workspace"), []
     client, runs = runs_of(record, "wall")
@@ -110,10 +123,19 @@ def test_the_mirror_is_repaired_after_its_experiment_or_its_whole_store_is_delet
     repair(record, warnings.append, ["wall"])
     assert "was deleted" in warnings[0]
     assert_whole(record, "wall", 1)
-    (tmp_path / "alone").mkdir()
-    (record.workspace.folder / "optuna.db").rename(tmp_path / "alone" / "optuna.db")
-    repair(record_at(tmp_path / "alone"), warnings.append, ["wall"])
-    assert_whole(record_at(tmp_path / "alone"), "wall", 1)
+    with opened(record.workspace) as client:
+        client.search_experiments()
+    (record.workspace.folder / "mlflow.db").unlink()
+    repair(record, pytest.fail, ["wall"])
+    with closing(sqlite3.connect(record.workspace.folder / "mlflow.db")) as rebuilt:
+        assert rebuilt.execute("SELECT count(*) FROM runs").fetchone() == (len(runs),)
+
+
+def test_a_tracking_database_that_is_down_is_reported_without_waiting(release_1, monkeypatch):
+    url, warnings = f"postgresql://me:secret@127.0.0.1:{free_port()}/runs", []
+    monkeypatch.setattr("time.sleep", pytest.fail)
+    repair(record_at(release_1 / "dd-workspace", tracking_uri=url), warnings.append)
+    assert ("Connection refused" in warnings[0], "secret" in warnings[0]) == (True, False)
 
 
 def test_the_callers_environment_and_log_level_are_given_back(release_1, monkeypatch, caplog):
