@@ -6,6 +6,7 @@ from scipy.sparse.csgraph import connected_components
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError
+from adaptive_dd.geometry.libigl import libigl
 from adaptive_dd.geometry.triangles import area_vectors, areas_of
 
 SAME_POINT = 1e-8
@@ -125,8 +126,7 @@ def _refuse_crossings(vertices: Array, segments: Array) -> None:
 
 
 def _outward(vertices: Array, triangles: Array, oriented: bool) -> Array:
-    import igl
-
+    igl = libigl()
     unit = (vertices - vertices.min(axis=0)) / np.ptp(vertices, axis=0).max()
     triangles = np.array(triangles, np.int64)
     shells = np.zeros(len(triangles), int)

@@ -4,7 +4,7 @@ import atexit
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from adaptive_dd.arrays import Array, rows_by_label
+from adaptive_dd.geometry.libigl import libigl
 from adaptive_dd.geometry.patches import (
     CLOUD_SIZE,
     NUDGE,
@@ -57,10 +58,11 @@ class Facets(Spanned):
     facets: Array
 
     def _tree(self) -> tuple[Any, Array, Array]:
-        import igl
-
         if self not in _TREES:
-            tree, mesh = igl.AABB(), (_in_space(self.vertices), np.array(self.facets, np.int64))
+            tree, mesh = (
+                libigl().AABB(),
+                (_in_space(self.vertices), np.array(self.facets, np.int64)),
+            )
             tree.init(*mesh)
             _TREES[self] = (tree, *mesh)
         return _TREES[self]
@@ -195,47 +197,32 @@ class Polyhedron(Meshed):
         return lower, size, sides
 
     @cached_property
-    def _normals(self) -> tuple[Array, Array, Array]:
-        """The normal of each face (f, 3), of its edges (f, 3, 3) and of its corners (f, 3, 3).
-
-        Edge k runs from corner k to the next. Weighted by angle, the normal at the nearest point
-        of the surface tells the side exactly (Baerentzen and Aanaes, 2005).
-        """
-        corners = self.vertices[self.facets]
-        edges = np.roll(corners, -1, axis=1) - corners
-        faces = np.cross(edges[:, 0], edges[:, 1])
-        doubled_areas = np.linalg.norm(faces, axis=1, keepdims=True)
-        faces /= doubled_areas
-        angles = np.arctan2(doubled_areas, -np.sum(edges * np.roll(edges, 1, axis=1), axis=2))
-        at_vertices = np.zeros(self.vertices.shape)
-        np.add.at(at_vertices, self.facets, angles[..., None] * faces[:, None])
-        ends = np.sort([self.facets, np.roll(self.facets, -1, axis=1)], axis=0).astype(np.int64)
-        numbers = np.unique(ends[0] * len(self.vertices) + ends[1], return_inverse=True)[1]
-        at_edges = np.zeros((numbers.max() + 1, 3))
-        np.add.at(at_edges, numbers.reshape(-1, 3), faces[:, None])
-        return faces, at_edges[numbers.reshape(-1, 3)], at_vertices[self.facets]
+    def _pseudonormals(self) -> tuple[Array, Array, Array, Array]:
+        """The normals of the faces, vertices and edges, and each face's edges, as libigl wants."""
+        igl, mesh = libigl(), self._tree()[1:]
+        at_vertices = igl.per_vertex_normals(*mesh, igl.PER_VERTEX_NORMALS_WEIGHTING_TYPE_ANGLE)
+        at_edges, _, edges = igl.per_edge_normals(
+            *mesh, igl.PER_EDGE_NORMALS_WEIGHTING_TYPE_UNIFORM
+        )
+        return igl.per_face_normals(*mesh), at_vertices, at_edges, edges.reshape(-1, 1)
 
     def _behind_the_surface(self, own: Array) -> Array:
-        distances, facet, nearest = self._nearest(own)
-        faces, at_edges, at_corners = self._normals
-        heights = np.einsum("nk,nk->n", own - nearest, faces[facet])
+        """The normal at the nearest point tells the side exactly (Baerentzen and Aanaes, 2005).
+
+        libigl's `signed_distance` would build its tree anew at each call.
+        """
+        distances, facets, nearest = self._nearest(own)
+        heights = np.einsum("nk,nk->n", own - nearest, self._pseudonormals[0][facets])
+        side = partial(libigl().pseudonormal_test, *self._tree()[1:], *self._pseudonormals)
         # If the point is not straight above its facet, the nearest point is on an edge or a corner.
-        aside = np.flatnonzero(np.abs(heights) < 0.999 * distances)
-        corners = self.vertices[self.facets[facet[aside]]]
-        edges, offsets = np.roll(corners, -1, axis=1) - corners, own[aside, None] - corners
-        along = np.clip(np.sum(offsets * edges, axis=2) / np.sum(edges**2, axis=2), 0, 1)
-        offsets -= along[..., None] * edges
-        rows, edge = np.arange(len(aside)), np.sum(offsets**2, axis=2).argmin(axis=1)
-        along = along[rows, edge, None]
-        corner = at_corners[facet[aside], (edge + (along[:, 0] == 1)) % 3]
-        normals = np.where((along > 0) & (along < 1), at_edges[facet[aside], edge], corner)
-        heights[aside] = np.einsum("nk,nk->n", offsets[rows, edge], normals)
+        for k in np.flatnonzero(np.abs(heights) < 0.999 * distances):
+            heights[k] = side(own[k : k + 1], nearest[k : k + 1], facets[k])[0]
         return (heights < 0) | (distances <= _ROUNDING)
 
     @cached_property
     def _own_patches(self) -> list[Patch]:
         corners = self.vertices[self.facets]
-        at_corners = self._blended(self.vertices, self.facets, self._normals[0])
+        at_corners = self._blended(self.vertices, self.facets, self._pseudonormals[0])
         groups = self._memberships(corners.mean(axis=1))
         parts = [Triangles(corners[own], at_corners[own]) for _, own in rows_by_label(groups)]
         density = CLOUD_SIZE / sum(part.area for part in parts)
