@@ -39,8 +39,11 @@ def read_mat(content: bytes) -> dict[str, Array]:
     from scipy.io import loadmat, whosmat
 
     try:
-        size = sum(8 * np.prod(shape, dtype=float) for _, shape, _ in whosmat(io.BytesIO(content)))
-        arrays = loadmat(io.BytesIO(content)) if size <= MAX_UNPACKED_BYTES else None
+        # A sparse matrix, such as a solver leaves in its workspace, is no grid, and is not read.
+        listed = whosmat(io.BytesIO(content))
+        shapes = {name: shape for name, shape, kind in listed if kind != "sparse"}
+        fits = sum(8 * np.prod(s, dtype=float) for s in shapes.values()) <= MAX_UNPACKED_BYTES
+        arrays = loadmat(io.BytesIO(content), variable_names=list(shapes)) if fits else None
     except NotImplementedError:
         raise InputError("MATLAB's format 7.3 is unsupported; save it with -v7") from None
     except Exception as error:  # SciPy raises a dozen kinds on a damaged file.

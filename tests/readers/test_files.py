@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.io import savemat
+from scipy.sparse import eye_array
 
 from adaptive_dd import InputError, load_problem
 from tests.examples import QUICK, STRIP, problem_of
@@ -70,6 +71,11 @@ def test_a_grid_reads_in_either_axis_order(tmp_path, suffix, transposed):
     arrays, path = {"x": x, "tt": t, "u": u.T if transposed else u}, tmp_path / f"g.{suffix}"
     savemat(path, arrays) if suffix == "mat" else np.savez(path, **arrays)
     assert reference_rows(path, columns={"t": "tt"}) == [[a, b, a + 10 * b] for a in x for b in t]
+
+
+def test_a_large_sparse_matrix_beside_a_grid_is_passed_over(tmp_path):
+    savemat(tmp_path / "g.mat", {"K": eye_array(10**5), "x": [0.5], "t": [1], "u": [7]})
+    assert reference_rows(tmp_path / "g.mat") == [[0.5, 1, 7]]
 
 
 def test_a_square_grid_needs_its_axis_order(tmp_path):
