@@ -10,6 +10,7 @@ from urllib.parse import quote
 from fastapi import FastAPI, HTTPException, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from adaptive_dd.errors import InputError, RunError
 from adaptive_dd.export.account import account_of
@@ -20,7 +21,7 @@ from adaptive_dd.service import jobs
 from adaptive_dd.service.apart import Apart
 from adaptive_dd.service.pages import add_pages
 from adaptive_dd.service.progress import progress_of
-from adaptive_dd.service.submissions import Limits, NewName, Submission
+from adaptive_dd.service.submissions import MAX_BODY_BYTES, Limits, NewName, Submission
 from adaptive_dd.store.record import NameInUse, NoSuchStudy, Record, StudyIsBusy
 from adaptive_dd.store.workspace import BadName, checked_name, redacted
 from adaptive_dd.study.result import Result
@@ -39,6 +40,7 @@ Json = dict[str, Any]
 def create_app(record: Record, mlflow_url: str, request: StudyRequest, apart: Apart) -> FastAPI:
     # FastAPI's own /docs loads its scripts from a CDN, so ours stands in for it.
     app = FastAPI(title="adaptive-dd", version="1", docs_url=None, redoc_url=None)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
     all_experiments = f"{mlflow_url}/#/experiments?{TRAINING_VIEW}"
     _add_errors(app)
     add_pages(app)

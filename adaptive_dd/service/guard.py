@@ -1,4 +1,4 @@
-"""What every request must pass: the right Host and Origin, the token, and a bounded body."""
+"""What every request must pass: the right Host and Origin, and the token."""
 
 import hmac
 import ipaddress
@@ -58,22 +58,22 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        refusal, body, more = self._refusal(scope["path"], Headers(scope=scope)), bytearray(), True
-        while more and not refusal:
-            message = await receive()
-            body += message.get("body", b"")
-            more = message.get("more_body", False)
-            if len(body) > MAX_BODY_BYTES:
-                refusal = 413, f"a request is limited to {MAX_BODY_BYTES // 10**6} MB"
-        unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
-
-        async def replay() -> Message:
-            return unread.pop() if unread else await receive()
+        refusal, is_too_large = self._refusal(scope["path"], Headers(scope=scope)), False
 
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message["headers"], *_HEADERS]
             await send(message)
 
-        app = JSONResponse({"detail": refusal[1]}, refusal[0]) if refusal else self._app
-        return await app(scope, replay, send_guarded)
+        async def send_unless_too_large(message: Message) -> None:
+            nonlocal is_too_large
+            if not (is_too_large := is_too_large or message.get("status") == 413):
+                await send_guarded(message)
+
+        if not refusal:
+            await self._app(scope, receive, send_unless_too_large)
+        if is_too_large:  # Starlette's own answer is no JSON, and does not name the limit.
+            refusal = 413, f"a request is limited to {MAX_BODY_BYTES // 10**6} MB"
+        if refusal:
+            await JSONResponse({"detail": refusal[1]}, refusal[0])(scope, receive, send_guarded)
+        return None

@@ -12,6 +12,7 @@ from fastapi.testclient import TestClient
 from adaptive_dd.service import api, jobs
 from adaptive_dd.service.api import MAX_QUEUE, create_app
 from adaptive_dd.service.guard import Guard
+from adaptive_dd.service.submissions import MAX_BODY_BYTES
 from adaptive_dd.study.running import Request
 from tests.examples import QUICK
 from tests.processes import (
@@ -67,7 +68,9 @@ def test_host_origin_token_and_size_are_checked(client_of, tmp_path):
     assert client.get("/studies", headers={"Authorization": "Bearer other"}).status_code == 401
     assert client.get("/health", headers={"Host": "elsewhere.example"}).status_code == 403
     assert client.get("/health", headers={"Origin": "http://127.0.0.1:1"}).status_code == 403
-    assert client.post("/check", content=b" " * 20_000_001, headers=right).status_code == 413
+    for body in (b" " * (MAX_BODY_BYTES + 1), iter([b" " * MAX_BODY_BYTES, b" "])):
+        answer = client.post("/check", content=body, headers=right)
+        assert (answer.status_code, "limited to" in answer.json()["detail"]) == (413, True)
 
 
 def test_an_address_off_loopback_needs_a_token(tmp_path):
