@@ -24,6 +24,14 @@ def rms(values: Array) -> float:
     return float(np.sqrt(np.mean(np.square(values)))) if values.size else 0.0
 
 
+def components(count: int, pairs: Array) -> Array:
+    """Number `count` things from 0, alike where a chain of `pairs` (n, 2) joins them."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    return connected_components(coo_array((np.ones(len(pairs)), pairs.T), (count, count)), False)[1]
+
+
 def rows_by_label(labels: Array) -> list[tuple[int, Array]]:
     """Return each distinct label with the rows that have it, in rising order."""
     order = np.argsort(labels, kind="stable")

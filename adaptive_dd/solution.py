@@ -25,8 +25,13 @@ from adaptive_dd.partition.files import from_document, parse_json, to_document
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.diagnosis import broken_assumptions
-from adaptive_dd.problem.reading.build import load_problem, with_settings
-from adaptive_dd.problem.reading.source import file_slots, parse_document, to_toml
+from adaptive_dd.problem.reading.build import build_problem, load_problem, with_settings
+from adaptive_dd.problem.reading.source import (
+    file_slots,
+    parse_document,
+    to_toml,
+    with_straight_facets,
+)
 from adaptive_dd.readers.files import read_bytes
 
 if TYPE_CHECKING:
@@ -224,13 +229,14 @@ def load_solution(folder: str | Path) -> Solution:
             )
     with located(str(folder / PARTITION)):
         document = parse_json(contents[PARTITION])
+        digest, source = _digest(problem), problem.source
+        if isinstance(document, dict) and document.get("format") in (1, 2):
+            problem = build_problem(replace(source, text=with_straight_facets(source.text)))
         partition = from_document(document, problem)
     # Format 1 has no digest, but there only the domain can change what the weights predict.
     ranges = np.column_stack([problem.domain.lower, problem.domain.upper])
     stored = list(document["domain"].values()) if "domain" in document else ranges
-    if summary.pop(_DIGEST, _digest(problem)) != _digest(problem) or not np.allclose(
-        stored, ranges, 1e-12, 0
-    ):
+    if summary.pop(_DIGEST, digest) != digest or not np.allclose(stored, ranges, 1e-12, 0):
         raise InputError(
             f"{folder / PROBLEM}, or a file that it names, has been changed since the export, so "
             "the weights no longer solve it. Undo the change, or solve the new problem with "

@@ -95,6 +95,17 @@ def test_a_stored_study_of_refined_tiles_opens_and_is_extended(release, tmp_path
     assert [t["state"] for t in extended.trials] == ["complete"] * 8
 
 
+def test_a_stored_result_on_a_mesh_keeps_the_facets_that_it_was_solved_on(tmp_path):
+    shutil.unpack_archive(Path(__file__).parent / "stored/release-2/disc.tar.xz", tmp_path)
+    said, workspace = json.loads((tmp_path / "said.json").read_text()), tmp_path / "dd-workspace"
+    exported = adaptive_dd.load_solution(tmp_path / "disc-export")
+    read = adaptive_dd.load_study("disc", workspace=workspace).solution()
+    record_at(workspace).database.create()
+    migrated = adaptive_dd.load_study("disc", workspace=workspace).solution()
+    for solution in (exported, read, migrated):
+        np.testing.assert_allclose(solution.predict([[-0.7, 0.6]]), said["predict"], rtol=1e-9)
+
+
 def test_stored_problem_files_mean_what_they_did(stored, said):
     for file, then in said["check"].items():
         problem = adaptive_dd.load_problem(stored / "problems" / file)

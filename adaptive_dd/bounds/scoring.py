@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.bounds.geometry import field_errors
 from adaptive_dd.bounds.scores import Accuracy, CorrectedScores, Scores, SharpParts, finite
-from adaptive_dd.bounds.sharp import Errors, SharpBound
+from adaptive_dd.bounds.sharp import SAFETY, Errors, SharpBound
 from adaptive_dd.bounds.theorem import theorem_bound
 from adaptive_dd.bounds.warnings import warnings_about_fit
 from adaptive_dd.problem.data.reference import Reference
@@ -16,6 +17,9 @@ _LOG2_PROBES = 9
 
 
 def _accuracies(sharp: SharpBound, errors: Errors) -> tuple[Accuracy, dict[str, Accuracy]]:
+    faceting = field_errors(sharp.solution)[0]
+    errors = Errors(np.hypot(errors.estimate, faceting), errors.bound + SAFETY * faceting)
+
     def accuracy(field: int | None) -> Accuracy:
         of_variation = sharp.relative(field, errors, sharp.variations)[1]
         return Accuracy(*sharp.relative(field, errors), of_variation=of_variation)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.bounds.geometry import coarse_facets
 from adaptive_dd.bounds.scores import NEGLIGIBLE
 from adaptive_dd.bounds.sharp import SharpBound
 from adaptive_dd.bounds.steps import NEARLY_SINGULAR, SETTLED
@@ -133,7 +134,7 @@ def _at_jumps(sharp: SharpBound) -> list[str]:
 def warnings_about_fit(sharp: SharpBound) -> tuple[str, ...]:
     """Return the reasons not to trust what is delivered, the likeliest cause first."""
     problem = sharp.fit.problem
-    found = list(faults(problem))
+    found = [*faults(problem), *coarse_facets(problem)]
     if sharp.last and sharp.last.on_tiles.free_mode and sharp.stability < NEARLY_SINGULAR:
         found.append(
             f"the problem is nearly singular (C1 = {sharp.stability:.1e}), so its solution is not "

@@ -1,10 +1,8 @@
 """Turn the cells or the facets of a mesh into a closed surface, or say where it is not one."""
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from adaptive_dd.arrays import Array
+from adaptive_dd.arrays import Array, components
 from adaptive_dd.errors import InputError
 from adaptive_dd.geometry.libigl import libigl
 from adaptive_dd.geometry.triangles import area_vectors, areas_of
@@ -28,10 +26,6 @@ def place(point: Array) -> str:
     return f"({', '.join(f'{x:.6g}' for x in point)})"
 
 
-def _components(count: int, pairs: Array) -> Array:
-    return connected_components(coo_array((np.ones(len(pairs)), pairs.T), (count, count)), False)[1]
-
-
 def representatives(vertices: Array) -> Array:
     """Return, for each vertex, the index of the first at the same place."""
     from scipy.spatial import KDTree
@@ -39,7 +33,7 @@ def representatives(vertices: Array) -> Array:
     distinct, inverse = np.unique(vertices, axis=0, return_inverse=True)
     reach = SAME_POINT * np.ptp(vertices, axis=0).max()
     pairs = KDTree(distinct).query_pairs(reach, output_type="ndarray")
-    clusters = _components(len(distinct), pairs)[inverse.ravel()]
+    clusters = components(len(distinct), pairs)[inverse.ravel()]
     return np.unique(clusters, return_index=True)[1][clusters]
 
 
@@ -86,7 +80,7 @@ def _edges(triangles: Array) -> Array:
 
 
 def closed(vertices: Array, facets: Array, oriented: bool = False) -> Array:
-    """Return segments or triangles that enclose a shape, the triangles facing outward.
+    """Return segments or triangles that enclose a shape, facing outward.
 
     Unless they are `oriented` already, a shell within a shell is taken for a cavity.
     """
@@ -108,7 +102,7 @@ def closed(vertices: Array, facets: Array, oriented: bool = False) -> Array:
         )
     if facets.shape[1] == 2:
         _refuse_crossings(vertices, facets)
-        return facets
+        return _with_the_area_on_the_left(vertices, facets)
     size = np.ptp(vertices, axis=0).max()
     facets = _outward(vertices, facets, oriented)
     return facets[areas_of(vertices[facets]) > 1e-17 * size**2]
@@ -125,6 +119,16 @@ def _refuse_crossings(vertices: Array, segments: Array) -> None:
         raise InputError(_OVERLAP.format(place(point)))
 
 
+def _with_the_area_on_the_left(vertices: Array, segments: Array) -> Array:
+    import shapely
+
+    ends = vertices[segments]
+    area = shapely.build_area(shapely.multilinestrings(shapely.linestrings(ends)))
+    on_the_right = ends.mean(axis=1) + 1e-5 * (ends[:, 1] - ends[:, 0])[:, ::-1] * [1, -1]
+    is_reversed = shapely.intersects_xy(area, *on_the_right.T)
+    return np.where(is_reversed[:, None], segments[:, ::-1], segments)
+
+
 def _outward(vertices: Array, triangles: Array, oriented: bool) -> Array:
     igl = libigl()
     unit = (vertices - vertices.min(axis=0)) / np.ptp(vertices, axis=0).max()
@@ -134,7 +138,7 @@ def _outward(vertices: Array, triangles: Array, oriented: bool) -> Array:
         edges = _edges(triangles) @ [[len(unit), 1], [1, len(unit)]]
         if not np.array_equal(*np.sort(edges, axis=0).T):  # Neighbours disagree on the outside.
             triangles = np.array(igl.bfs_orient(triangles)[0])
-        joined = _components(len(unit), _edges(triangles))[triangles[:, 0]]
+        joined = components(len(unit), _edges(triangles))[triangles[:, 0]]
         shells = np.unique(joined, return_inverse=True)[1]
         moments = np.einsum("nk,nk->n", area_vectors(unit[triangles]), unit[triangles[:, 0]])
         volumes = np.bincount(shells, moments) / 3

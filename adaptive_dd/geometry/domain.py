@@ -167,6 +167,8 @@ class Domain:
         """The spatial boundary, with outward normals. Where surfaces coincide, one is kept."""
         surfaces = []
         regions: list[Shape] = [self.box, *self.shapes.values()]
+        # A finely divided curve that touches the box would leave a sliver of it, too thin to trace.
+        meshes = [solid for solid in self.solids.values() if isinstance(solid, Meshed)]
         for index, region in enumerate(regions):
 
             def keeps(points: Array, normals: Array, index: int = index) -> Array:
@@ -175,6 +177,8 @@ class Domain:
                     kept &= normals[:, self.time] == 0
                 for earlier in regions[:index]:
                     kept &= ~lies_on(earlier, points, normals)
+                for mesh in meshes if index == 0 else ():
+                    kept[kept] = ~mesh.grazes(points[kept], normals[kept])
                 return kept
 
             is_hole = index > len(self.solids)

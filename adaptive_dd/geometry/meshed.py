@@ -4,14 +4,15 @@ import atexit
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from itertools import pairwise
-from typing import Any, Self
+from functools import cached_property, partial, reduce
+from itertools import pairwise, product
+from typing import Any, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from adaptive_dd.arrays import Array, rows_by_label
+from adaptive_dd.geometry.hinges import dots, facet_vectors
 from adaptive_dd.geometry.libigl import libigl
 from adaptive_dd.geometry.patches import (
     CLOUD_SIZE,
@@ -22,10 +23,10 @@ from adaptive_dd.geometry.patches import (
     polyline,
     unit_rows,
 )
-from adaptive_dd.geometry.smoothing import corner_normals
 from adaptive_dd.geometry.triangles import Triangles, areas_of
 
 _ROUNDING = 1e-12
+_GRID = 32
 _LEAST_CLOUD = 1024
 """Each named group gets at least so many points, however small it is."""
 
@@ -78,9 +79,28 @@ class Facets(Spanned):
     def distances(self, points: Array) -> Array:
         return self._nearest(points[:, self.axes])[0]
 
+    def _cells(self, own: Array) -> Array:
+        """Return the cell of a grid over the facets that holds each point, or is nearest to it."""
+        lower, extent = self.vertices.min(axis=0), np.ptp(self.vertices, axis=0) + NUDGE
+        return np.clip((own - lower) / extent * _GRID, 0, _GRID - 1).astype(int)
+
+    @cached_property
+    def _occupied(self) -> Array:
+        """Tell which cells any facet's box reaches."""
+        corners, k = self.vertices[self.facets], len(self.axes)
+        ends = np.array(
+            [self._cells(corners.min(1) - NUDGE), self._cells(corners.max(1) + NUDGE) + 1]
+        )
+        counts = np.zeros((_GRID + 1,) * k, np.int32)
+        for choice in product((0, 1), repeat=k):
+            np.add.at(counts, tuple(ends[choice, :, range(k)]), (-1) ** sum(choice))
+        return reduce(np.cumsum, range(k), counts) > 0
+
     def touches(self, points: Array) -> Array:
+        """The tree is asked last: from the middle of a round hole, every facet is the nearest."""
         lower, upper = self.bounds(points.shape[1])
         near = np.all((points >= lower - NUDGE) & (points <= upper + NUDGE), axis=1)
+        near[near] = self._occupied[tuple(self._cells(points[near][:, self.axes]).T)]
         near[near] = self.distances(points[near]) <= NUDGE
         return near
 
@@ -89,30 +109,59 @@ def _in_space(points: Array) -> Array:
     return np.ascontiguousarray(np.pad(points, [(0, 0), (0, 3 - points.shape[1])]), float)
 
 
+class Doubts(NamedTuple):
+    """How far the true surface may be from a mesh's, at `points` (n, k) on its curved faces.
+
+    `reaches` (n, k) are normals as long as the face's radius, and `shares` are of that radius.
+    Points of one face have the same number in `sheets`, and stand for `weights` of its measure.
+    `slope` is the largest angle by which a normal may be off.
+    """
+
+    points: Array
+    reaches: Array
+    shares: Array
+    weights: Array
+    sheets: Array
+    slope: float
+
+
 @dataclass(frozen=True, eq=False)
 class Meshed(Facets, ABC):
     """What closed facets enclose. `groups` are named pieces of surface, such as an inlet.
 
-    If it is `smooth`, its patches have the normals of the curved surface that the facets stand for.
-    `stretch` is the true length of one unit along each of its axes.
+    The facets face outward. Where they follow a curve, `normals` (f, k, k) at their corners are the
+    curve's, and may be interpolated.
     """
 
     name: str
     groups: Mapping[str, Facets] = field(default_factory=dict)
-    smooth: bool = True
-    stretch: Array | float = 1.0
+    normals: Array | None = None
+    doubts: Doubts | None = None
 
     def mapped(self, shift: Array, scale: Array) -> Self:
         groups = {name: group.mapped(shift, scale) for name, group in self.groups.items()}
-        stretch = self.stretch / scale[list(self.axes)]
-        return replace(super().mapped(shift, scale), groups=groups, stretch=stretch)
+        offset, factor, doubts = shift[list(self.axes)], scale[list(self.axes)], self.doubts
+        normals = None if self.normals is None else self.normals / factor
+        if doubts:
+            doubts = doubts._replace(
+                points=offset + factor * doubts.points, reaches=factor * doubts.reaches
+            )
+        return replace(super().mapped(shift, scale), groups=groups, normals=normals, doubts=doubts)
 
-    def _blended(self, vertices: Array, facets: Array, normals: Array) -> Array:
-        """Return normals (f, k, k) at the corners of `facets`, which may be interpolated."""
-        if not self.smooth:
-            return np.repeat(normals[:, None], facets.shape[1], axis=1)
-        true = corner_normals(vertices * self.stretch, facets, unit_rows(normals / self.stretch))
-        return true * self.stretch
+    @property
+    def _corner_normals(self) -> Array:
+        if self.normals is not None:
+            return self.normals
+        own = unit_rows(facet_vectors(self.vertices[self.facets]))
+        return np.repeat(own[:, None], len(self.axes), axis=1)
+
+    def grazes(self, points: Array, normals: Array) -> Array:
+        """Tell at which points of another surface this one touches it, without lying in it."""
+        near = self.touches(points)
+        facets = self.facets[self._nearest(points[near][:, self.axes])[1]]
+        own = unit_rows(facet_vectors(self.vertices[facets]))
+        near[near] = np.abs(dots(own, normals[near][:, self.axes])) < 1 - _ROUNDING
+        return near
 
     def patches(self, dimension: int) -> list[Patch]:
         return [extruded(patch, list(self.axes), dimension) for patch in self._own_patches]
@@ -155,12 +204,10 @@ class Outline(Meshed):
     def _own_patches(self) -> list[Patch]:
         import shapely
 
-        paths = []
+        paths, at_corners = [], self._corner_normals
         for ring in map(shapely.get_coordinates, shapely.get_rings(shapely.get_parts(self._area))):
-            edges = np.column_stack([np.arange(len(ring) - 1), np.arange(1, len(ring))])
-            outward = np.diff(ring, axis=0)[:, ::-1] * [1, -1]
-            normals = self._blended(ring, edges % len(edges), unit_rows(outward))
-            groups = self._memberships((ring[1:] + ring[:-1]) / 2)
+            middles = (ring[1:] + ring[:-1]) / 2
+            normals, groups = at_corners[self._nearest(middles)[1]], self._memberships(middles)
             ends = np.r_[0, np.flatnonzero(np.diff(groups)) + 1, len(groups)]
             paths += [polyline(ring[a : b + 1], normals=normals[a:b]) for a, b in pairwise(ends)]
         return paths
@@ -183,7 +230,7 @@ class Polyhedron(Meshed):
 
         It answers for most points at once, and leaves only those near the surface to the tree.
         """
-        count = 64 if len(self.facets) > 2000 else 16
+        count = 64 if len(self.facets) > 20_000 else 32 if len(self.facets) > 2000 else 16
         size = np.ptp(self.vertices, axis=0) / (count - 3)
         lower = self.vertices.min(axis=0) - 1.5 * size
         sides = np.zeros((1, 1, 1), np.int8)
@@ -221,8 +268,7 @@ class Polyhedron(Meshed):
 
     @cached_property
     def _own_patches(self) -> list[Patch]:
-        corners = self.vertices[self.facets]
-        at_corners = self._blended(self.vertices, self.facets, self._pseudonormals[0])
+        corners, at_corners = self.vertices[self.facets], self._corner_normals
         groups = self._memberships(corners.mean(axis=1))
         parts = [Triangles(corners[own], at_corners[own]) for _, own in rows_by_label(groups)]
         density = CLOUD_SIZE / sum(part.area for part in parts)

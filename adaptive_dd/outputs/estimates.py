@@ -12,6 +12,7 @@ import numpy as np
 
 from adaptive_dd.bounds.scores import Scores, finite
 from adaptive_dd.bounds.sharp import SharpBound
+from adaptive_dd.outputs.faceting import faceting_errors
 from adaptive_dd.outputs.integrand import ROUNDING, Reading
 from adaptive_dd.outputs.values import readings_of
 from adaptive_dd.problem.data.reference import Reference
@@ -62,6 +63,7 @@ def with_outputs(scores: Scores, sharp: SharpBound, reference: Reference | None)
     ).items():
         value, slopes = output.combined([reading.value for reading in readings])
         estimate = _estimate(sharp, readings, slopes.tolist())
+        estimate += float(np.abs(slopes) @ faceting_errors(sharp.solution, output, readings))
         outputs[output.name] = {
             "value": finite(value),
             "error_estimate": finite(estimate),

@@ -44,9 +44,9 @@ class Cells:
     def edges(self) -> Array:
         """The nodes (e, order + 1) along every edge of every element, from end to end."""
         inner, paths = self.order - 1, []
-        for k, (start, end) in enumerate(self.kind.edges.split()):
+        for k, edge in enumerate(self.kind.edges.split()):
             first = self.kind.corners + k * inner
-            paths.append([int(start), *range(first, first + inner), int(end)])
+            paths.append([int(edge[0]), *range(first, first + inner), int(edge[1])])
         return self.nodes[:, paths].reshape(-1, self.order + 1)
 
 

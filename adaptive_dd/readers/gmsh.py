@@ -194,7 +194,7 @@ def _element_starts(ints: Array, count: int, binary: bool) -> dict[tuple[int, in
 
     As text, an element gives its own type and count of tags. In binary, a header does for a run.
     """
-    starts, items, position, run = defaultdict(list), memoryview(ints), 0, 0
+    starts, items, position, run = defaultdict(list), ints.data, 0, 0
     for _ in range(count):
         if not binary:
             (number, tags), position = items[position + 1 : position + 3], position + 2

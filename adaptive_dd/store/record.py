@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from adaptive_dd.errors import InputError, quoted, suggestion
-from adaptive_dd.problem.reading.source import Source
+from adaptive_dd.problem.reading.source import Source, with_straight_facets
 from adaptive_dd.store.database import Database
 from adaptive_dd.store.lock import StudyLock
 from adaptive_dd.store.migrations.upgrades import upgraded_row, upgraded_table
@@ -195,7 +195,8 @@ class Record:
     def source(self, study: Study) -> Source:
         (row,) = self._rows(sa.select(studies.c.problem).where(studies.c.name == study.name))
         data = self._rows(sa.select(files).where(files.c.study == study.id))
-        return Source(study.problem, row.problem, {file.name: bytes(file.content) for file in data})
+        text = row.problem if self.database.format > 2 else with_straight_facets(row.problem)
+        return Source(study.problem, text, {file.name: bytes(file.content) for file in data})
 
     def trials(self, study: Study) -> list[Trial]:
         """Return the search trials in order, then each round of confirmation."""

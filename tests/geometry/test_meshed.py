@@ -5,7 +5,6 @@ of copper. The step is [0, 2] x [0, 1] x [0, 1] of steel and [2, 3] x [0, 0.6] x
 In the loose ones the two materials were meshed apart.
 """
 
-from dataclasses import replace
 from pathlib import Path
 
 import meshio
@@ -17,8 +16,7 @@ from scipy.spatial import ConvexHull
 
 from adaptive_dd import InputError
 from adaptive_dd.geometry.closed_surfaces import boundary_of, closed
-from adaptive_dd.geometry.meshed import Outline, Polyhedron
-from adaptive_dd.geometry.patches import unit_rows
+from adaptive_dd.geometry.meshed import Polyhedron
 from adaptive_dd.problem.reading.build import build_problem
 from adaptive_dd.problem.reading.source import Source, to_toml
 
@@ -115,34 +113,6 @@ def test_a_mesh_may_be_a_hole_and_the_box_may_cut_a_solid(tmp_path):
 def test_the_faces_of_other_cells_enclose_their_volume(cells, volume):
     triangles = closed(CUBE, boundary_of(CUBE, [np.array(cells)]), oriented=True)
     assert np.linalg.det(CUBE[triangles]).sum() / 6 == pytest.approx(volume)
-
-
-def normal_errors(shape, dimension):
-    """Return how far the normals are from radial, on a shape in a box that is not a cube."""
-    half = np.array([1.0, 4.0, 2.0])[:dimension]
-    (patch,) = shape.mapped(0 * half, 1 / half).patches(dimension)
-    points, normals = patch.locate(np.random.default_rng(0).random((2000, 1)))
-    return np.linalg.norm(unit_rows(normals / half) - unit_rows(points * half), axis=1).max()
-
-
-def test_normals_follow_the_curve_that_fine_facets_stand_for():
-    angles = 2 * np.pi * (np.arange(48) + 0.2 * np.sin(np.arange(48))) / 48
-    ring = np.column_stack([np.cos(angles), np.sin(angles)])
-    disc = Outline((0, 1), ring, np.column_stack([np.arange(48), np.arange(1, 49) % 48]), "disc")
-    assert normal_errors(disc, 2) < 1e-12
-    assert normal_errors(replace(disc, smooth=False), 2) > 0.05
-    heights, turns = np.linspace(-1, 1, 4000), np.pi * (3 - 5**0.5) * np.arange(4000)
-    rims = np.sqrt(1 - heights**2)
-    points = np.column_stack([rims * np.cos(turns), rims * np.sin(turns), heights])
-    ball = Polyhedron((0, 1, 2), points, closed(points, ConvexHull(points).simplices), "ball")
-    assert normal_errors(ball, 3) < 1e-10
-
-
-def test_a_gentle_edge_between_large_faces_stays_sharp():
-    corners = np.array([[0, 0], [2, 0], [2, 1], [1, 1.1], [0, 1]])
-    gable = Outline((0, 1), corners, np.array([[0, 1], [1, 2], [2, 3], [3, 4], [4, 0]]), "gable")
-    normals = gable.patches(2)[0].locate(np.linspace(0, 1, 200)[:, None])[1]
-    assert len(np.unique(normals.round(12), axis=0)) == 5
 
 
 def test_a_gap_is_refused_with_its_place(tmp_path):

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from math import cos, sin, tau
 from pathlib import Path
 
 import adaptive_dd
@@ -23,6 +24,14 @@ network = { width = 6, depth = 2 }
 training = { iterations = 16 }
 search = { confirmation = 2, max_subdomains = 4 }
 reference = { u = "exp(-0.3*pi^2*t)*sin(pi*x)" }
+"""
+DISC = """\
+fields = ["u"]
+equations = ["laplace(u) = 0"]
+conditions = ["u = x*y on disc"]
+domain = { x = [-1, 1], y = [-1, 1] }
+shapes = { disc = { file = "disc.msh" } }
+search = { confirmation = 1 }
 """
 # Two materials, so that a cut is pinned; a data file; and the release's own choice of network.
 WALL = """\
@@ -93,6 +102,27 @@ def problem_files(folder):
     return {file.name: said(f"check {file.name}", folder) for file in sorted(folder.iterdir())}
 
 
+def faceted_disc(out):
+    """Store a study and its export on a mesh of 15 facets, which span less than their circle."""
+    nodes = [f"{k + 1} {cos(k * tau / 15)} {sin(k * tau / 15)} 0" for k in range(15)]
+    lines = [f"{k + 1} 1 0 {k + 1} {(k + 1) % 15 + 1}" for k in range(15)]
+    mesh = ["$MeshFormat", "2.2 0 8", "$EndMeshFormat", "$Nodes", "15", *nodes, "$EndNodes"]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "disc.msh").write_text(
+            "\n".join([*mesh, "$Elements", "15", *lines, "$EndElements"])
+        )
+        (folder / "disc.toml").write_text(DISC)
+        said("search disc.toml --trials 1 --workers 1", folder)
+        said("export disc --out disc-export", folder)
+        values = adaptive_dd.load_solution(folder / "disc-export").predict([[-0.7, 0.6]])
+        (folder / "said.json").write_text(json.dumps({"predict": values.tolist()}))
+        (folder / "disc-export/report.html").unlink()
+        (folder / "dd-workspace/mlflow.db").unlink()
+        shutil.rmtree(folder / "dd-workspace/artifacts")
+        shutil.make_archive(str(out / "disc"), "xztar", folder)
+
+
 def refined_tiles(out):
     """Store a study whose trials refine their tiles and promote each other, and its export."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -141,3 +171,4 @@ def main(out):
 if __name__ == "__main__":
     main(Path(sys.argv[1]).resolve())
     refined_tiles(Path(sys.argv[1]).resolve())
+    faceted_disc(Path(sys.argv[1]).resolve())

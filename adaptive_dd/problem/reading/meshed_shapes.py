@@ -15,17 +15,23 @@ from adaptive_dd.geometry.closed_surfaces import (
     SAME_POINT,
     boundary_of,
     closed,
+    place,
     representatives,
     triangulated,
 )
+from adaptive_dd.geometry.curving import Curved, curved
 from adaptive_dd.geometry.meshed import Facets, Meshed, Outline, Polyhedron
 from adaptive_dd.geometry.regions import Box
+from adaptive_dd.geometry.smoothing import COARSE, GENTLE
 from adaptive_dd.readers.elements import Cells, Mesh
 
 MAX_FACETS = 2_000_000
 MAX_GROUPS = 200
 _ON_THE_BOX = 1e-6
 """A vertex this near to a face of the box, as a share of the mesh's size, is put on that face."""
+
+_NOTED_TURN = np.radians(20)
+"""Nobody draws a polygon of more sides than this turn gives, so rounding one needs no remark."""
 
 
 @dataclass(frozen=True)
@@ -38,9 +44,12 @@ class MeshedShape:
 
 
 def meshed_shape(
-    name: str, mesh: Mesh, scope: Scope, box: Box, taken: Collection[str], smooth: bool
+    name: str, mesh: Mesh, scope: Scope, box: Box, taken: Collection[str], smooth: bool | None
 ) -> MeshedShape:
-    """Build the shape `name`. Its groups get names that are not `taken`."""
+    """Build the shape `name`. Its groups get names that are not `taken`.
+
+    `smooth` says that all its gentle edges are curves, or that none is. With None we judge.
+    """
     extent = np.ptp(mesh.vertices, axis=0)
     dimension = 2 if extent[2] <= SAME_POINT * extent.max() else 3
     axes = _axes(dimension, scope)
@@ -51,34 +60,61 @@ def meshed_shape(
     if not cells and not facets:
         raise InputError("it holds only curves, in space; mesh its surface or its volume")
 
-    def enclosed(own_name: str, surface: Array, oriented: bool) -> Meshed:
+    def enclosed(surface: Array, oriented: bool = True) -> Array:
         if len(surface) > MAX_FACETS:
             raise InputError(f"its surface is past the limit of {MAX_FACETS:,} facets")
-        kind = Outline if dimension == 2 else Polyhedron
-        return kind(
-            axes, *_compact(vertices, closed(vertices, surface, oriented)), own_name, smooth=smooth
-        )
+        return closed(vertices, surface, oriented)
 
     if cells:
-        shape = enclosed(name, boundary_of(vertices, [block.corners for block in cells]), True)
+        bodies = {name: enclosed(boundary_of(vertices, [block.corners for block in cells]))}
     else:
-        shape = enclosed(name, np.vstack([triangulated(block.corners) for block in facets]), False)
-    notes: list[str] = []
-    if any(block.order > 1 for block in blocks):
-        notes.append("its elements of higher order were taken as straight between their corners")
+        bodies = {name: enclosed(np.vstack([triangulated(b.corners) for b in facets]), False)}
     cell_groups, facet_groups = _groups(cells), _groups(facets)
     if len(cell_groups) + len(facet_groups) > MAX_GROUPS:
         raise InputError(f"it is past the limit of {MAX_GROUPS} physical groups")
-    parts, groups, used = {}, {}, {*taken, *KEYWORDS, "boundary", "box"}
+    notes, groups, used = list[str](), {}, {*taken, *KEYWORDS, "boundary", "box"}
     for given, members in cell_groups.items():
         if given != name or len(cell_groups) > 1:
-            own_name = _free_name(given, name, used, notes)
             with located(f"physical group {quoted(given)}"):
-                parts[own_name] = enclosed(own_name, boundary_of(vertices, members), True)
+                bodies[_free_name(given, name, used, notes)] = enclosed(
+                    boundary_of(vertices, members)
+                )
     for given, members in facet_groups.items():
-        surface = np.vstack([triangulated(member) for member in members])
-        groups[_free_name(given, name, used, notes)] = Facets(axes, *_compact(vertices, surface))
-    return MeshedShape(replace(shape, groups=groups), parts, notes)
+        groups[_free_name(given, name, used, notes)] = np.vstack(list(map(triangulated, members)))
+    normals, doubts = {}, None
+    if smooth is not False:
+        paths = [b.edges for b in cells or facets if b.order > 1]
+        limits = np.take(box.lower, axes), np.take(box.upper, axes)
+        surfaces = list(bodies.values()), list(groups.values())
+        found = curved(vertices, *surfaces, paths, COARSE if smooth else GENTLE, limits)
+        vertices, doubts = found.vertices, found.doubts
+        for own, surface in zip(list(bodies), found.bodies, strict=True):
+            bodies[own], normals[own] = surface
+        groups = dict(zip(groups, found.groups, strict=True))
+        notes += [] if smooth else _notes_on_curves(found)
+    kind = Outline if dimension == 2 else Polyhedron
+    parts: dict[str, Meshed] = {
+        own: kind(axes, *_compact(vertices, body), own, normals=normals.get(own))
+        for own, body in bodies.items()
+    }
+    named = {own: Facets(axes, *_compact(vertices, group)) for own, group in groups.items()}
+    return MeshedShape(replace(parts.pop(name), groups=named, doubts=doubts), parts, notes)
+
+
+def _notes_on_curves(found: Curved) -> list[str]:
+    notes = []
+    if found.turn > _NOTED_TURN:
+        notes.append(
+            f"facets that turn by up to {np.degrees(found.turn):.0f} degrees were taken as a "
+            "curve; if their edges are real, set `smooth = false` beside `file`"
+        )
+    if len(found.undecided):
+        notes.append(
+            f"its facets near {place(found.undecided[0])} may be a coarse curve. They were taken "
+            "as flat, and the error estimates cover both readings. Export it more finely, or set "
+            "`smooth = true` (a curve) or `smooth = false` (real edges) beside `file`"
+        )
+    return notes
 
 
 def _axes(dimension: int, scope: Scope) -> tuple[int, ...]:

@@ -148,8 +148,8 @@ def _meshed(
         raise InputError(
             "`file` is a file's name, with at most `scale`, `smooth` and `hole` beside it"
         )
-    smooth = given.get("smooth", True)
-    if not isinstance(smooth, bool):
+    smooth = given.get("smooth")
+    if not isinstance(smooth, bool | None):
         raise InputError("`smooth` is true or false")
     with located("scale"):
         (scale,) = _numbers([given.get("scale", 1)], 1, scope)

@@ -115,6 +115,22 @@ def to_toml(document: Mapping[str, Any]) -> str:
         raise InputError(f"a problem holds text, numbers, lists and tables: {error}") from None
 
 
+def with_straight_facets(text: str) -> str:
+    """Upgrade a problem that was solved before 0.3.0, when a mesh's facets were its surface.
+
+    Its stored weights belong to that domain, and to the coordinates that its extent sets.
+    """
+    document = parse_document(text)
+    shapes = document.get("shapes", {})
+    keys = {name: {k.lower(): v for k, v in shape.items()} for name, shape in shapes.items()}
+    meshes = [name for name, own in keys.items() if isinstance(own.get("file"), str)]
+    if not meshes:
+        return text
+    shapes |= {name: keys[name] | {"smooth": False} for name in meshes}
+    original = "".join(f"# {line}\n" for line in text.splitlines())
+    return f"{to_toml(document)}\n# As it was written, before 0.3.0 curved meshes:\n{original}"
+
+
 def read_source(
     problem: str | Path | Mapping[str, Any], built_in: bool = False, stored: bool = False
 ) -> Source:
