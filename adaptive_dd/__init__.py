@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from adaptive_dd.study.single import train
     from adaptive_dd.study.studies import load_study, resume, search
 
+__version__ = "0.3.0"
 __all__ = [
     "InputError",
     "Problem",

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+_ENTRY_BYTES = 200
 
 
 @lru_cache(maxsize=32)
@@ -37,3 +38,10 @@ def rows_by_label(labels: Array) -> list[tuple[int, Array]]:
     order = np.argsort(labels, kind="stable")
     starts = np.flatnonzero(np.diff(labels[order])) + 1
     return [(int(labels[rows[0]]), rows) for rows in np.split(order, starts) if len(rows)]
+
+
+def bytes_in(kept: object) -> int:
+    """Return about the memory of a cache's entry: arrays, in any nesting of tuples and lists."""
+    if isinstance(kept, tuple | list):
+        return _ENTRY_BYTES + sum(map(bytes_in, kept))
+    return getattr(kept, "nbytes", _ENTRY_BYTES)

@@ -17,7 +17,7 @@ STEPS_BETWEEN_CHECKS = 50
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TileSettings:
     """A 3 x 20 tanh network: `adam` steps at a rate of 1e-3, then L-BFGS."""
 
     adam: int
@@ -31,10 +31,10 @@ class Recipe:
 
 
 RECIPES = (
-    Recipe(1000, 2540, 1),
-    Recipe(100, 2540, 1),
-    Recipe(100, 1000, 20),
-    Recipe(3000, 2540, 1),
+    TileSettings(1000, 2540, 1),
+    TileSettings(100, 2540, 1),
+    TileSettings(100, 1000, 20),
+    TileSettings(3000, 2540, 1),
 )
 
 
@@ -45,7 +45,7 @@ def _heat_solution(points: Array) -> Array:
     return waves + 0.3 * np.exp(4 * t - 4) * np.cosh(2 * x) + 0.1 * np.exp(t - 1) * np.sinh(x)
 
 
-def _model(name: str, recipe: Recipe) -> Any:
+def _model(name: str, recipe: TileSettings) -> Any:
     import deepxde as dde
 
     def residual(x: Any, u: Any) -> Any:
@@ -68,7 +68,7 @@ def _model(name: str, recipe: Recipe) -> Any:
 
 def seconds_to_error(
     name: str,
-    recipe: Recipe,
+    recipe: TileSettings,
     seed: int,
     reached: Callable[[Callable[[Array], Array]], bool],
     limit: float,

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 import adaptive_dd
-from adaptive_dd.budget import trial_budget
 from adaptive_dd.errors import InputError
 from adaptive_dd.execution.task import Task
 from adaptive_dd.execution.trial import run
 from adaptive_dd.partition.files import from_document, to_document, tree_to_json
 from adaptive_dd.partition.layout import lay_out, with_pinned
+from adaptive_dd.planning.budget import trial_budget
 from adaptive_dd.problem.reading.build import load_problem, with_settings
 from adaptive_dd.proposers.from_problem import candidate_at_random
 from adaptive_dd.proposers.ranking import LEADERS, sharp_of

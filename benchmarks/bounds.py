@@ -8,7 +8,6 @@ from scipy.stats import spearmanr
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.bounds.scores import Accuracy
-from adaptive_dd.budget import trial_budget
 from adaptive_dd.errors import InputError
 from adaptive_dd.execution.task import Task
 from adaptive_dd.execution.trial import run
@@ -16,6 +15,7 @@ from adaptive_dd.geometry.regions import Box, Ellipsoid, numbers
 from adaptive_dd.partition.files import tree_to_json
 from adaptive_dd.partition.layout import lay_out, with_pinned
 from adaptive_dd.partition.tree import Partition
+from adaptive_dd.planning.budget import trial_budget
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.reading.build import load_problem
 from adaptive_dd.proposers.from_problem import candidate_at_random, candidates_from_problem

@@ -16,12 +16,12 @@ from unittest.mock import patch
 import numpy as np
 
 from adaptive_dd.bounds.theorem import theorem_bound
-from adaptive_dd.budget import Budget
 from adaptive_dd.deep.training import advance, start
 from adaptive_dd.fits.fit import Fit
 from adaptive_dd.loss import points
 from adaptive_dd.partition.files import from_document
 from adaptive_dd.partition.layout import Layout
+from adaptive_dd.planning.budget import Budget, Meter
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.reading.build import load_problem, with_settings
 from benchmarks.authors import AUTHORS
@@ -138,7 +138,9 @@ def reproduce(index: int, share: float) -> tuple[int, float, float, float]:
     blind, epochs = problem.blind, round(share * setup.epochs)
     partition = from_document(model.partition, blind)
     with _kdv_points() if model.problem == "kdv" else nullcontext():
-        trained = advance(blind, partition, start(blind, partition, 0), Budget(iterations=epochs))
+        trained = advance(
+            blind, partition, start(blind, partition, 0), Meter(Budget(iterations=epochs))
+        )
     fit = Fit(blind, partition, trained)
     log_bound, subnets = theorem_bound(fit)
     if model.problem == "kdv":

@@ -16,16 +16,17 @@ from unittest.mock import patch
 import numpy as np
 
 import adaptive_dd
-from adaptive_dd.budget import Budget
-from adaptive_dd.execution.as_given import trained_as_given
 from adaptive_dd.execution.executors import LocalExecutor
 from adaptive_dd.execution.task import Report, Task
 from adaptive_dd.execution.trial import run
 from adaptive_dd.execution.worker import load_trainer
+from adaptive_dd.kinds.choice import kind_of
+from adaptive_dd.kinds.kind import Job
+from adaptive_dd.kinds.learned_scales import with_learned_scales
 from adaptive_dd.partition.files import from_document
+from adaptive_dd.planning.budget import Budget, Meter
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.study.coordinator import Coordinator
-from adaptive_dd.tiles.scales import with_learned_scales
 from benchmarks.harness import case_file, in_parallel, publish
 
 CASES = ("forced-beam", "pulse-source", "stirred-reactor", "weld", "heat-2d-ms", "poisson-2d-cg")
@@ -63,7 +64,7 @@ def _on_grid(problem: Problem, tiles: int, seconds: float) -> float:
     ranges = zip(problem.coordinates, problem.domain.lower, problem.domain.upper, strict=True)
     edges = {x: np.linspace(a, b, across + 1)[1:-1].tolist() for x, a, b in ranges}
     partition = from_document({"kind": "grid", "edges": edges} if tiles > 1 else [], blind)
-    fit = trained_as_given(blind, partition, 0, Budget(seconds=seconds))
+    fit = kind_of(blind).as_given(Job(blind, partition, 0), Meter(Budget(seconds=seconds)))
     assert problem.reference is not None
     return problem.reference.errors(fit.values, problem.exists)[0]
 

@@ -13,7 +13,6 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.budget import Budget
 from adaptive_dd.deep.optimizers.gauss_newton import ResidualSpace, WeightSpace
 from adaptive_dd.deep.optimizers.levenberg import LevenbergMarquardt
 from adaptive_dd.deep.training import STEPS_PER_DRAW, advance, points_of, start
@@ -23,6 +22,7 @@ from adaptive_dd.networks.kernels.in_torch import Torch
 from adaptive_dd.partition.files import from_texts
 from adaptive_dd.partition.layout import lay_out
 from adaptive_dd.partition.tree import Partition
+from adaptive_dd.planning.budget import Budget, Meter
 from adaptive_dd.problem.reading.build import load_problem, with_settings
 from benchmarks.against_deepxde import RECIPES, seconds_to_error
 from benchmarks.harness import command, cpu_seconds, in_parallel, one_thread, publish
@@ -51,7 +51,9 @@ def _ours(name: str, seed: int) -> float:
     began = time.process_time()
     checkpoint, spent = start(problem, whole, seed), 0.0
     while True:
-        checkpoint = advance(problem, whole, checkpoint, Budget(iterations=STEPS_PER_DRAW["lm"]))
+        checkpoint = advance(
+            problem, whole, checkpoint, Meter(Budget(iterations=STEPS_PER_DRAW["lm"]))
+        )
         spent += time.process_time() - began
         fit = Fit(problem, whole, checkpoint)
         if reached(lambda points, fit=fit: fit.values(problem.domain.to_unit(points))):  # type: ignore[misc]
@@ -85,7 +87,9 @@ def _optimizer(points: int, subdomains: int = 1, width: int = 12) -> LevenbergMa
     problem = with_settings(load_problem("heat").blind, "network", width=width)
     problem = with_settings(problem, "training", residual_points=points * subdomains)
     partition = from_texts([f"x = {x}" for x in np.linspace(-1, 1, subdomains + 1)[1:-1]], problem)
-    checkpoint = advance(problem, partition, start(problem, partition, 0), Budget(iterations=5))
+    checkpoint = advance(
+        problem, partition, start(problem, partition, 0), Meter(Budget(iterations=5))
+    )
     residuals = points_of(lay_out(problem, partition), checkpoint)
     return LevenbergMarquardt(
         residuals, checkpoint.subnets, range(subdomains), checkpoint.optimizer

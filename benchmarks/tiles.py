@@ -11,7 +11,9 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 import adaptive_dd
-from adaptive_dd.linalg.cholesky import Factors, fronts_of
+from adaptive_dd.linalg.blocks import BlockMatrix
+from adaptive_dd.linalg.cholesky import Factors
+from adaptive_dd.linalg.ordering import Ordering
 from adaptive_dd.problem.reading.build import with_settings
 from benchmarks.cases import delivered
 from benchmarks.harness import case_file, cpu_seconds, in_parallel, one_thread, publish
@@ -87,17 +89,20 @@ def factors(across: int = 12, size: int = 66) -> Rows:
         for k, step in product(range(count), (1, across))
         if k + step < count and (step > 1 or (k + 1) % across)
     ]
-    blocks = {pair: rng.uniform(-1, 1, (size, size)) for pair in pairs}
-    blocks |= {(k, k): 4.0 * size * np.eye(size) for k in range(count)}
+    ours = BlockMatrix([size] * count)
+    for pair in pairs:
+        ours.add_coupling(*pair, rng.uniform(-1, 1, (size, size)))
+    for k in range(count):
+        ours.add_diagonal(k, 4.0 * size * np.eye(size))
     table: list[list[object]] = [[None] * count for _ in range(count)]
-    for (i, j), block in blocks.items():
+    for (i, j), block in ours.blocks.items():
         table[i][j], table[j][i] = sparse.coo_array(block), sparse.coo_array(block.T)
     matrix = sparse.block_array(table, format="csc")
-    ours = cpu_seconds(lambda: Factors(fronts_of(count, pairs), blocks, 0.0), 1)
+    seconds = cpu_seconds(lambda: Factors(Ordering(ours.sizes, pairs), ours), 1)
     theirs = cpu_seconds(
         lambda: splu(matrix, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}), 1
     )
-    return [["SciPy's sparse LU / our multifrontal Cholesky, 144 tiles", theirs / ours, ""]]
+    return [["SciPy's sparse LU / our multifrontal Cholesky, 144 tiles", theirs / seconds, ""]]
 
 
 def main() -> None:

@@ -12,10 +12,10 @@ from itertools import product
 import numpy as np
 
 import adaptive_dd
-from adaptive_dd.budget import Budget
 from adaptive_dd.deep.training import advance, start
 from adaptive_dd.fits.fit import Fit
 from adaptive_dd.partition.files import from_document
+from adaptive_dd.planning.budget import Budget, Meter
 from adaptive_dd.problem.reading.build import load_problem, with_settings
 from benchmarks.authors import AUTHORS
 from benchmarks.harness import case_file, in_parallel, publish
@@ -38,7 +38,9 @@ def error_of(name: str, column: str, share: float) -> float:
     problem = as_in_the_paper(name)
     blind, budget = problem.blind, Budget(iterations=round(share * SETUPS[name].epochs))
     partition = from_document(given, blind)
-    fit = Fit(blind, partition, advance(blind, partition, start(blind, partition, 0), budget))
+    fit = Fit(
+        blind, partition, advance(blind, partition, start(blind, partition, 0), Meter(budget))
+    )
     assert problem.reference is not None
     error = problem.reference.errors(fit.values)[0]
     print(f"{name}, {column}, {partition.count} subdomain(s): {error:.2g}", flush=True)

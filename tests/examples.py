@@ -37,15 +37,15 @@ def problem_of(equations="laplace(u) = 0", conditions="u = x on boundary", domai
 
 
 def fit_of(problem, cuts=(), iterations=0, seed=0):
-    from adaptive_dd.budget import Budget
     from adaptive_dd.deep.training import advance, start
     from adaptive_dd.fits.fit import Fit
+    from adaptive_dd.planning.budget import Budget, Meter
 
     blind = load_problem(problem, stored=True).blind
     partition = with_pinned(blind, from_texts(list(cuts), blind))
     checkpoint = start(blind, partition, seed)
     for _ in range(2 if iterations else 0):
-        checkpoint = advance(blind, partition, checkpoint, Budget(iterations=iterations / 2))
+        checkpoint = advance(blind, partition, checkpoint, Meter(Budget(iterations=iterations / 2)))
     return Fit(blind, partition, checkpoint)
 
 

@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,9 +8,9 @@ import adaptive_dd
 
 PACKAGE = Path(adaptive_dd.__file__).parent
 LAYERS = """
-errors arrays threads linalg expressions geometry readers problem budget hyperbolic partition
-networks loss fits deep tiles bounds outputs inverse plots export solution predictions store mirror
-proposers execution study service cli
+errors arrays allowance threads linalg expressions geometry readers problem hyperbolic partition
+networks loss fits deep tiles planning bounds outputs inverse plots export solution predictions
+store mirror proposers kinds execution study service cli
 """.split()
 
 
@@ -18,13 +19,19 @@ def imported_layers(file):
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             paths = (f"{prefix}{alias.name}".split(".") for alias in node.names)
-            yield from (path[1] for path in paths if path[0] == "adaptive_dd")
+            yield from (p[1] for p in paths if p[0] == "adaptive_dd" and p[1] != "__version__")
 
 
 def test_a_package_imports_only_those_above_it():
     for file in set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("__*.py")):
         layer = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
         assert set(imported_layers(file)) <= set(LAYERS[: LAYERS.index(layer) + 1]), file
+
+
+def test_the_numerics_know_no_clock():
+    for package in LAYERS[: LAYERS.index("planning")]:
+        for file in (PACKAGE / package).rglob("*.py"):
+            assert not re.search("^(import time|from time )", file.read_text(), re.MULTILINE), file
 
 
 def test_help_imports_nothing_heavy():
@@ -52,7 +59,7 @@ from adaptive_dd.execution.task import Task
 from adaptive_dd.execution.trial import run
 from adaptive_dd.execution.worker import load_trainer
 from adaptive_dd.store.rows import Proposal
-from adaptive_dd.budget import Budget
+from adaptive_dd.planning.budget import Budget
 
 load_trainer()
 baseline = Proposal("baseline", 0, 1, 0, kind="either")

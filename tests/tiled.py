@@ -3,14 +3,15 @@
 import numpy as np
 
 from adaptive_dd import load_problem
-from adaptive_dd.budget import Budget, Meter
 from adaptive_dd.networks.shallow import ShallowSubnets, features_for, width_of
 from adaptive_dd.partition.clipping import box_rule
 from adaptive_dd.partition.files import from_document
 from adaptive_dd.partition.tiling import Tiling, tiling_of
+from adaptive_dd.planning.budget import Budget, Meter
+from adaptive_dd.tiles.fits import as_fit, features_of
+from adaptive_dd.tiles.solving.fixed import Discretisation
 from adaptive_dd.tiles.solving.solution import TileSolution
 from adaptive_dd.tiles.solving.window import WindowSolver
-from adaptive_dd.tiles.training import as_fit, features_of, solved_on
 
 
 def tiled(problem, counts=None, tree=None, seed=0, formula=None):
@@ -37,14 +38,16 @@ def tiled(problem, counts=None, tree=None, seed=0, formula=None):
     return as_fit(problem, on_tiles, Tiling.of(problem, tiles).partition)
 
 
-def solver_for(problem, degree):
+def solver_for(problem, degree, work=4e10, memory=np.inf):
     blind = load_problem(problem, stored=True).blind
-    return WindowSolver(blind, features_of(blind, degree), Meter(Budget(work=4e10)))
+    return WindowSolver(blind, features_of(blind, degree), Meter(Budget(work, memory=memory)))
 
 
 def solved(problem, partition, degree):
     solver = solver_for(problem, degree)
     partition = from_document(partition, solver.problem)
     return as_fit(
-        solver.problem, solved_on(solver, tiling_of(solver.problem, partition)), partition
+        solver.problem,
+        Discretisation(solver, tiling_of(solver.problem, partition)).solution(),
+        partition,
     )

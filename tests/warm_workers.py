@@ -18,8 +18,8 @@ class _Loan:
 
     is_open = True
 
-    def call(self, *call, timeout):
-        return _WORKERS.call(*call, timeout=timeout, wanted=lambda: self.is_open)
+    def call(self, *call, **limits):
+        return _WORKERS.call(*call, **limits, wanted=lambda: self.is_open)
 
     def keep_only(self, count):
         pass

@@ -1,5 +1,6 @@
 """A loss that compares partitions: shared uniform points, fixed weights, jumps included."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -25,7 +26,8 @@ def _on_tiles(fit: Fit) -> Placed:
     )
     points, placed = Collocation(problem, tiling.tiles, len(tiling.tiles), degree), []
     for group in points.groups[1:]:
-        sites = group.sites(problem.domain, points.center, points.half)
+        chosen = [group.runs[k] for k in rng.permutation(len(group.runs))[:_MOST_ON_FACES]]
+        sites = replace(group, runs=chosen).sites(problem.domain, points.center, points.half)
         assert sites.normals is not None
         half, normals = points.half[sites.owners], sites.normals * problem.domain.half
         normals = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300)
@@ -33,6 +35,7 @@ def _on_tiles(fit: Fit) -> Placed:
         areas = half.prod(axis=2) / np.where(depth > 0, depth, half[..., problem.domain.time or 0])
         rows = rng.permutation(len(sites.measure))[:_MOST_ON_FACES]
         measure = (sites.measure * areas.min(axis=0))[rows] * len(sites.measure) / len(rows)
+        measure *= len(group.runs) / len(chosen)
         nudges = None if sites.nudges is None else sites.nudges[:, rows]
         owners = tiling.subdomains[sites.owners[:, rows]]
         placed.append(
@@ -59,7 +62,7 @@ def loss_and_hidden_error(fit: Fit) -> tuple[float, HiddenError]:
         surfaces = on_surfaces(fit.layout, loss, counts, np.random.default_rng(2))
     interior = inside(points, fit.partition.label(points), 1 / len(points))
     residuals = Residuals(problem, [(loss.equations, interior), *surfaces])
-    values = residuals.values(residuals.jets(fit.checkpoint.subnets))
+    values = residuals.values(fit.jets_for(residuals))
     residuals.require_finite(values)
     return float(values @ values), hidden_error(fit, residuals)
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from math import log
 from typing import Any
 
+from adaptive_dd.networks.norms import LayerNorms
+
 FIT_RATIO = 3.0
 """A trial fits if its `fit_loss` is within this factor of the study's best."""
 
@@ -12,12 +14,6 @@ FIT_FLOOR = 1e-12
 
 NEGLIGIBLE = 1e-9
 """Below this scaled error the solution itself may be zero, and a relative error means nothing."""
-
-
-@dataclass(frozen=True)
-class LayerNorms:
-    spectral: float
-    norm21: float
 
 
 @dataclass(frozen=True)

@@ -20,19 +20,16 @@ from adaptive_dd.bounds.fit_loss import loss_and_hidden_error
 from adaptive_dd.bounds.levels import Level, poorer_level
 from adaptive_dd.bounds.shocks import HiddenError
 from adaptive_dd.bounds.steps import POINTS, ROUGH_POINTS, SETTLED, Sample, most_informative_step
-from adaptive_dd.budget import Budget, Meter, standard_work
 from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.fits.fit import Fit, in_users_units
+from adaptive_dd.planning.budget import Budget, Meter, standard_work
+from adaptive_dd.planning.journal import NO_JOURNAL, Journal
+from adaptive_dd.planning.plan import ROUGH_CHECK
 from adaptive_dd.tiles.adaptivity.refinement import NARROWEST
-from adaptive_dd.tiles.journal import NO_JOURNAL, Journal
 from adaptive_dd.tiles.solving.solution import TileSolution
-from adaptive_dd.tiles.solving.window import marching_axis
 
 SAFETY = 3.0
 """A bound allows this many times what extrapolation from the last two levels gives."""
-
-ROUGH_SHARE = 0.22
-"""The share of a trial's budget that a rough estimate gets."""
 
 _SAMPLING_MARGIN = 0.1
 
@@ -113,20 +110,20 @@ def sharp_bound(
     enough: float = 0.0,
     due: float = np.inf,
     journal: Journal = NO_JOURNAL,
-    training: Meter | None = None,
+    run: Meter | None = None,
 ) -> SharpBound:
     """Estimate the networks' error within `budget`, and correct them.
 
     A `rough` estimate ranks a short trial. It stops as soon as it is near enough, and for shallow
     subnets it only looks back, at a solution with fewer features. Any other stops once the
     scaled fields are known to within `enough`, or at its first settled level after `due` seconds.
-    The meter of the `training` tells how fast this machine solves on tiles.
+    The meter of the whole `run` tells how fast this machine is, and hears of the limits met.
     """
-    budget = budget or standard_work(fit.problem) * (ROUGH_SHARE if rough else 1)
-    looks_back, meter = rough and fit.is_shallow, Meter(budget, training)
+    budget = budget or Budget(standard_work(fit.problem) * (ROUGH_CHECK if rough else 1))
+    looks_back, meter = rough and fit.is_shallow, Meter(budget, run)
     step = None if looks_back else most_informative_step(fit, meter, rough, enough, due, journal)
     if step is None:
-        return _looked_back(fit, rough)
+        return _looked_back(fit, rough, budget.memory)
     sample, level = step.sample, step.level
     least = _least_error(level.on_tiles) / sqrt(len(step.change))
     remainder, sizes = np.maximum(step.ratio * step.change, least), sample.norms(step.correction)
@@ -153,14 +150,14 @@ def sharp_bound(
         level,
         replace(check, delivered=not pays or step.before is not None),
         gain,
-        step.contraction if fit.is_shallow or step.before else np.nan,
+        step.contraction if step.is_measured else np.nan,
         step.is_settled,
         rough,
         *_norms(fit, sample, step.correction, sample.networks - step.is_settled * step.correction),
     )
 
 
-def _looked_back(fit: Fit, rough: bool) -> SharpBound:
+def _looked_back(fit: Fit, rough: bool, memory: float) -> SharpBound:
     """Return an estimate from a poorer solution, or else from the loss.
 
     It counts as checked only after long refinement, which has left no room for anything finer. The
@@ -168,15 +165,15 @@ def _looked_back(fit: Fit, rough: bool) -> SharpBound:
     with more, since two solutions on the same tiles share part of their error.
     """
     problem, checkpoint = fit.problem, fit.checkpoint
-    is_long = bool(checkpoint.tolerance) and checkpoint.last_solve > standard_work(problem).work
+    is_long = bool(fit.last_pass.tolerance) and fit.last_pass.kept_work > standard_work(problem)
     may_settle = is_long and not rough
-    level = poorer_level(fit, with_stability=may_settle) if fit.is_shallow else None
+    level = poorer_level(fit, memory, with_stability=may_settle)
     sample = Sample(fit, level, POINTS if may_settle else ROUGH_POINTS)
     converged = checkpoint.converged and level and level.on_tiles.converged
     is_settled = bool(may_settle and converged and level and level.solution.gain <= SETTLED)
     if level and is_settled:
         gain = max(level.solution.gain / (1 - level.solution.gain), 1.0)
-        gain *= 1 if marching_axis(problem) else SAFETY
+        gain *= 1 if problem.marching else SAFETY
         level = replace(level, solution=replace(level.solution, gain=gain))
         correction = gain * (sample.networks - sample.values(level))
     elif level is None:

@@ -40,7 +40,7 @@ def hidden_error(fit: Fit, residuals: Residuals) -> HiddenError:
         replace(sites, normals=axis / problem.domain.half + 0 * normals) for axis in np.eye(d)
     ]
     fluxes = Residuals(problem, [(terms, each) for each in along_axes])
-    jets = fluxes.jets(fit.checkpoint.subnets)
+    jets = fit.jets_for(fluxes)
     flux = fluxes.values(jets).reshape(d, len(terms), -1)
     across = np.linalg.norm(np.einsum("kin,nk->in", flux, normals), axis=0)
     angle = across / (np.linalg.norm(flux, axis=(0, 1)) + 1e-300)

@@ -6,10 +6,10 @@ import numpy as np
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.bounds.levels import Level, richer_levels
-from adaptive_dd.budget import Meter
 from adaptive_dd.fits.fit import Fit
+from adaptive_dd.planning.budget import Meter
+from adaptive_dd.planning.journal import Journal
 from adaptive_dd.tiles.adaptivity.refinement import finest_tolerance
-from adaptive_dd.tiles.journal import Journal
 
 SETTLED = 0.6
 """An estimate is verified if the last level left at most this share of the residuals before it."""
@@ -54,6 +54,7 @@ class Step:
     correction: Array
     change: Array
     contraction: float
+    is_measured: bool
 
     @property
     def is_settled(self) -> bool:
@@ -110,10 +111,12 @@ def most_informative_step(
         size = float(np.linalg.norm(change))
         if previous and previous.before and level.on_tiles.mean_residual > ROUNDING:
             contraction = max(contraction, size / (np.linalg.norm(previous.change) + 1e-300) / 2)
-        if not fit.is_shallow and before is None:
-            # Deep networks' residuals were not measured on tiles, so nothing is known to shrink.
-            contraction = _UNKNOWN
-        previous = step = Step(before, level, sample, sample.networks - values, change, contraction)
+        # Deep networks' residuals were not measured on tiles, so nothing is known to shrink.
+        is_measured = bool(before) or fit.is_shallow
+        contraction = contraction if is_measured else _UNKNOWN
+        previous = step = Step(
+            before, level, sample, sample.networks - values, change, contraction, is_measured
+        )
         if (
             best is None
             or not best.is_settled

@@ -8,30 +8,20 @@ from math import ceil, log, sqrt
 
 import numpy as np
 
-from adaptive_dd.arrays import Array, rows_by_label
-from adaptive_dd.bounds.scores import LayerNorms, SubnetBound
+from adaptive_dd.arrays import Array
+from adaptive_dd.bounds.scores import SubnetBound
 from adaptive_dd.deep.training import tallies_of
 from adaptive_dd.fits.fit import Fit
 from adaptive_dd.loss.points import inside
 from adaptive_dd.loss.residuals import Residuals
 from adaptive_dd.loss.tally import Tally
 from adaptive_dd.loss.terms import derived_loss
-from adaptive_dd.networks.shallow import ShallowSubnets
-from adaptive_dd.networks.subnet import Subnet
+from adaptive_dd.networks.norms import LayerNorms
 
 _ROUNDING = 1e-9
 """A one-row layer has N = 1 exactly, and must not be rounded up to 2."""
 
-_POINTS_FOR_K = 512
-
-
-def layer_norms(subnet: Subnet) -> tuple[LayerNorms, ...]:
-    """Return the norms of each W (out x in), with the bias as one more column."""
-    matrices = (np.column_stack(layer) for layer in subnet.layers)
-    return tuple(
-        LayerNorms(float(np.linalg.norm(w, 2)), float(np.linalg.norm(w, axis=1).sum()))
-        for w in matrices
-    )
+_POINTS_FOR_K = 2048
 
 
 def rounded_up(layer: LayerNorms) -> tuple[int, int]:
@@ -103,57 +93,23 @@ def log_bound(subnets: Sequence[SubnetBound], tallies: Sequence[Tally]) -> float
     return (log(2) + _log_sum(*terms)) / 2
 
 
-def _sample(fit: Fit) -> tuple[Array, Array]:
-    """Return points in every subdomain, and their subdomains."""
-    if fit.is_shallow:
-        points, tiles, _ = fit.tiling.sample(4 * _POINTS_FOR_K)
-        return points, fit.tiling.subdomains[tiles]
-    numbers = range(fit.partition.count)
-    parts = [fit.layout.scatter(k, _POINTS_FOR_K, np.random.default_rng(0)) for k in numbers]
-    return np.vstack(parts), np.repeat(numbers, [len(part) for part in parts])
-
-
 def coefficient_bounds(fit: Fit) -> Array:
     """Return each K: the largest |d residual / d jet| of the scaled problem, in own coordinates."""
-    (points, owners), subnets = _sample(fit), fit.checkpoint.subnets
-    equations = derived_loss(fit.problem).equations
+    points, tiles, _ = fit.tiling.sample(_POINTS_FOR_K)
+    owners, equations = fit.tiling.subdomains[tiles], derived_loss(fit.problem).equations
     residuals = Residuals(fit.problem, [(equations, inside(points, owners, 1.0))])
     orders = residuals.channels.orders
-    partials = residuals.partials(residuals.jets(subnets))[0]
-    partials = partials.reshape(-1, len(orders), len(equations), len(points))
-    bounds = np.zeros(len(subnets))
-    if isinstance(subnets, ShallowSubnets):
-        stretch = (subnets.half[:, None] ** -np.array(orders)).prod(axis=2)[owners].T
-        np.maximum.at(bounds, owners, (np.abs(partials).max(axis=(0, 2)) * stretch).max(axis=0))
-        return bounds
-    for k, rows in rows_by_label(owners):
-        _, to_own = subnets[k].frame.chain_rule(orders)
-        bounds[k] = np.abs(np.einsum("co,fcen->foen", to_own, partials[..., rows])).max()
-    return bounds
-
-
-def _all_norms(subnets: Sequence[Subnet]) -> list[tuple[LayerNorms, ...]]:
-    if not isinstance(subnets, ShallowSubnets):
-        return [layer_norms(subnet) for subnet in subnets]
-    hidden, last = layer_norms(subnets[0])[0], subnets.weights
-    spectral, norm21 = np.linalg.norm(last, 2, axis=(1, 2)), np.linalg.norm(last, axis=2).sum(1)
-    return [
-        (hidden, LayerNorms(*pair)) for pair in zip(spectral.tolist(), norm21.tolist(), strict=True)
-    ]
+    partials = residuals.partials(fit.jets_for(residuals))[0]
+    partials = partials.reshape(-1, len(orders), len(equations), len(points)).swapaxes(1, 2)
+    return fit.subnets.largest_in_own(partials.reshape(-1, *partials.shape[2:]), owners, orders)
 
 
 def theorem_bound(fit: Fit) -> tuple[float, list[SubnetBound]]:
     """Return the log of the bound, and each subnet's part. Subnets share `delta` equally."""
     d, delta = fit.problem.dimension, fit.problem.search.delta / fit.partition.count
-    subnets, parts = fit.checkpoint.subnets, []
-    tallies = fit.checkpoint.tallies or tallies_of(fit.layout, fit.checkpoint)
-    widths = (
-        [max(subnets[0].sizes)] * len(subnets)
-        if fit.is_shallow
-        else [max(s.sizes) for s in subnets]
-    )
-    for layers, h, K, (n_r, n_b, *_) in zip(
-        _all_norms(subnets), widths, coefficient_bounds(fit).tolist(), tallies, strict=True
+    tallies, parts = fit.checkpoint.tallies or tallies_of(fit.layout, fit.checkpoint), []
+    for (layers, h), K, (n_r, n_b, *_) in zip(
+        fit.subnets.norms_and_widths(), coefficient_bounds(fit).tolist(), tallies, strict=True
     ):
         residual = log_residual_gap(layers, n_r, d, h, delta, K)
         boundary = log_boundary_gap(layers, n_b, d, h, delta) if n_b else None

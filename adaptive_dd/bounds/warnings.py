@@ -10,8 +10,8 @@ from adaptive_dd.bounds.steps import NEARLY_SINGULAR, SETTLED
 from adaptive_dd.problem.data.table_use import uncovered_tables
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.wellposed import faults
+from adaptive_dd.tiles.fits import as_fit
 from adaptive_dd.tiles.solving.solution import TileSolution
-from adaptive_dd.tiles.training import as_fit
 
 LARGE_ERROR = 0.1
 """An answer that is this far off, against the size or the range of its fields, is of no use."""

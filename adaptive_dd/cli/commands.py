@@ -77,6 +77,7 @@ def search(
     minutes: o.Minutes = None,
     tolerance: o.Tolerance = None,
     workers: o.Workers = None,
+    memory: o.Memory = None,
     seed: o.Seed = 0,
     score: Annotated[
         str | None, Option(help="Optuna's objective: theorem (default) or sharp.")
@@ -100,7 +101,14 @@ def search(
         from adaptive_dd.study.studies import create
 
         request = Request(
-            trials, minutes, workers, scheduler, began, tolerance=tolerance, loading=loading
+            trials,
+            minutes,
+            workers,
+            scheduler,
+            began,
+            tolerance=tolerance,
+            loading=loading,
+            memory=memory,
         )
         record = _record(workspace, storage, tracking_uri)
         watch(record, create(record, loaded, request, name, seed, score).name, request, as_json)
@@ -113,6 +121,7 @@ def resume(
     minutes: o.Minutes = None,
     tolerance: o.Tolerance = None,
     workers: o.Workers = None,
+    memory: o.Memory = None,
     scheduler: o.Scheduler = None,
     workspace: o.Folder = o.WORKSPACE,
     storage: o.Storage = None,
@@ -125,7 +134,9 @@ def resume(
     from adaptive_dd.cli.progress import watch
     from adaptive_dd.study.running import Request
 
-    request = Request(trials, minutes, workers, scheduler, began, from_queue, tolerance)
+    request = Request(
+        trials, minutes, workers, scheduler, began, from_queue, tolerance, memory=memory
+    )
     watch(_record(workspace, storage, tracking_uri), study, request, as_json)
 
 
@@ -269,6 +280,7 @@ def train(
     seconds: Annotated[
         float | None, Option(help="Training time (that of a confirmed trial).")
     ] = None,
+    memory: o.Memory = None,
     seed: o.Seed = 0,
     backend: o.Backend = None,
     device: o.Device = None,
@@ -291,7 +303,7 @@ def train(
         from adaptive_dd.study.single import train_once
 
     with steps() as observe:
-        solution = train_once(loaded, partition, seconds, seed, out, force, observe, wanted)
+        solution = train_once(loaded, partition, seconds, seed, out, force, memory, observe, wanted)
     printing.emit(solution.to_json() | printing.contents(out), as_json, printing.trained)
 
 
@@ -320,6 +332,7 @@ def serve(
     ] = None,
     mlflow_url: Annotated[str | None, Option(help="Where the page's links find MLflow.")] = None,
     workers: o.Workers = None,
+    memory: o.Memory = None,
     scheduler: o.Scheduler = None,
     workspace: o.Folder = o.WORKSPACE,
     storage: o.Storage = None,
@@ -334,4 +347,4 @@ def serve(
         printing.emit({"url": url}, as_json, lambda _: printing.say(f"The service is at {url}"))
 
     record = _record(workspace, storage, tracking_uri)
-    run_service(record, host, port, token, mlflow_url, workers, scheduler, announce)
+    run_service(record, host, port, token, mlflow_url, workers, memory, scheduler, announce)

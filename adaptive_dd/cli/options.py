@@ -24,6 +24,12 @@ Tolerance = Annotated[
     Option(metavar="E", help="Stop once the solution is trusted and its estimate is under E."),
 ]
 Workers = Annotated[int | None, Option(help="Trials at once (the machine's cores).")]
+Memory = Annotated[
+    float | None,
+    Option(
+        metavar="GB", help="The most that all processes hold (a quarter of the machine's, or 2)."
+    ),
+]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run trials on this Dask cluster.")
 ]

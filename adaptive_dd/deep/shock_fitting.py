@@ -5,15 +5,14 @@ the projection off what the weights can absorb, the numbers move by -(G^T P G)^-
 Moving them with the weights frozen would crawl, as the networks take up most of the misfit.
 """
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.polynomial import Polynomial
 
+from adaptive_dd.allowance import Allowance
 from adaptive_dd.arrays import Array
-from adaptive_dd.budget import Budget
 from adaptive_dd.deep.optimizers.gauss_newton import linearise
 from adaptive_dd.deep.training import advance, points_of
 from adaptive_dd.errors import InputError
@@ -116,10 +115,9 @@ def _step(fit: Fit, anchored: Sequence[AnchoredCut]) -> dict[Cut, Cut]:
     }
 
 
-def advance_with_cuts(fit: Fit, anchored: Sequence[AnchoredCut], budget: Budget) -> Fit:
-    """Train on for `budget`, moving the anchored cuts between rounds."""
+def advance_with_cuts(fit: Fit, anchored: Sequence[AnchoredCut], meter: Allowance) -> Fit:
+    """Train on for as long as `meter` allows, moving the anchored cuts between rounds."""
     problem, rounds = fit.problem, ROUNDS if anchored else 1
-    deadline = time.perf_counter() + budget.seconds
     for done in range(rounds):
         if done:
             try:
@@ -133,7 +131,6 @@ def advance_with_cuts(fit: Fit, anchored: Sequence[AnchoredCut], budget: Budget)
                     s.reframed(f) for s, f in zip(fit.checkpoint.subnets, frames, strict=True)
                 )
                 fit = Fit(problem, partition, replace(fit.checkpoint, subnets=subnets))
-        seconds = (deadline - time.perf_counter()) / (rounds - done)
-        share = replace(budget * (1 / rounds), seconds=seconds)
+        share = meter.part(1 / (rounds - done))
         fit = replace(fit, checkpoint=advance(problem, fit.partition, fit.checkpoint, share))
     return fit

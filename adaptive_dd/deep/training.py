@@ -1,6 +1,5 @@
 """Training as a pure function from one checkpoint to the next."""
 
-import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from adaptive_dd.budget import Budget
+from adaptive_dd.allowance import Allowance, TooLarge
 from adaptive_dd.deep.optimizers.levenberg import LevenbergMarquardt
 from adaptive_dd.deep.work import sweep_work
 from adaptive_dd.fits.checkpoint import Checkpoint
@@ -64,16 +63,16 @@ def _seed_for(*numbers: int) -> int:
 
 
 def advance(
-    problem: Problem, partition: Partition, checkpoint: Checkpoint, budget: Budget
+    problem: Problem, partition: Partition, checkpoint: Checkpoint, meter: Allowance
 ) -> Checkpoint:
-    """Train on for `budget`, and for one step at least.
+    """Train on for as long as `meter` allows, and for one step at least.
 
     The first call marches through the subdomains in causal order, each started from the last.
     """
     layout = lay_out(problem, partition)
     stages = causal_stages(layout)
     if checkpoint.iteration or len(stages) == 1:
-        return _train(layout, checkpoint, budget, range(layout.count))
+        return _train(layout, checkpoint, meter, range(layout.count))
     known: list[int] = []
     for stage in stages:
         subnets = list(checkpoint.subnets)
@@ -81,11 +80,11 @@ def advance(
             earlier = [other for other in layout.neighbours[k] if other in known]
             if earlier:
                 subnets[k] = replace(subnets[earlier[-1]], frame=subnets[k].frame)
-        share = len(stage) / layout.count
+        share = len(stage) / (layout.count - len(known))
         fresh = replace(
             checkpoint, subnets=tuple(subnets), optimizer={}, widened_at=checkpoint.iteration
         )
-        checkpoint = _train(layout, fresh, budget * share, stage, known)
+        checkpoint = _train(layout, fresh, meter.part(share), stage, known)
         known += stage
     # The last slab's damping says little about the others.
     state = {"damping": np.array(1e-6)} if problem.training.optimizer == "lm" else {}
@@ -129,7 +128,7 @@ def _draw(
     return draw(layout, checkpoint.subnets, rng, free, known)
 
 
-def _optimizer_for(settings: TrainingSettings) -> "type[LevenbergMarquardt | FirstOrder]":
+def optimizer_for(settings: TrainingSettings) -> "type[LevenbergMarquardt | FirstOrder]":
     """Return the optimizer. torch takes seconds to load, which no budget should be charged."""
     backend_for(settings)
     if settings.optimizer == "lm":
@@ -142,32 +141,27 @@ def _optimizer_for(settings: TrainingSettings) -> "type[LevenbergMarquardt | Fir
 def _train(
     layout: Layout,
     checkpoint: Checkpoint,
-    budget: Budget,
+    meter: Allowance,
     free: Sequence[int],
     known: Sequence[int] = (),
 ) -> Checkpoint:
     settings = layout.problem.training
-    kind = _optimizer_for(settings)
-    deadline = time.perf_counter() + budget.seconds
-    last_work, last_iteration = (
-        checkpoint.work + budget.work,
-        checkpoint.iteration + budget.iterations,
-    )
-    work, iteration = checkpoint.work, checkpoint.iteration
-
+    kind = optimizer_for(settings)
+    iteration = checkpoint.iteration
     finalists: deque[tuple[Sequence[Subnet], Residuals]] = deque(maxlen=FINALISTS)
-
-    def spent() -> bool:
-        return work >= last_work or iteration >= last_iteration or time.perf_counter() >= deadline
-
     while True:
-        checkpoint = _widened_if_due(layout.problem, checkpoint, free)
+        checkpoint = _widened_if_due(layout.problem, checkpoint, free, meter)
         residuals = _draw(layout, checkpoint, free, known)
+        if kind is LevenbergMarquardt and not meter.has_room(
+            _bytes_for(checkpoint, free, residuals.size)
+        ):
+            raise TooLarge
         optimizer = kind(residuals, checkpoint.subnets, free, checkpoint.optimizer)
-        work += 2 * CANDIDATES * sweep_work(residuals, checkpoint.subnets)
+        meter.add(2 * CANDIDATES * sweep_work(residuals, checkpoint.subnets))
         for _ in range(STEPS_PER_DRAW[settings.optimizer]):
-            work, iteration = work + optimizer.step(), iteration + 1
-            if spent():
+            meter.add(optimizer.step(), iterations=1)
+            iteration += 1
+            if not meter.affords():
                 break
         history = checkpoint.history[:: 2 if len(checkpoint.history) >= MAX_HISTORY else 1]
         checkpoint = replace(
@@ -176,11 +170,10 @@ def _train(
             optimizer=optimizer.state,
             draws=checkpoint.draws + 1,
             iteration=iteration,
-            work=work,
             history=(*history, (iteration, residuals.by_term(optimizer.values))),
         )
         finalists.append((checkpoint.subnets, residuals))
-        if spent():
+        if not meter.affords():
             break
     subnets, residuals = finalists[-1]
     if settings.sampling == "adaptive" and len(finalists) > 1:
@@ -192,7 +185,20 @@ def _train(
     return replace(checkpoint, subnets=subnets, tallies=tallies)
 
 
-def _widened_if_due(problem: Problem, checkpoint: Checkpoint, free: Sequence[int]) -> Checkpoint:
+def _bytes_for(checkpoint: Checkpoint, free: Sequence[int], residuals: float) -> float:
+    """Return the memory of a Gauss-Newton step: its matrix and factors, for a chain of subnets.
+
+    With fewer residuals than a subnet has weights, it is that of the Jacobian and the dual matrix.
+    """
+    weights = max(len(checkpoint.subnets[k].weights) for k in free)
+    if residuals < weights:
+        return 8 * residuals * (len(free) * weights + 2 * residuals)
+    return 16 * weights**2 * (3 * len(free) - 2)
+
+
+def _widened_if_due(
+    problem: Problem, checkpoint: Checkpoint, free: Sequence[int], meter: Allowance
+) -> Checkpoint:
     grows = problem.network.width is None and problem.training.optimizer == "lm"
     widest = min(MAX_WIDTH, int((MAX_LM_WEIGHTS / problem.network.depth) ** 0.5))
     width = min(checkpoint.subnets[k].sizes[1] for k in free)
@@ -200,6 +206,8 @@ def _widened_if_due(problem: Problem, checkpoint: Checkpoint, free: Sequence[int
     if not grows or width >= widest or checkpoint.iteration < due:
         return checkpoint
     wider = min(widest, round(width * WIDEN_BY))
+    if not meter.has_room(_bytes_for(checkpoint, free, residuals=np.inf) * (wider / width) ** 4):
+        return checkpoint
     subnets = tuple(
         subnet.widened(wider, _seed_for(checkpoint.seed, k, wider))
         if k in free and subnet.sizes[1] < wider

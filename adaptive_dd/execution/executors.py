@@ -3,11 +3,13 @@
 import os
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
 
 from adaptive_dd.errors import InputError, RunError
 from adaptive_dd.execution.processes import Workers
 from adaptive_dd.execution.worker import failed, load_trainer, run_in_worker
+from adaptive_dd.planning.memory import LEAST_ROOM, WORKER, machine_memory
 from adaptive_dd.store.workspace import redacted
 
 if TYPE_CHECKING:
@@ -58,7 +60,12 @@ class LocalExecutor:
 
 def run_on_node(task: "Task") -> "Report":
     """Run a task on a Dask worker, in a child process: Dask cannot stop a task that hangs."""
-    return run_in_worker(_ON_THIS_NODE, task)
+    from distributed import get_worker
+
+    node = get_worker()
+    share = (node.memory_manager.memory_limit or machine_memory()) / node.state.nthreads
+    memory = min(task.budget.memory, max(share - 2 * WORKER, LEAST_ROOM))  # Dask holds as much.
+    return run_in_worker(_ON_THIS_NODE, replace(task, budget=replace(task.budget, memory=memory)))
 
 
 class DaskExecutor:

@@ -16,6 +16,7 @@ from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager, suppress
 from functools import partial
+from math import inf
 from multiprocessing.connection import Connection
 from multiprocessing.util import Finalize
 from pathlib import Path
@@ -30,7 +31,7 @@ _ONE_THREAD = dict.fromkeys(
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 """glibc would hand each matrix back to the system, and fault it in again at the next step."""
 
-_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.05
 
 
 def python_command(module: str) -> tuple[list[str], dict[str, str]]:
@@ -41,6 +42,10 @@ def python_command(module: str) -> tuple[list[str], dict[str, str]]:
 
 class Died(Exception):
     """A child process ended in the middle of a call."""
+
+
+class Outgrown(Exception):
+    """A child process was ended, since it held more memory than it may."""
 
 
 def _end_with_parent(lifeline: Connection) -> None:
@@ -68,10 +73,11 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _load(load: Callable[[], None]) -> None:
+def _load(load: Callable[[], None]) -> int:
     with collector_paused():
         load()
         gc.freeze()  # What was imported is never garbage, so later collections may skip it.
+    return os.getpid()
 
 
 class _Child:
@@ -94,12 +100,22 @@ class _Child:
         self._loaded = self._pool.schedule(_load, [load])
         self._closing, self._closed = threading.Lock(), False
 
-    def call(self, call: Callable[[], _T], timeout: float, wanted: Callable[[], bool]) -> _T:
+    def call(
+        self, call: Callable[[], _T], timeout: float, wanted: Callable[[], bool], memory: float
+    ) -> _T:
+        import psutil
         from pebble import ProcessExpired
+
+        def is_wanted_and_fits() -> bool:
+            with suppress(psutil.NoSuchProcess):
+                held = psutil.Process(self._loaded.result()).memory_info()
+                if held.rss - getattr(held, "shared", 0) > memory:  # All share the libraries.
+                    raise Outgrown
+            return wanted()
 
         try:
             self._await(self._loaded, wanted)  # Loading counts against no call's time.
-            return self._await(self._pool.schedule(call, timeout=timeout), wanted)
+            return self._await(self._pool.schedule(call, timeout=timeout), is_wanted_and_fits)
         except ProcessExpired as death:
             raise Died(f"with status {death.exitcode}") from None
         except RuntimeError:
@@ -179,16 +195,18 @@ class Workers:
         *arguments: Any,
         timeout: float,
         wanted: Callable[[], bool] = lambda: True,
+        memory: float = inf,
     ) -> _T:
         """Return what the function returns in a child, or raise what it raises.
 
         The child is killed after `timeout` seconds, with a `TimeoutError`, or as soon as the result
-        is no longer `wanted`, with a `CancelledError`. If it ends by itself, the error is `Died`.
+        is no longer `wanted`, with a `CancelledError`, or once it holds more than `memory`
+        bytes, with `Outgrown`. If it ends by itself, the error is `Died`.
         """
         child = self._borrow()
         try:
-            return child.call(partial(function, *arguments), timeout, wanted)
-        except (TimeoutError, CancelledError, Died):
+            return child.call(partial(function, *arguments), timeout, wanted, memory)
+        except (TimeoutError, CancelledError, Died, Outgrown):
             self._discard(child)
             raise
         finally:

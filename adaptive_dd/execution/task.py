@@ -2,21 +2,29 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from adaptive_dd.budget import Budget
+from adaptive_dd.fits.last_pass import LastPass
+from adaptive_dd.planning.budget import Budget
 from adaptive_dd.problem.reading.source import Source
 from adaptive_dd.store.rows import Attachment, Outcome, Proposal, Trial
+
+
+class Start(NamedTuple):
+    """A partition's tree, its weights, and what the last pass over its tiles cost."""
+
+    tree: Any
+    weights: bytes
+    last_pass: LastPass
 
 
 @dataclass(frozen=True)
 class Task:
     """Train `proposal` for `budget`, within `timeout` seconds of wall time.
 
-    `start` holds a partition's tree and its weights: those of the same trial when `confirms`,
-    else a parent's at its halfway point, or at its end for a promotion.
-    A trial that seems to be within `tolerance` is scored in full. A long run keeps its
-    finished windows in the folder `journal`, and goes on from those that it finds there.
+    `start` is the same trial's when `confirms`, else a parent's: at its halfway point, or at its
+    end for a promotion. A trial that seems to be within `tolerance` is scored in full. A long run
+    keeps its finished windows in the folder `journal`, and goes on from those that it finds there.
     """
 
     source: Source
@@ -24,7 +32,7 @@ class Task:
     seed: int
     budget: Budget
     timeout: float
-    start: tuple[Any, bytes] | None = None
+    start: Start | None = None
     confirms: bool = False
     tolerance: float | None = None
     journal: Path | None = None

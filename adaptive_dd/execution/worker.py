@@ -5,7 +5,8 @@ import traceback
 from typing import TYPE_CHECKING
 
 from adaptive_dd.errors import RunError
-from adaptive_dd.execution.processes import Died, Workers
+from adaptive_dd.execution.processes import Died, Outgrown, Workers
+from adaptive_dd.planning.memory import GB, WORKER
 
 if TYPE_CHECKING:
     from adaptive_dd.execution.task import Report, Task
@@ -39,9 +40,12 @@ def _run(task: "Task") -> "Report":
 
 
 def run_in_worker(workers: Workers, task: "Task") -> "Report":
+    share = task.budget.memory + WORKER
     for _ in range(MAX_DEATHS):
         try:
-            return workers.call(_run, task, timeout=task.timeout)
+            return workers.call(_run, task, timeout=task.timeout, memory=share)
+        except Outgrown:
+            return failed(task, f"it outgrew its {share / GB:.2g} GB of the memory (--memory)")
         except TimeoutError:
             return failed(task, f"it did not finish in {task.timeout:.0f} s (search.timeout)")
         except Died as death:

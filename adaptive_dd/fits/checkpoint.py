@@ -17,7 +17,8 @@ from adaptive_dd.problem.scaling.scales import Scales
 from adaptive_dd.readers.grids import read_npz, write_npz
 
 FORMAT = 3
-"""Format 2 adds shallow subnets, which are stored together in a few arrays."""
+_PROGRESS = ("seed", "draws", "iteration", "widened_at", "history", "tallies")
+_PROGRESS_ON_TILES = ("mean_residual", "converged")
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,7 @@ class Checkpoint:
     `history` holds, for the end of some draws, the iteration and each term's loss.
     `tallies` describe the points on which each subnet last trained.
 
-    The last seven are of shallow subnets: the mean of their scaled residuals, the tolerance that
-    the tiles were refined to, the worst tile's score, the work of the last pass over the domain and
-    of the solves that it kept, the `rate` at which a march's residuals were seen to fall, and
+    Shallow subnets also have the root mean square of their scaled residuals on their tiles, and
     whether Newton's method converged in every window.
     """
 
@@ -40,32 +39,14 @@ class Checkpoint:
     draws: int = 0
     iteration: int = 0
     widened_at: int = 0
-    work: float = 0.0
     history: tuple[tuple[int, dict[str, float]], ...] = ()
     tallies: tuple[Tally, ...] = ()
     mean_residual: float = 0.0
-    tolerance: float = 0.0
-    worst: float = 0.0
-    last_pass: float = 0.0
-    last_solve: float = 0.0
-    rate: float = 0.0
     converged: bool = True
 
     def to_bytes(self) -> bytes:
         """Return the content of `weights.npz`."""
-        names: tuple[str, ...] = (
-            "seed",
-            "draws",
-            "iteration",
-            "widened_at",
-            "work",
-            "history",
-            "tallies",
-        )
-        if isinstance(self.subnets, ShallowSubnets):
-            names += ("mean_residual", "tolerance", "worst", "last_pass", "last_solve")
-            names += ("rate", "converged")
-        progress = {name: getattr(self, name) for name in names}
+        progress = {name: getattr(self, name) for name in (*_PROGRESS, *_PROGRESS_ON_TILES)}
         progress |= {"subnets": len(self.subnets), "activation": self.subnets[0].activation}
         arrays = {
             "format": np.array(FORMAT),
@@ -117,10 +98,10 @@ class Checkpoint:
 
 
 def _upgraded(progress: dict[str, Any]) -> dict[str, Any]:
-    """Return the progress of any format as this one has it."""
-    if "leftover" in progress:
-        progress["mean_residual"] = progress.pop("leftover")
-    return progress
+    """Formats 1 and 2 also hold figures for the scheduler, and call the residual otherwise."""
+    known = (*_PROGRESS, *_PROGRESS_ON_TILES, "subnets", "activation")
+    progress = {"mean_residual": progress.get("leftover", 0.0)} | progress
+    return {name: value for name, value in progress.items() if name in known}
 
 
 def _shallow_arrays(subnets: ShallowSubnets) -> dict[str, Array]:

@@ -1,16 +1,18 @@
 """Trained subnets on their partition, as one function of position."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from adaptive_dd.arrays import Array, rows_by_label
+from adaptive_dd.arrays import Array
 from adaptive_dd.expressions.symbols import Orders
 from adaptive_dd.fits.checkpoint import Checkpoint
+from adaptive_dd.fits.last_pass import LastPass
 from adaptive_dd.loss.points import residual_magnitudes
-from adaptive_dd.networks.channels import channels_for
-from adaptive_dd.networks.kernels.backends import backend_for
+from adaptive_dd.loss.residuals import Residuals
+from adaptive_dd.networks.deep import DeepSubnets
 from adaptive_dd.networks.shallow import ShallowSubnets
 from adaptive_dd.partition.layout import Layout, lay_out
 from adaptive_dd.partition.tiling import Tiling, tiling_of
@@ -25,6 +27,7 @@ class Fit:
     problem: Problem
     partition: Partition
     checkpoint: Checkpoint
+    last_pass: LastPass = field(default_factory=LastPass)
 
     @property
     def layout(self) -> Layout:
@@ -34,21 +37,26 @@ class Fit:
     def tiling(self) -> Tiling:
         return tiling_of(self.problem, self.partition)
 
+    @cached_property
+    def subnets(self) -> ShallowSubnets | DeepSubnets:
+        """The subnets, behind the methods that both kinds have."""
+        subnets = self.checkpoint.subnets
+        if isinstance(subnets, ShallowSubnets):
+            return subnets
+        return DeepSubnets(subnets, self.problem.training)
+
     @property
     def is_shallow(self) -> bool:
-        return isinstance(self.checkpoint.subnets, ShallowSubnets)
+        return self.subnets.features is not None
 
     def jets_of(self, points: Array, owners: Array, orders: Sequence[Orders]) -> Array:
         """Return derivatives of the subnets `owners` (n,), shape (fields, len(orders), n)."""
-        subnets, count = self.checkpoint.subnets, len(self.problem.fields)
-        if isinstance(subnets, ShallowSubnets):
-            return subnets.jets(points, owners, orders)
-        backend, channels = backend_for(self.problem.training), channels_for(orders)
-        jets = np.empty((count * len(channels), len(points)))
-        for k, rows in rows_by_label(owners):
-            jets[:, rows] = backend.jets(subnets[k], channels, points.take(rows, axis=0))
-        wanted = [channels.orders.index(each) for each in orders]
-        return jets.reshape(count, len(channels), len(points))[:, wanted]
+        return self.subnets.jets(points, owners, orders)
+
+    def jets_for(self, residuals: Residuals) -> Array:
+        """Return the jets that these residuals read."""
+        jets = self.jets_of(residuals.points, residuals.owners, residuals.channels.orders)
+        return jets.reshape(-1, len(residuals.points))
 
     def jets(self, points: Array, orders: Sequence[Orders]) -> Array:
         """Return derivatives of the scaled fields, shape (fields, len(orders), n)."""
@@ -72,7 +80,7 @@ class Fit:
 
     def residuals(self, points: Array) -> Array:
         """Return the size of the scaled equations' residual, shape (n,)."""
-        return residual_magnitudes(self.problem, self.partition, self.checkpoint.subnets, points)
+        return residual_magnitudes(self.problem, self.partition, self.jets_for, points)
 
 
 def in_users_units(problem: Problem, points: Array, scaled: Array) -> Array:

@@ -8,21 +8,19 @@ from functools import cached_property
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.budget import Budget, Meter, standard_work
 from adaptive_dd.errors import InputError
 from adaptive_dd.fits.fit import Fit
 from adaptive_dd.inverse.findings import CONFIDENCE, Findings, Json
 from adaptive_dd.inverse.fitting import Fitter, Position
 from adaptive_dd.inverse.parameters import Axis, Parameters
+from adaptive_dd.planning.budget import Budget, Meter, standard_work
+from adaptive_dd.planning.plan import MOST_FIT_TRIALS
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.readers.grids import read_npz, write_npz
 
 FORMAT = 1
 KEY = "unknowns"
 """The array of `weights.npz` that holds the estimate which those weights were trained for."""
-
-MOST_TRIALS = 40.0
-"""A fit may take the work of this many standard trials. Most take that of one or two."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,10 +113,11 @@ def estimated(
     seconds: float = np.inf,
     start: Estimate | None = None,
     observe: Callable[[str], None] = lambda line: None,
+    memory: float = np.inf,
 ) -> Estimate:
     """Fit the unknowns of a problem without a reference, going on from `start` if it is given."""
-    spent, most = start.work if start else 0.0, MOST_TRIALS * standard_work(problem).work
-    meter = Meter(Budget(max(most - spent, most / 10), seconds))
+    spent, most = start.work if start else 0.0, MOST_FIT_TRIALS * standard_work(problem)
+    meter = Meter(Budget(max(most - spent, most / 10), seconds, memory=memory))
     fitter = Fitter(
         start.position if start else Position.first(Parameters.of(problem)), meter, observe
     )

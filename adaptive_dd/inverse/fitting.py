@@ -12,13 +12,14 @@ from math import inf
 import numpy as np
 
 from adaptive_dd.arrays import Array, rms, sobol
-from adaptive_dd.budget import Budget, Meter, standard_work
 from adaptive_dd.inverse import prior
 from adaptive_dd.inverse.forward import UNSOLVABLE, FixedTiling, Model, Response
 from adaptive_dd.inverse.linearised import Linearised
 from adaptive_dd.inverse.misfit import misfit_warnings
 from adaptive_dd.inverse.parameters import Axis, Parameters
 from adaptive_dd.loss.residuals import Diverged
+from adaptive_dd.planning.budget import Budget, Meter, standard_work
+from adaptive_dd.planning.plan import FIT_TILING_SHARE
 from adaptive_dd.tiles.adaptivity.refinement import finest_tolerance
 
 SETTLED = 1e-3
@@ -37,12 +38,6 @@ MOST_NODES = {1: 65, 2: 400, 3: 512}
 """The most parameters of a function, by its number of arguments."""
 
 _COARSEST, _STALE, _ROUGH = 1e-2, 20.0, 3e-3
-_TILING_SHARE = 0.1
-"""One refinement may take this share of the budget left, as many solves on its tiles follow.
-
-It gets more near the minimum, and less with many parameters.
-"""
-
 _MOST_STEPS, _MOST_ROUNDS, _MOST_REJECTIONS = 60, 14, 6
 _HORIZONS = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2)
 _LOG2_STARTS, _DESCENTS, _REACH = 5, 3, 2.5
@@ -123,7 +118,7 @@ class Fitter:
         vector: Array,
         near: Response | None = None,
         slopes: bool = True,
-        share: float = _TILING_SHARE,
+        share: float = FIT_TILING_SHARE,
     ) -> Response:
         """Solve on the tiling of `near` while that suits the solution, and else on a new one."""
         moving = self.model.parameters.moving
@@ -135,8 +130,11 @@ class Fitter:
             except Diverged:
                 pass
         allowed = self.meter.left * (share / (1 + len(vector) / 30))
-        least = standard_work(self.model.problem).work / 20
-        part = Meter(Budget(max(allowed.work, least), max(allowed.seconds, 0.2)), self.meter)
+        least = standard_work(self.model.problem) / 20
+        part = Meter(
+            replace(allowed, work=max(allowed.work, least), seconds=max(allowed.seconds, 0.2)),
+            self.meter,
+        )
         response = self.model.adapted(vector, self._tolerance, part).solve(vector, None, slopes)
         for k in moving if slopes else ():
             step = MOVE * (np.arange(len(vector)) == k)
@@ -288,7 +286,7 @@ class Fitter:
         if not len(self.model.parameters.constants):
             return False
         self._observe("the fit is poor; trying other starting values")
-        work = 6 * whole.work + 2 * standard_work(self.model.problem).work
+        work = 6 * whole.work + 2 * standard_work(self.model.problem)
         first, limit = best, Meter(Budget(min(work, whole.left.work / 2), whole.left.seconds / 2))
         for start, horizons in self._other_starts(first, limit):
             spent, self.response, self._noise = whole.work, start, noise
@@ -361,7 +359,7 @@ class Fitter:
         factor = float(np.clip(ACCURATE / error / 3, 1e-3, 0.2))
         self._tolerance = max(min(self._tolerance, now.worst) * factor, floor)
         try:
-            finer = self.solved(now.vector, share=3 * _TILING_SHARE)
+            finer = self.solved(now.vector, share=3 * FIT_TILING_SHARE)
         except UNSOLVABLE:
             return False
         if finer.worst < now.worst / 1.5:

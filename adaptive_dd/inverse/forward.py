@@ -13,7 +13,6 @@ import numpy as np
 import sympy as sp
 
 from adaptive_dd.arrays import Array, rows_by_label
-from adaptive_dd.budget import Meter
 from adaptive_dd.errors import InputError
 from adaptive_dd.expressions.form import compiled, evaluate
 from adaptive_dd.expressions.lookups import Lookup, Supplied
@@ -22,17 +21,19 @@ from adaptive_dd.fits.fit import Fit
 from adaptive_dd.inverse.completion import continuity_at_rims
 from adaptive_dd.inverse.parameters import Parameters
 from adaptive_dd.loss.residuals import Diverged
-from adaptive_dd.partition.tiles import Tile, boxes_of
 from adaptive_dd.partition.tiling import Tiling
+from adaptive_dd.planning.budget import Meter
+from adaptive_dd.planning.pacing import Pacer
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.statements.unknowns import Substitution
-from adaptive_dd.tiles.adaptivity.marching import Goal, March
+from adaptive_dd.tiles.adaptivity.goal import Goal
+from adaptive_dd.tiles.adaptivity.marching import adapt
 from adaptive_dd.tiles.adaptivity.roots import pinned_tiling, with_data_cuts
 from adaptive_dd.tiles.discretisation.system import System
+from adaptive_dd.tiles.fits import as_fit, features_of, usual_degree
+from adaptive_dd.tiles.solving.fixed import Discretisation
 from adaptive_dd.tiles.solving.solution import TileSolution
-from adaptive_dd.tiles.solving.stages import stages_of
 from adaptive_dd.tiles.solving.window import Window, WindowSolver
-from adaptive_dd.tiles.training import as_fit, features_of, usual_degree
 
 UNSOLVABLE = (Diverged, InputError, MemoryError, np.linalg.LinAlgError)
 """What a solve may raise at parameters for which the problem makes no sense."""
@@ -46,12 +47,8 @@ One that holds along a line or a surface needs more room, as a polynomial must f
 _STEP = 1e-6
 """The change of a parameter from which the residuals' slopes are taken."""
 
-_FORCING = 1e-12
-_CONSTRAINT_POINTS, _PROJECTIONS, _NEWTON_STEPS = 96, 8, 30
-_STILL_NEAR = 0.2
-"""A window starts from its last solution while the window before has moved by less than this."""
-
-_WORK_PER_PLACING = 4e6
+_FORCING, _NEAR_ENOUGH = 1e-12, 1e-4
+_CONSTRAINT_POINTS, _PROJECTIONS = 96, 8
 
 
 def _constant(name: str, value: Array) -> sp.Expr:
@@ -172,7 +169,9 @@ class Model:
         degree = usual_degree(problem)
         solver = WindowSolver(problem, features_of(problem, degree), meter)
         with np.errstate(all="ignore"):
-            marched = March(solver, with_data_cuts(pinned_tiling(problem)), Goal(tolerance)).run()
+            marched = adapt(
+                solver, with_data_cuts(pinned_tiling(problem)), Goal(tolerance), Pacer(meter)
+            )
         return FixedTiling(self, marched.on_tiles, degree, max(marched.worst, tolerance))
 
 
@@ -223,54 +222,33 @@ class FixedTiling:
         self.model, self.degree, self.worst, self.count = model, degree, worst, len(on_tiles.tiles)
         problem: Problem = model.problem
         features, tiles = features_of(problem, degree), on_tiles.tiles
+        tiling = Tiling.of(problem, tiles)
         self._solver = WindowSolver(problem, features, model.meter, guide=on_tiles)
-        self._stages = [
-            (stage, [tiles[k] for k in stage], index > 0)
-            for chain in stages_of(problem, *boxes_of(tiles))
-            for index, stage in enumerate(chain)
-        ]
-        self._systems: list[System] = []
-        labels = Tiling.of(problem, tiles).partition.label(model.observations.points)
-        self._observed_in = dict(rows_by_label(labels))
+        self._discretisation = Discretisation(self._solver, tiling, is_reused=True)
+        self._observed_in = dict(rows_by_label(tiling.partition.label(model.observations.points)))
 
     def solve(self, vector: Array, near: Response | None = None, slopes: bool = True) -> Response:
         """Solve at `vector`, starting from a response on this tiling if one is `near`."""
         model, count = self.model, len(vector) * slopes
         model.vector[:] = vector
-        attempts = near.windows if near and near.tiling is self else ()
+        solved = self._discretisation.windows(near.windows if near and near.tiling is self else ())
         scaled = np.zeros((1 + count, *model.observations.values.shape))
         windows, tangents, worst = list[Window](), list[Array](), 0.0
         with np.errstate(all="ignore"):
-            for index, (stage, tiles, follows) in enumerate(self._stages):
-                before, attempt = windows[-1] if follows else None, None
-                if attempts:
-                    moved = before.coefficients - attempts[index - 1].coefficients if before else 0
-                    attempt = attempts[index] if np.abs(moved).max() < _STILL_NEAR else None
-                system = self._system(index, tiles, before)
-                window = self._solver.solve(tiles, system, before, attempt, _NEWTON_STEPS)
+            for stage, window in zip(self._discretisation.stages, solved, strict=True):
                 if not window.solved.converged:
                     raise Diverged("Newton's method did not converge")
                 windows.append(window)
-                tangents.append(self._tangents(window, tangents[-1] if follows else None, count))
+                tangents.append(
+                    self._tangents(window, tangents[-1] if stage.follows else None, count)
+                )
                 worst = max(worst, float(window.scores.max()))
-                self._read(stage, system, np.r_[window.coefficients[None], tangents[-1]], scaled)
+                both = np.r_[window.coefficients[None], tangents[-1]]
+                self._read(stage.subdomains, window.system, both, scaled)
             readings = self._readings(scaled)
         if not np.isfinite(readings).all():
             raise Diverged("the solution is not finite at some observation")
         return Response(self, vector, readings[0], readings[1:].T, windows, tangents, worst)
-
-    def _system(self, index: int, tiles: Sequence[Tile], before: Window | None) -> System:
-        if index == len(self._systems):
-            self._systems.append(self._solver.system(tiles, before))
-        else:
-            self._place(self._systems[index])
-        return self._systems[index]
-
-    def _place(self, system: System) -> None:
-        """Evaluate a system's formulas at the model's present vector."""
-        self.model.meter.add(system.sweep_work + _WORK_PER_PLACING * len(system.rows))
-        for rows in system.rows:
-            rows.place()
 
     def _tangents(self, window: Window, before: Array | None, count: int) -> Array:
         """Return the coefficients' slopes, shape (count, tiles, fields, width)."""
@@ -283,14 +261,16 @@ class FixedTiling:
         residuals, moved = system.values(coefficients), coefficients.copy()
         for k, kept in enumerate(vector.tolist()):
             vector[k] = kept + _STEP
-            self._place(system)
+            system.place()
             if before is not None:
                 moved[system.free :] = coefficients[system.free :] + _STEP * before[k]
             change = system.values(moved) - residuals
             vector[k] = kept
             if (size := np.abs(change).max()) > 1e-14:
-                step = self._solver.newton.step(system, change / size, _FORCING)[0]
-                tangents[k] = step * size / _STEP
+                found = self._solver.newton.step(system, change / size, _FORCING)
+                if not (found.converged or found.loss < _NEAR_ENOUGH):
+                    raise Diverged("the solution's slopes could not be solved for")
+                tangents[k] = found.step * size / _STEP
         return tangents
 
     def _read(self, stage: Array, system: System, coefficients: Array, scaled: Array) -> None:

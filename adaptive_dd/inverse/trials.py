@@ -16,11 +16,10 @@ from adaptive_dd.bounds.sharp import SharpBound
 from adaptive_dd.inverse.estimate import Estimate, estimate_of, estimated, stored_estimate
 from adaptive_dd.inverse.findings import Json
 from adaptive_dd.inverse.functions import function_values, places_of
+from adaptive_dd.planning.budget import Budget
+from adaptive_dd.planning.plan import FIT_SHARE
 from adaptive_dd.problem.data.reference import Reference
 from adaptive_dd.problem.model import Problem
-
-FIT_SHARE = 0.7
-"""The share of a run's seconds that the fit may take. It takes only what it needs."""
 
 _MARGIN, _ROUNDING = 5.0, 1e-9
 _KEPT: LRUCache = LRUCache(8)
@@ -28,7 +27,7 @@ _KEPT: LRUCache = LRUCache(8)
 
 def fitted(
     problem: Problem,
-    seconds: float,
+    budget: Budget,
     weights: bytes | None = None,
     is_last: bool = True,
     observe: Callable[[str], None] = lambda line: None,
@@ -52,7 +51,7 @@ def fitted(
         default=None,
     )
     if best is None or not (best.finished or (best.inference["converged"] and not is_last)):
-        best = estimated(problem, FIT_SHARE * seconds, best, observe)
+        best = estimated(problem, FIT_SHARE * budget.seconds, best, observe, budget.memory)
     _KEPT[problem.source] = best
     return best.problem, is_inherited(best)
 

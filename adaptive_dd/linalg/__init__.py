@@ -1,1 +1,1 @@
-"""Block Cholesky factors and Krylov methods. Every iteration returns its status."""
+"""Block matrices, their Cholesky factors, and Krylov methods that return their status."""

@@ -1,23 +1,20 @@
-"""Cholesky factors of a sparse matrix of equal dense blocks, by the multifrontal method.
+"""Cholesky factors of a block matrix, by the multifrontal method.
 
-Blocks are eliminated in order of least degree. Those with the same neighbours go together as one
-front, so nearly all the work is in large calls to LAPACK.
 The fronts form a tree. Its branches are factored side by side, and then each front of its trunk on
-all the cores.
-SciPy's sparse LU sees neither the blocks nor the symmetry; `benchmarks/tiles.py` compares the two.
+all the cores. SciPy's sparse LU sees neither the blocks nor the symmetry; `benchmarks/tiles.py`
+compares the two.
 """
 
-import heapq
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 from scipy.linalg import blas
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.linalg.blocks import BlockMatrix
 from adaptive_dd.linalg.dense import eliminate
+from adaptive_dd.linalg.ordering import Ordering
 from adaptive_dd.threads import blas_threads, cores_for, side_by_side
 
 _IMBALANCE = 1.05
@@ -25,54 +22,6 @@ _IMBALANCE = 1.05
 
 WORK_PER_ENTRY = 50
 """Reading a number of the factors takes about as long as this many flops."""
-
-
-@dataclass
-class Front:
-    """Blocks that are eliminated together, and the later blocks that they are coupled to."""
-
-    pivots: list[int]
-    rest: list[int]
-
-
-def fronts_of(count: int, pairs: Iterable[tuple[int, int]]) -> list[Front]:
-    """Return the fronts of a matrix with `count` block rows, and blocks at these `pairs`."""
-    near: list[set[int]] = [set() for _ in range(count)]
-    for i, j in pairs:
-        if i != j:
-            near[i].add(j)
-            near[j].add(i)
-    heap, fronts = [(len(others), k) for k, others in enumerate(near)], []
-    heapq.heapify(heap)
-    place: dict[int, int] = {}
-    while heap:
-        degree, k = heapq.heappop(heap)
-        if k in place or degree != len(near[k]):
-            continue
-        clique = near[k] | {k}
-        pivots = [k, *sorted(j for j in near[k] if near[j] <= clique)]
-        rest = clique.difference(pivots)
-        for j in pivots:
-            place[j] = len(place)
-        for j in rest:
-            near[j] |= rest
-            near[j].difference_update(pivots, (j,))
-            heapq.heappush(heap, (len(near[j]), j))
-        fronts.append(Front(pivots, list(rest)))
-    for front in fronts:
-        front.rest.sort(key=place.__getitem__)
-    return fronts
-
-
-def _flops(front: Front, size: int) -> float:
-    p, r = len(front.pivots) * size, len(front.rest) * size
-    return p**3 / 3 + p * r * (p + r)
-
-
-def cost_of(fronts: list[Front], size: int) -> tuple[float, float]:
-    """Return the flops to factor a matrix with blocks of this size, and the factors' entries."""
-    entries = sum(len(f.pivots) * (len(f.pivots) + len(f.rest)) for f in fronts) * size**2
-    return sum(_flops(front, size) for front in fronts), float(entries)
 
 
 def _shared_out(
@@ -108,56 +57,59 @@ def _shared_out(
     return [below(share) for share in shares], sorted(trunk)
 
 
-def _runs(places: list[int], size: int, border: int) -> list[tuple[slice, int]]:
+def _runs(places: list[int], sizes: list[int], border: int) -> list[tuple[slice, int]]:
     """Return ranges of rows that stay together at their rising `places`, each with its target."""
-    starts = [k for k, at in enumerate(places) if not k or at != places[k - 1] + 1 or at == border]
-    stops = [*starts[1:], len(places)]
-    return [
-        (slice(a * size, b * size), places[a] * size) for a, b in zip(starts, stops, strict=True)
+    rows = [0, *accumulate(sizes)]
+    starts = [
+        k
+        for k, at in enumerate(places)
+        if not k or at != places[k - 1] + sizes[k - 1] or at == border
     ]
+    return [(slice(rows[a], rows[b]), places[a]) for a, b in pairwise([*starts, len(places)])]
 
 
 class Factors:
-    """`blocks[i, j]` has the rows of i and the columns of j; one of each mirrored pair is given.
+    """The factors of a matrix whose diagonal is multiplied by 1 + `ridge`, and gains `damping`.
 
-    The diagonal is multiplied by 1 + `ridge`. Raises `LinAlgError` if the matrix is not positive.
+    Raises `LinAlgError` if that is not positive. An unknown that nothing depends on comes out as
+    its right-hand side.
     """
 
     def __init__(
-        self, fronts: list[Front], blocks: Mapping[tuple[int, int], Array], ridge: float
+        self, ordering: Ordering, matrix: BlockMatrix, ridge: float = 0.0, damping: float = 0.0
     ) -> None:
-        self._fronts, self._size = fronts, len(blocks[0, 0])
+        self._ordering, self._ridge, self._damping = ordering, ridge, damping
+        fronts = ordering.fronts
         front_of = {k: index for index, front in enumerate(fronts) for k in front.pivots}
         entries: list[list[tuple[int, int, Array]]] = [[] for _ in fronts]
-        for (i, j), block in blocks.items():
+        for (i, j), block in matrix.blocks.items():
             entries[min(front_of[i], front_of[j])].append((i, j, block))
         self._children: list[list[int]] = [[] for _ in fronts]
         roots: list[int] = []
         for index, front in enumerate(fronts):
             (self._children[front_of[front.rest[0]]] if front.rest else roots).append(index)
+        self._rows = [np.arange(*ends) for ends in pairwise([0, *accumulate(ordering.sizes)])]
         self._updates: dict[int, Array] = {}
         self._parts: dict[int, tuple[Array, Array, Array, Array]] = {}
         works = [
-            _flops(front, self._size) + WORK_PER_ENTRY * (len(front.rest) * self._size) ** 2
-            for front in fronts
+            flops + WORK_PER_ENTRY * rest**2
+            for flops, (_, rest) in zip(ordering.works, ordering.shapes, strict=True)
         ]
         branches, trunk = _shared_out(self._children, roots, works)
 
         def factor(indices: list[int]) -> None:
             for index in indices:
-                self._factor(index, entries[index], ridge, works[index])
+                self._factor(index, entries[index], works[index])
 
         side_by_side([partial(factor, branch) for branch in branches], sum(works))
         with blas_threads(cores_for(sum(works[index] for index in trunk))):
             factor(trunk)
 
-    def _factor(
-        self, index: int, entries: list[tuple[int, int, Array]], ridge: float, work: float
-    ) -> None:
+    def _factor(self, index: int, entries: list[tuple[int, int, Array]], work: float) -> None:
         """Add up a front from its blocks and its children's updates, and eliminate its pivots."""
-        front, size = self._fronts[index], self._size
-        place = {k: at for at, k in enumerate(front.pivots + front.rest)}
-        p, r = len(front.pivots) * size, len(front.rest) * size
+        fronts, sizes = self._ordering.fronts, self._ordering.sizes
+        members, (p, r) = fronts[index].pivots + fronts[index].rest, self._ordering.shapes[index]
+        place = dict(zip(members, accumulate((sizes[k] for k in members), initial=0), strict=False))
         top, side, corner = (np.zeros(shape, order="F") for shape in ((p, p), (r, p), (r, r)))
 
         def add(row: int, column: int, block: Array) -> None:
@@ -166,14 +118,14 @@ class Factors:
             target[row : row + len(block), column : column + block.shape[1]] += block
 
         for i, j, block in entries:
-            row, column = place[i] * size, place[j] * size
+            row, column = place[i], place[j]
             add(max(row, column), min(row, column), block if row >= column else block.T)
         diagonal = np.einsum("ii->i", top)
-        diagonal += np.where(diagonal > 0, ridge * diagonal, 1.0)
+        diagonal += np.where(diagonal > 0, self._ridge * diagonal + self._damping, 1.0)
         updates = [
-            (self._updates.pop(child), _runs(places, size, len(front.pivots)))
+            (self._updates.pop(child), _runs([place[k] for k in rest], [sizes[k] for k in rest], p))
             for child in self._children[index]
-            for places in [[place[k] for k in self._fronts[child].rest]]
+            for rest in [fronts[child].rest]
         ]
 
         def add_updates(start: int, stop: int) -> None:
@@ -192,17 +144,16 @@ class Factors:
         eliminate(top, side, corner)
         if r:
             self._updates[index] = corner
-        self._parts[index] = np.array(front.pivots), np.array(front.rest, int), top, side
+        unknowns = np.concatenate([self._rows[k] for k in members])
+        self._parts[index] = unknowns[:p], unknowns[p:], top, side
 
     def solve(self, right: Array) -> Array:
-        """Solve for a right-hand side with one row for each block. Threads would only slow this."""
-        x = right.reshape(len(right), -1).copy()
-        parts = [self._parts[index] for index in range(len(self._fronts))]
+        """Solve for a right-hand side of any shape, block after block. Threads would slow this."""
+        x = right.flatten()
+        parts = [self._parts[index] for index in range(len(self._parts))]
         for pivots, rest, top, side in parts:
-            y = blas.dtrsv(top, x[pivots].ravel(), lower=1)
-            x[pivots] = y.reshape(len(pivots), -1)
-            x[rest] -= (side @ y).reshape(-1, x.shape[1])
+            x[pivots] = y = blas.dtrsv(top, x[pivots], lower=1)
+            x[rest] -= side @ y
         for pivots, rest, top, side in reversed(parts):
-            y = x[pivots].ravel() - x[rest].ravel() @ side
-            x[pivots] = blas.dtrsv(top, y, lower=1, trans=1).reshape(len(pivots), -1)
+            x[pivots] = blas.dtrsv(top, x[pivots] - x[rest] @ side, lower=1, trans=1)
         return x.reshape(right.shape)

@@ -1,6 +1,6 @@
 """Where the loss is evaluated: drawing points inside subdomains and on their surfaces."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -134,12 +134,12 @@ def on_surfaces(
 
 
 def residual_magnitudes(
-    problem: Problem, partition: Partition, subnets: Sequence[Subnet], points: Array
+    problem: Problem, partition: Partition, jets: Callable[[Residuals], Array], points: Array
 ) -> Array:
     """Return the size of the scaled equations' residual at `points`, shape (n,)."""
     sites = inside(points, partition.label(points), 1.0)
     residuals = Residuals(problem, [(derived_loss(problem).equations, sites)])
-    values = residuals.values(residuals.jets(subnets)).reshape(-1, len(points))
+    values = residuals.values(jets(residuals)).reshape(-1, len(points))
     return np.nan_to_num(np.hypot.reduce(np.abs(values), axis=0), nan=0.0, posinf=0.0)
 
 
@@ -150,7 +150,10 @@ def _adaptive(
     uniform = layout.scatter(k, count // 2, rng)
     anywhere = layout.scatter(k, (CANDIDATES - 1) * count, rng)
     candidates = np.vstack([anywhere, layout.scatter(k, count, rng, crowd_ends=True)])
-    chances = residual_magnitudes(layout.problem, layout.partition, subnets, candidates) + 1e-300
+    chances = (
+        residual_magnitudes(layout.problem, layout.partition, lambda r: r.jets(subnets), candidates)
+        + 1e-300
+    )
     # Exponential clocks: the first to ring are a weighted sample without replacement.
     clocks = np.log(rng.exponential(size=len(chances))) - np.log(chances)
     return np.vstack([uniform, candidates[np.argsort(clocks)[: count // 2]]])

@@ -15,7 +15,6 @@ from adaptive_dd.errors import RunError
 from adaptive_dd.loss.terms import Term
 from adaptive_dd.networks.channels import channels_for
 from adaptive_dd.networks.kernels.backends import Backend, backend_for
-from adaptive_dd.networks.shallow import ShallowSubnets
 from adaptive_dd.networks.subnet import Subnet
 from adaptive_dd.problem.model import Problem
 
@@ -152,10 +151,7 @@ class Residuals:
         return groups
 
     def jets(self, subnets: Sequence[Subnet]) -> Array:
-        """Return the jets at all points, shape (fields * channels, points)."""
-        if isinstance(subnets, ShallowSubnets):
-            jets = subnets.jets(self.points, self.owners, self.channels.orders)
-            return jets.reshape(-1, len(self.points))
+        """Return deep subnets' jets at all points, shape (fields * channels, points)."""
         parts = [
             self.backend.jets(subnets[k], self.channels, self.points[span])
             for k, span in self._spans.items()

@@ -16,6 +16,7 @@ from scipy.linalg import qr
 
 from adaptive_dd.arrays import Array, rows_by_label, sobol
 from adaptive_dd.expressions.symbols import Orders
+from adaptive_dd.networks.norms import LayerNorms
 from adaptive_dd.networks.subnet import Subnet
 from adaptive_dd.partition.frame import Frame
 from adaptive_dd.threads import side_by_side
@@ -156,3 +157,19 @@ class ShallowSubnets(Sequence[Subnet]):
         side_by_side(chunks, WORK_PER_SINE * len(points) * self.features.width)
         stretch = (self.half[:, None] ** -np.array(orders)).prod(axis=2)
         return (jets * stretch[owners, :, None]).T
+
+    def norms_and_widths(self) -> list[tuple[tuple[LayerNorms, ...], int]]:
+        (hidden, _), width, last = self[0].norms, max(self[0].sizes), self.weights
+        spectral, norm21 = np.linalg.norm(last, 2, axis=(1, 2)), np.linalg.norm(last, axis=2).sum(1)
+        return [
+            ((hidden, own), width) for own in map(LayerNorms, spectral.tolist(), norm21.tolist())
+        ]
+
+    def largest_in_own(self, slopes: Array, owners: Array, orders: Sequence[Orders]) -> Array:
+        """Return each subnet's largest slope (m, orders, n), taken by its own coordinates."""
+        stretch, largest = (
+            (self.half[:, None] ** -np.array(orders)).prod(axis=2),
+            np.zeros(len(self)),
+        )
+        np.maximum.at(largest, owners, (np.abs(slopes).max(axis=0) * stretch[owners].T).max(axis=0))
+        return largest

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.budget import weight_count
+from adaptive_dd.networks.norms import LayerNorms
 from adaptive_dd.partition.frame import Frame
 
 if TYPE_CHECKING:
@@ -23,6 +23,10 @@ BIAS_SPREAD = 0.5
 """Zero biases would make every neuron an odd function, and the first steps nearly singular."""
 
 _LAST_GAIN = 0.3
+
+
+def weight_count(sizes: tuple[int, ...]) -> int:
+    return sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +60,13 @@ class Subnet:
             layers.append((matrix, self.weights[middle:stop]))
             start = stop
         return layers
+
+    @property
+    def norms(self) -> tuple[LayerNorms, ...]:
+        return tuple(
+            LayerNorms(float(np.linalg.norm(w, 2)), float(np.linalg.norm(w, axis=1).sum()))
+            for w in map(np.column_stack, self.layers)
+        )
 
     def module(self) -> "nn.Sequential":
         """Return the network as a torch module, from own coordinates to scaled fields."""

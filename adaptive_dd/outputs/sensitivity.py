@@ -15,8 +15,8 @@ from adaptive_dd.outputs.places import charts_of
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.statements.outputs import Reduction
 from adaptive_dd.tiles.adaptivity.duals import Functional
+from adaptive_dd.tiles.fits import as_fit
 from adaptive_dd.tiles.solving.solution import TileSolution
-from adaptive_dd.tiles.training import as_fit
 
 _POINTS = 4000
 

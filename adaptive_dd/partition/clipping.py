@@ -6,17 +6,23 @@ therefore get the very same arrays, and share all that is computed from them.
 
 from functools import lru_cache
 from math import ceil, comb
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
+from cachetools import LRUCache, cached
 
-from adaptive_dd.arrays import Array, sobol
+from adaptive_dd.arrays import Array, bytes_in, sobol
 from adaptive_dd.expressions.symbols import coordinate
 from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.geometry.patches import NUDGE, Patch
 from adaptive_dd.geometry.regions import Cut, Ellipsoid, LevelSet, Plane
 from adaptive_dd.partition.tiles import Tile
 
+GEOMETRY: LRUCache = LRUCache(80e6, bytes_in)
+"""Rules outlast a round of refinement, and finding the domain in a tile is slow."""
+
+_LOCK = Lock()
 _FIRST_CELLS = {1: 256, 2: 32}
 """Along each parameter of a curved patch, before the cells near a tile are divided further."""
 
@@ -170,20 +176,21 @@ def timeless(domain: Domain, tile: Tile) -> Tile:
     return tile.spanning(time, -1.0, 1.0)
 
 
-@lru_cache(maxsize=50_000)
+@cached(GEOMETRY, lock=_LOCK)
 def curved_rule(surface: Curved, tile: Tile, degree: int) -> tuple[Rule, Array] | None:
     return surface.within(tile, degree)
 
 
 def interior_rule(domain: Domain, tile: Tile, degree: int) -> Rule | None:
     """Return a rule on the tile's part of the domain: the box's own, if nothing clips it."""
-    if not tile.sides and not domain.shapes:
-        return box_rule(domain.dimension, degree)
-    return _clipped_rule(domain, timeless(domain, tile), degree)
+    is_plain = not tile.sides and not domain.shapes
+    rule = is_plain or _clipped_rule(domain, timeless(domain, tile), degree)
+    return box_rule(domain.dimension, degree) if rule is True else rule or None
 
 
-@lru_cache(maxsize=50_000)
-def _clipped_rule(domain: Domain, tile: Tile, degree: int) -> Rule | None:
+@cached(GEOMETRY, lock=_LOCK)
+def _clipped_rule(domain: Domain, tile: Tile, degree: int) -> Rule | bool:
+    """Return the rule of a tile that is clipped, and else whether the tile is in the domain."""
     d, center, half = domain.dimension, tile.center, tile.half
     whole = box_rule(d, degree)
 
@@ -201,9 +208,9 @@ def _clipped_rule(domain: Domain, tile: Tile, degree: int) -> Rule | None:
     rim = rim[(np.abs(rim) < _STRICTLY_INSIDE).all(axis=1)]
     held, on_rim = holds(whole.points), holds(rim)
     if held.all() and on_rim.all():
-        return whole
+        return True
     if not held.any() and not on_rim.any():
-        return None
+        return False
     rim, wanted = rim[on_rim], 3 * comb(degree + d, d)
     cube = sobol(d, (16 * wanted).bit_length())
     dense = cube[holds(cube)]

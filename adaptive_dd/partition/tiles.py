@@ -18,6 +18,8 @@ from adaptive_dd.partition.tree import Grid, Node, Partition, Tree
 TOUCHING = 1e-12
 """Faces this near to each other, in unit coordinates, are the same face."""
 
+_PAIRS_AT_ONCE = 1_000_000
+
 
 class Tile(NamedTuple):
     """A box in unit coordinates. Each of `sides` is a cut, and whether the tile is inside it."""
@@ -148,11 +150,12 @@ def touching(
     order, planes = np.argsort(places), np.empty(2 * count, int)
     planes[order] = np.cumsum(np.r_[0, np.diff(places[order]) > TOUCHING])
     for _, rows in rows_by_label(planes):
-        below, above = rows[rows < count], rows[rows >= count] - count
-        starts = np.maximum(lower[below, None], lower[above])
-        stops = np.minimum(upper[below, None], upper[above])
-        i, j = np.nonzero(((stops - starts > TOUCHING) | across).all(axis=2))
-        yield np.array([below[i], above[j]]), np.array([starts[i, j], stops[i, j]])
+        above = rows[rows >= count] - count
+        for below in np.array_split(rows[rows < count], 1 + len(rows) ** 2 // _PAIRS_AT_ONCE):
+            starts = np.maximum(lower[below, None], lower[above])
+            stops = np.minimum(upper[below, None], upper[above])
+            i, j = np.nonzero(((stops - starts > TOUCHING) | across).all(axis=2))
+            yield np.array([below[i], above[j]]), np.array([starts[i, j], stops[i, j]])
 
 
 def facing(tiles: Sequence[Tile]) -> Iterator[tuple[Cut, int, int]]:

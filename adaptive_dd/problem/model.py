@@ -140,6 +140,15 @@ class Problem:
             return None
         return time, ends.pop() if ends else -1.0
 
+    @cached_property
+    def marching(self) -> tuple[int, float] | None:
+        """The evolution, unless a condition ties two of its moments together."""
+        if self.evolution is None:
+            return None
+        axis = self.evolution[0]
+        is_tied = any(c.shift is not None and c.shift[axis] for c in self.conditions)
+        return None if is_tied else self.evolution
+
     @property
     def regions(self) -> Regions:
         return self.laws.regions

@@ -13,7 +13,6 @@ from adaptive_dd.partition.files import tree_from_json
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.proposers.ranking import bound_of, objectives
-from adaptive_dd.proposers.recipes import recipe_space
 from adaptive_dd.proposers.structures import (
     Anchors,
     Candidate,
@@ -113,14 +112,11 @@ def draws_from_tpe(
         return [study.ask(kinds).params for _ in range(_DRAWS if space else 0)]
 
 
-def as_optuna_trial(problem: Problem, trial: Trial, score: str, best_fit: float) -> FrozenTrial:
-    """Return a finished trial for the stored study. A family's numbers are named after it."""
+def as_optuna_trial(
+    trial: Trial, space: Space, prefix: str, score: str, best_fit: float
+) -> FrozenTrial:
+    """Return a finished trial for the stored study, with a `prefix` to the names of its numbers."""
     proposal, value = trial.proposal, bound_of(trial, score)
-    if proposal.kind == "shallow":
-        space, prefix = recipe_space(problem), ""
-    else:
-        space = structure_from_json(proposal.structure, problem).space(problem)
-        prefix = f"family_{proposal.family}."
     state = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED}.get(trial.state)
     fitting = score == "sharp" or fits(trial.fit_loss, best_fit)
     frozen = optuna.trial.create_trial(

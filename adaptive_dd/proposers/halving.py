@@ -1,8 +1,8 @@
 """Trials of shallow subnets, by successive halving: many short ones, of which the best go on.
 
-A recipe starts on rung 0. Whenever it is among the best third of its rung, it is promoted: it goes
+A trial starts on rung 0. Whenever it is among the best third of its rung, it is promoted: it goes
 on from its own tiles and weights with three times the budget. All trials share their points and
-features, and nothing in them is random, so they differ by their recipes alone.
+features, and nothing in them is random, so they differ by their settings alone.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -13,21 +13,30 @@ from typing import Any
 from adaptive_dd.geometry.regions import Cut
 from adaptive_dd.hyperbolic.characteristics import fronts
 from adaptive_dd.partition.files import tree_to_json
+from adaptive_dd.planning.passes import usual_rate
+from adaptive_dd.planning.plan import PROMOTION
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.proposers.from_optuna import HISTORY, draws_from_tpe
-from adaptive_dd.proposers.ranking import EXACT, objectives, promise_of, sharp_of
-from adaptive_dd.proposers.recipes import Recipe, recipe_space, usual_params
+from adaptive_dd.proposers.ranking import EXACT, FAR_OFF, LEADERS, is_far_off, objectives, sharp_of
 from adaptive_dd.proposers.structures import Params, cut_axes
+from adaptive_dd.proposers.tile_settings import TileSettings, settings_space, usual_params
 from adaptive_dd.store.rows import Proposal, Trial
-from adaptive_dd.tiles.rates import usual_rate
-from adaptive_dd.tiles.solving.window import marching_axis
 
-FIRST_RUNG = 0.4
-"""The budget on rung 0, as a share of a deep trial's."""
-
-PROMOTION = 3
 TOP_RUNG = 2
 _MOST_FRONTS, _NEARLY = 12, 0.7
+
+
+def promise_of(trial: Trial) -> float:
+    """Return the bound or, for tiles that are still far off, a figure that ranks their residuals.
+
+    In chaos every short run is wholly wrong, and only the local errors tell which will get there.
+    """
+    bound, loss = sharp_of(trial), trial.outcome and trial.outcome.train_loss
+    if not is_far_off(trial):
+        return bound
+    if trial.proposal.refines and isinstance(loss, float):
+        return FAR_OFF + min(loss**0.5, 1) * 1e-3
+    return 2 * FAR_OFF + bound
 
 
 def _promoted(
@@ -35,16 +44,10 @@ def _promoted(
 ) -> Proposal | None:
     taken = {trial.proposal.parent for trial in proposed}
     for rung in reversed(range(TOP_RUNG)):
-        rivals = [
-            t for t in seen if t.scores and t.proposal.rung == rung and t.proposal.kind != "deep"
-        ]
+        rivals = [t for t in seen if t.scores and t.proposal.rung == rung]
         for trial in sorted(rivals, key=promise_of)[: len(rivals) // PROMOTION]:
             if trial.number not in taken and sharp_of(trial) > EXACT:
-                origin = (
-                    _refining(problem)
-                    if trial.proposal.kind == "shallow"
-                    else trial.proposal.origin
-                )
+                origin = _refining(problem) if trial.proposal.refines else trial.proposal.origin
                 lineage = {"parent": trial.number, "derived_from": trial.number}
                 return replace(trial.proposal, origin=origin, rung=rung + 1, **lineage)  # type: ignore[arg-type]
     return None
@@ -59,11 +62,11 @@ def outlook(problem: Problem, trials: Sequence[Trial], seconds: float) -> Callab
     """
 
     def rate(trial: Trial) -> float:
-        return usual_rate(Recipe.of(problem, trial.proposal.params).features)
+        return usual_rate(TileSettings.of(problem, trial.proposal.params).features)
 
     def foreseen(trial: Trial) -> float:
         """One network cannot be widened much further, so it stays as it is."""
-        power = min(rate(trial), limit) if trial.proposal.kind == "shallow" else 0
+        power = min(rate(trial), limit) if trial.proposal.refines else 0
         return float(promise_of(trial) * min(spent(trial) / seconds, 1) ** power)
 
     def spent(trial: Trial) -> float:
@@ -81,7 +84,7 @@ def outlook(problem: Problem, trials: Sequence[Trial], seconds: float) -> Callab
     shown = [
         (t.proposal.rung, limit_shown(t, trials[parent]))
         for t in trials
-        if t.proposal.kind == "shallow"
+        if t.proposal.refines
         and (parent := t.proposal.parent) is not None
         and EXACT < sharp_of(t) < sharp_of(trials[parent])
     ]
@@ -89,9 +92,40 @@ def outlook(problem: Problem, trials: Sequence[Trial], seconds: float) -> Callab
     return foreseen
 
 
+def leaders_on_tiles(
+    trials: Sequence[Trial], count: int, foreseen: Callable[[Trial], float] | None = None
+) -> list[Trial]:
+    """Return the trials to refine on. Time is worth more than variety, so each core gets one.
+
+    They go by their short runs, unless their long ones can be `foreseen`.
+    """
+    ranked, families = sorted((t for t in trials if t.scores), key=sharp_of), dict[int, Trial]()
+    for trial in sorted(ranked, key=promise_of):
+        families.setdefault(trial.proposal.family, trial)
+    # A promotion is kept only if its residuals are lower, so a family's last is its best.
+    for trial in sorted(ranked, key=lambda trial: trial.proposal.rung):
+        if trial.proposal.refines:
+            families[trial.proposal.family] = trial
+    if not families:
+        return []
+    first, *others = families.values()
+    usual = next(
+        (families[t.proposal.family] for t in trials if t.scores and t.proposal.refines), None
+    )
+    # Wider subnets gain more from a long run than a short one shows, so they come next.
+    degree = first.proposal.params.get("degree", 0)
+    leaders = [first, *sorted(others, key=lambda t: t.proposal.params.get("degree", 0) <= degree)]
+    if foreseen:
+        leaders.sort(key=lambda t: (t is not usual and is_far_off(t), foreseen(t)))
+    # Runs that are all this far off cannot tell settings apart, so the first settings go on.
+    if usual and is_far_off(first, FAR_OFF / 2):
+        leaders.sort(key=lambda t: t is not usual)
+    return sorted(leaders[: min(count, LEADERS)], key=lambda t: t.number)
+
+
 def _refining(problem: Problem) -> str:
     """Name the step that refines: windows that size themselves, or clusters of residuals."""
-    return "march" if marching_axis(problem) else "cluster"
+    return "march" if problem.marching else "cluster"
 
 
 def _fronts(problem: Problem) -> list[Cut]:
@@ -105,11 +139,15 @@ def _fronts(problem: Problem) -> list[Cut]:
     )
 
 
-def _recipes(
+def _settings(
     problem: Problem, seen: Sequence[Trial], score: str, seed: int
 ) -> Iterator[tuple[str, Params, bool, int | None]]:
     """Yield origins, numbers, whether to cut along fronts, and the trial that suggested them."""
-    usual, space, has_fronts = usual_params(problem), recipe_space(problem), bool(_fronts(problem))
+    usual, space, has_fronts = (
+        usual_params(problem),
+        settings_space(problem),
+        bool(_fronts(problem)),
+    )
     if has_fronts:
         yield "characteristic", usual, True, None
     yield _refining(problem), usual, False, None
@@ -122,7 +160,7 @@ def _recipes(
                 has_fronts,
                 None,
             )
-    first = [t for t in seen if t.proposal.kind == "shallow" and t.proposal.rung == 0]
+    first = [t for t in seen if t.proposal.refines and t.proposal.rung == 0]
     values = objectives(first, score)
     ranked = sorted(first, key=lambda trial: values[trial.number])[:HISTORY]
     observed = [(trial.proposal.params, values[trial.number]) for trial in ranked]
@@ -134,14 +172,14 @@ def _recipes(
 def proposal_of_tiles(
     problem: Problem, proposed: Sequence[Trial], seen: Sequence[Trial], score: str, seed: int
 ) -> Proposal | None:
-    """Return a promotion if one is due, and else the next recipe that has not been tried."""
+    """Return a promotion if one is due, and else the next settings that have not been tried."""
     if promotion := _promoted(problem, proposed, seen):
         return promotion
     tried: list[tuple[Any, Any]] = [(t.proposal.params, t.proposal.structure) for t in proposed]
-    for origin, params, along, source in _recipes(problem, seen, score, seed):
+    for origin, params, along, source in _settings(problem, seen, score, seed):
         structure = {"fronts": along}
         if (params, structure) not in tried:
-            roots = Recipe.of(problem, params).roots(_fronts(problem) if along else ())
+            roots = TileSettings.of(problem, params).roots(_fronts(problem) if along else ())
             tree = tree_to_json(roots.partition.root, problem)
             return Proposal(
                 origin,

@@ -23,7 +23,6 @@ from adaptive_dd.proposers.from_trials import (
     candidates_from_clusters,
     candidates_from_theorem,
 )
-from adaptive_dd.proposers.halving import proposal_of_tiles
 from adaptive_dd.proposers.ranking import leader
 from adaptive_dd.proposers.structures import Candidate, Template, cut_axes
 from adaptive_dd.store.rows import Proposal, Study, Trial
@@ -38,10 +37,6 @@ _ROTATION = ("cluster", "problem", "cluster", "theorem", "cluster", "position")
 _RANDOM_TRIES = 30
 
 
-def uses_tiles(problem: Problem) -> bool:
-    return problem.kind != "deep"
-
-
 def horizon(number: int, workers: int) -> int:
     """Return how many trials a trial may see: always those, however the workers' timing falls.
 
@@ -51,9 +46,16 @@ def horizon(number: int, workers: int) -> int:
 
 
 class Proposer:
+    """Proposes for deep subnets. The kind `as_given` trains the baseline and the user's own."""
+
     def __init__(
-        self, problem: Problem, study: Study, evidence: Callable[[Trial], bytes | None]
+        self,
+        problem: Problem,
+        study: Study,
+        evidence: Callable[[Trial], bytes | None],
+        as_given: Literal["deep", "either"] = "deep",
     ) -> None:
+        self._kind_as_given = as_given
         self._problem, self._study, self._evidence = problem.blind, study, evidence
         self._tried: set[str] = set()
         self._counted = 0
@@ -68,15 +70,7 @@ class Proposer:
         self._tried |= {json.dumps(trial.proposal.tree) for trial in proposed[self._counted :]}
         self._counted = number
         rng, problem = np.random.default_rng([self._study.seed, number]), self._problem
-        if self._is_for_tiles(number) and (
-            proposal := proposal_of_tiles(
-                problem, proposed, seen, self._study.score, int(rng.integers(2**31))
-            )
-        ):
-            return proposal
-        proposed, seen = (
-            [t for t in each if t.proposal.kind != "shallow"] for each in (proposed, seen)
-        )
+        proposed, seen = ([t for t in each if not t.proposal.refines] for each in (proposed, seen))
         for candidate in self._candidates(proposed, seen, rng) if number else ():
             if proposal := self._realised(candidate, number, seen):
                 return proposal
@@ -86,19 +80,6 @@ class Proposer:
         structure = Template(Partition()).to_json(problem)
         origin = "repeat" if number else "baseline"
         return Proposal(origin, tree, baseline.count, 0, structure, kind=self._kind_as_given)
-
-    @property
-    def _kind_as_given(self) -> Literal["deep", "either"]:
-        """The subnets for a partition that is trained as it is: the baseline, and the user's."""
-        return "either" if uses_tiles(self._problem) else "deep"
-
-    def _is_for_tiles(self, number: int) -> bool:
-        """Tiles get every turn after the partitions as given, or a third where there are shocks."""
-        problem = self._problem
-        if not uses_tiles(problem) or number <= len(problem.search.start):
-            return False
-        has_shocks = problem.order() == 1 and problem.dimension > 1 and not problem.linear
-        return problem.kind == "shallow" or not has_shocks or number % 3 == 2
 
     def _candidates(
         self, proposed: Sequence[Trial], seen: Sequence[Trial], rng: np.random.Generator
@@ -131,13 +112,7 @@ class Proposer:
 
     def _scored(self, candidates: Sequence[Trial | None]) -> ScoredTrial | None:
         for trial in candidates:
-            if (
-                trial
-                and trial.outcome
-                and trial.scores
-                and trial.proposal.kind != "shallow"
-                and (content := self._evidence(trial))
-            ):
+            if trial and trial.outcome and trial.scores and (content := self._evidence(trial)):
                 partition = Partition(tree_from_json(trial.outcome.tree, self._problem))
                 return ScoredTrial(
                     trial.number, partition, trial.scores, Evidence.from_bytes(content)

@@ -1,6 +1,6 @@
 """Which trials lead, under each bound. The reference plays no part."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import inf, log10
 
 from adaptive_dd.bounds.scores import NEGLIGIBLE, fits
@@ -15,7 +15,7 @@ TIE = 1.3
 EXACT = 1e-11
 """Bounds below this differ by rounding alone."""
 
-UNVERIFIED, _FAR_OFF = 30.0, 0.1
+UNVERIFIED, FAR_OFF = 30.0, 0.1
 
 
 def best_fit_loss(trials: Sequence[Trial]) -> float:
@@ -26,7 +26,7 @@ def sharp_of(trial: Trial) -> float:
     return trial.scores.sharp.bound if trial.scores else inf
 
 
-def is_far_off(trial: Trial, limit: float = _FAR_OFF) -> bool:
+def is_far_off(trial: Trial, limit: float = FAR_OFF) -> bool:
     """Tell whether the networks miss the solution, by its scale or by their own size.
 
     One that has not found a narrow pulse is close to it nearly everywhere, and so has a low bound.
@@ -34,19 +34,6 @@ def is_far_off(trial: Trial, limit: float = _FAR_OFF) -> bool:
     if trial.scores is None or sharp_of(trial) > limit:
         return True
     return sharp_of(trial) > NEGLIGIBLE and trial.scores.overall.error_estimate > 2 * limit
-
-
-def promise_of(trial: Trial) -> float:
-    """Return the bound or, for tiles that are still far off, a figure that ranks their residuals.
-
-    In chaos every short run is wholly wrong, and only the local errors tell which will get there.
-    """
-    bound, loss = sharp_of(trial), trial.outcome and trial.outcome.train_loss
-    if not is_far_off(trial):
-        return bound
-    if trial.proposal.kind == "shallow" and isinstance(loss, float):
-        return _FAR_OFF + min(loss**0.5, 1) * 1e-3
-    return 2 * _FAR_OFF + bound
 
 
 def rank_of(trial: Trial) -> float:
@@ -120,38 +107,11 @@ def leader(trials: Sequence[Trial], score: str) -> Trial | None:
     return min((t for t in trials if t.scores), key=lambda t: values[t.number], default=None)
 
 
-def to_confirm(
-    trials: Sequence[Trial], workers: int = 1, outlook: Callable[[Trial], float] | None = None
-) -> list[Trial]:
-    """Return the trials to train on. Siblings would tell little, so each family sends one.
-
-    Recipes for tiles go by their short runs, unless an `outlook` foresees their long ones.
-    """
+def to_confirm(trials: Sequence[Trial]) -> list[Trial]:
+    """Return the deep trials to train on. Siblings would tell little, so each family sends one."""
     ranked = sorted((trial for trial in trials if trial.scores), key=sharp_of)
     if not ranked:
         return []
-    if all(trial.proposal.kind != "deep" for trial in trials):
-        # Tiles refine themselves, so time is worth more than variety: one long run on each core.
-        families: dict[int, Trial] = {}
-        for trial in sorted(ranked, key=promise_of):
-            families.setdefault(trial.proposal.family, trial)
-        # A promotion is kept only if its residuals are lower, so a family's last is its best.
-        for trial in sorted(ranked, key=lambda trial: trial.proposal.rung):
-            if trial.proposal.kind == "shallow":
-                families[trial.proposal.family] = trial
-        first, *others = families.values()
-        usual = next((t for t in trials if t.scores and t.proposal.kind == "shallow"), None)
-        usual = usual and families[usual.proposal.family]
-        # Wider subnets gain more from a long run than a short one shows, so they come next.
-        degree = first.proposal.params.get("degree", 0)
-        others.sort(key=lambda t: t.proposal.params.get("degree", 0) <= degree)
-        leaders = [first, *others]
-        if outlook:
-            leaders.sort(key=lambda t: (t is not usual and is_far_off(t), outlook(t)))
-        # Runs that are all this far off cannot tell recipes apart, so the first recipe goes on.
-        if usual and is_far_off(first, _FAR_OFF / 2):
-            leaders.sort(key=lambda t: t is not usual)
-        return sorted(leaders[: min(workers, LEADERS)], key=lambda t: t.number)
     musts = (trials[0], ranked[0], leader(trials, "theorem"))
     chosen = {trial.number: trial for trial in musts if trial and trial.scores}
     for trial in ranked:

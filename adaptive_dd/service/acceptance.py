@@ -4,8 +4,8 @@ import base64
 import binascii
 import re
 
-from adaptive_dd.budget import weight_count
 from adaptive_dd.errors import InputError, quoted
+from adaptive_dd.networks.subnet import weight_count
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.wellposed import refuse_ill_posed
 from adaptive_dd.problem.reading.build import build_problem

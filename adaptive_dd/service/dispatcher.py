@@ -24,7 +24,11 @@ class Dispatcher:
     def __init__(self, record: Record, request: Request) -> None:
         self._record = record
         self._options = ["--from-queue", f"--workspace={record.workspace.folder}"]
-        given = {"workers": request.workers, "scheduler": request.scheduler}
+        given = {
+            "workers": request.workers,
+            "scheduler": request.scheduler,
+            "memory": request.memory,
+        }
         self._options += [f"--{name}={value}" for name, value in given.items() if value]
         self._child: subprocess.Popen[bytes] | None = None
         self._starts: Counter[tuple[str, float | None, int]] = Counter()

@@ -7,6 +7,7 @@ import uvicorn
 
 from adaptive_dd.errors import InputError
 from adaptive_dd.mirror.ui import listening_socket
+from adaptive_dd.planning.memory import COORDINATOR, GB, LEAST_ROOM, SERVER, WORKER, memory_limit
 from adaptive_dd.service.apart import Apart
 from adaptive_dd.service.api import create_app
 from adaptive_dd.service.dispatcher import Dispatcher
@@ -23,11 +24,18 @@ def run_service(
     token: str | None,
     mlflow_url: str | None,
     workers: int | None,
+    memory: float | None,
     scheduler: str | None,
     announce: Callable[[str], None],
 ) -> None:
     """Serve until interrupted."""
-    request = Request(workers=workers, scheduler=scheduler, from_queue=True)
+    # One search runs at a time, and it gets what the server leaves.
+    left = max(
+        memory_limit(memory, SERVER + COORDINATOR + WORKER) - SERVER,
+        COORDINATOR + WORKER + LEAST_ROOM,
+    )
+    for_search = None if scheduler and memory is None else left / GB
+    request = Request(workers=workers, scheduler=scheduler, from_queue=True, memory=for_search)
     if not is_loopback(host) and not token:
         raise InputError(f"serving on {host} needs a token: set ADAPTIVE_DD_TOKEN, or pass --token")
     tracking = record.workspace.tracking_url

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from adaptive_dd.allowance import Limit
 from adaptive_dd.bounds.scores import Scores
+from adaptive_dd.fits.last_pass import LastPass
 
 Status = Literal["queued", "running", "stopped", "finished", "failed"]
 State = Literal["running", "complete", "pruned", "failed"]
@@ -63,10 +65,18 @@ class Proposal:
     rung: int = 0
     derived_from: int | None = None
 
+    @property
+    def refines(self) -> bool:
+        """Whether training refines the tree, whose leaves are then only the first tiles."""
+        return self.kind == "shallow"
+
 
 @dataclass(frozen=True)
 class Outcome:
-    """What came of training a proposal. Shock fitting may have changed its `tree`."""
+    """What came of training a proposal. Shock fitting may have changed its `tree`.
+
+    `limits` names those, besides its time, that made the run lower its aim.
+    """
 
     state: State
     tree: Any
@@ -80,6 +90,8 @@ class Outcome:
     scores: Scores | None = None
     failure: str | None = None
     finished: float = 0.0
+    last_pass: LastPass = field(default_factory=LastPass)
+    limits: tuple[Limit, ...] = ()
 
 
 @dataclass(frozen=True)

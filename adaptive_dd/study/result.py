@@ -11,7 +11,7 @@ from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Trial
 from adaptive_dd.study.agreement import disagreements
 from adaptive_dd.study.summary import assumptions_json, trial_json
-from adaptive_dd.study.verdict import verdict
+from adaptive_dd.study.verdict import limits_met, verdict
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -87,7 +87,7 @@ class Result:
 
     @property
     def warnings(self) -> list[str]:
-        found = list(self._distrust)
+        found = [*self._distrust, *(limits_met(self._best) if self._best else ())]
         tolerance, is_over = self._study.tolerance, self._status.status == "finished"
         if is_over and tolerance and self._best and not is_within(self._best, tolerance):
             found.append(f"the tolerance {tolerance:g} was not reached; give it more time")

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
-from math import isfinite
+from math import inf, isfinite
 
 from adaptive_dd.errors import InputError
 from adaptive_dd.execution.executors import (
@@ -17,6 +17,7 @@ from adaptive_dd.execution.executors import (
 from adaptive_dd.execution.processes import Workers, collector_paused
 from adaptive_dd.execution.task import Progress
 from adaptive_dd.mirror.runs import BackgroundMirror
+from adaptive_dd.planning.memory import COORDINATOR, GB, WORKER, memory_limit, workers_within
 from adaptive_dd.problem.schema import MAX_TRIALS
 from adaptive_dd.store.database import StoreError
 from adaptive_dd.store.record import Record, StudyStatus
@@ -31,7 +32,7 @@ class Request:
 
     `began` starts the clock for `minutes`. A call `from_queue` was made by the service. With a
     `tolerance`, the study ends once its solution is trusted and its estimated error is below that.
-    `loading` holds the local workers that were given a head start.
+    `loading` holds the local workers that were given a head start. `memory` is in GB.
     """
 
     trials: int | None = None
@@ -42,6 +43,7 @@ class Request:
     from_queue: bool = False
     tolerance: float | None = None
     loading: Workers | None = None
+    memory: float | None = None
 
     def __post_init__(self) -> None:
         for name, most in (("trials", MAX_TRIALS), ("workers", MAX_WORKERS)):
@@ -52,6 +54,14 @@ class Request:
             value = getattr(self, name)
             if value is not None and not (value > 0 and isfinite(value)):
                 raise InputError(f"{name} must be a number above zero")
+        self.bytes  # noqa: B018
+
+    @property
+    def bytes(self) -> float:
+        """What all of the call's processes may hold. A cluster's workers have their own limits."""
+        if self.scheduler and self.memory is None:
+            return inf
+        return memory_limit(self.memory, held=COORDINATOR + WORKER)
 
 
 def extended(study: Study, request: Request) -> Study:
@@ -70,10 +80,13 @@ def _planned(state: StudyStatus, request: Request) -> Study:
     return replace(study, minutes=None) if study.trials and not request.from_queue else study
 
 
-def _executor(study: Study, request: Request) -> Executor:
+def _executor(study: Study, request: Request, warn: Callable[[str], None]) -> Executor:
     if request.scheduler:
         return DaskExecutor(request.scheduler)
-    return LocalExecutor(request.workers or min(study.workers, cores()), request.loading)
+    workers = workers_within(request.bytes, request.workers or min(study.workers, cores()))
+    if workers < (request.workers or 0):
+        warn(f"only {workers} worker(s) fit into the {request.bytes / GB:.2g} GB of --memory")
+    return LocalExecutor(workers, request.loading)
 
 
 def carry_out(
@@ -99,7 +112,7 @@ def carry_out(
         if request.from_queue and not state.queued:
             return Result(record, name)
         study = _planned(state, request)
-        executor = stack.enter_context(closing(_executor(study, request)))
+        executor = stack.enter_context(closing(_executor(study, request, note)))
         if request.scheduler and not request.workers and not state.finished_trials:
             study = replace(study, workers=executor.workers)
         cleared = {} if request.from_queue else {"stop": False}
@@ -109,17 +122,23 @@ def carry_out(
         try:
             # These take seconds to import, which the workers spend loading too.
             with collector_paused():
+                from adaptive_dd.kinds.choice import kind_of
+                from adaptive_dd.planning.plan import Plan
                 from adaptive_dd.problem.reading.build import build_problem
                 from adaptive_dd.study.coordinator import Coordinator, Stopped
 
             problem = build_problem(record.source(study))
+            seconds, at_once = 60 * (study.minutes or inf), min(executor.workers, study.workers)
+            plan = Plan(
+                problem, kind_of(problem).shares, seconds, at_once, request.bytes, study.effort
+            )
             # Alembic's state is global, so Optuna's migrations must end before MLflow's begin.
             record.database.optuna_storage  # noqa: B018
             mirror = BackgroundMirror(record, study, note)
             stack.callback(mirror.close, patience=0)
             try:
                 Coordinator(
-                    record, study, problem, executor, lock, mirror, request.began, observe
+                    record, study, plan, executor, lock, mirror, request.began, observe
                 ).run()
             except Stopped:
                 record.update(name, status="stopped", stop=False)

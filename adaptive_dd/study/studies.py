@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from adaptive_dd.budget import FLOPS_PER_SECOND, SEARCH_SHARE, trial_budget
 from adaptive_dd.errors import InputError, located
 from adaptive_dd.execution.executors import cores
 from adaptive_dd.partition.layout import lay_out, with_pinned
 from adaptive_dd.partition.tree import Partition
+from adaptive_dd.planning.memory import workers_within
+from adaptive_dd.planning.plan import DEEP, Plan
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.diagnosis import broken_assumptions, warnings_for_study
 from adaptive_dd.problem.reading.build import load_problem
@@ -21,10 +22,6 @@ from adaptive_dd.study.result import Result
 from adaptive_dd.study.running import Request, carry_out
 
 ProblemLike: TypeAlias = str | Path | Mapping[str, Any] | Problem
-TRIALS_IN_A_TIMED_SEARCH = 36
-"""With time for more than this many trials, each trains longer instead, up to `MAX_EFFORT`."""
-
-MIN_EFFORT, MAX_EFFORT = 0.4, 4.0
 
 
 def search(
@@ -41,9 +38,10 @@ def search(
     tracking_uri: str | None = None,
     scheduler: str | None = None,
     tolerance: float | None = None,
+    memory: float | None = None,
 ) -> Result:
     """Search for the best partition of a problem. The arguments are those of the command."""
-    request = Request(trials, minutes, workers, scheduler, tolerance=tolerance)
+    request = Request(trials, minutes, workers, scheduler, tolerance=tolerance, memory=memory)
     record = Record(Workspace.at(workspace, storage, tracking_uri))
     study = create(record, load_problem(problem), request, name, seed, score)
     return carry_out(record, study.name, request)
@@ -60,11 +58,14 @@ def resume(
     tracking_uri: str | None = None,
     scheduler: str | None = None,
     tolerance: float | None = None,
+    memory: float | None = None,
 ) -> Result:
     """Finish a study, or extend it to `trials` in all, or by `minutes`."""
     record = Record(Workspace.at(workspace, storage, tracking_uri))
     return carry_out(
-        record, study, Request(trials, minutes, workers, scheduler, tolerance=tolerance)
+        record,
+        study,
+        Request(trials, minutes, workers, scheduler, tolerance=tolerance, memory=memory),
     )
 
 
@@ -78,15 +79,6 @@ def load_study(
 def check_seed(seed: int) -> None:
     if not (isinstance(seed, int) and 0 <= seed < 2**63):
         raise InputError("seed must be a whole number, 0 or more")
-
-
-def _effort(problem: Problem, request: Request, workers: int) -> float:
-    """Return how much longer than usual a trial trains, to suit a search against the clock."""
-    if not request.minutes or request.trials or problem.training.iterations:
-        return 1.0
-    affordable = SEARCH_SHARE * 60 * request.minutes * workers * FLOPS_PER_SECOND
-    effort = affordable / TRIALS_IN_A_TIMED_SEARCH / trial_budget(problem).work
-    return min(max(effort, MIN_EFFORT), MAX_EFFORT)
 
 
 def create(
@@ -109,7 +101,9 @@ def create(
         backend_for(problem.training)
     trials = request.trials or (None if request.minutes else problem.search.trials)
     # With more workers than a quarter of the trials, too few trials could learn from others.
-    workers = request.workers or (max(1, min(cores(), trials // 4)) if trials else cores())
+    useful = max(1, min(cores(), trials // 4)) if trials else cores()
+    workers = request.workers or workers_within(request.bytes, useful)
+    by_clock = Plan(problem, DEEP, 60 * (request.minutes or 0), workers)
     study = Study(
         name=checked_name(problem.name if name is None else name),
         id=uuid.uuid4().hex,
@@ -120,7 +114,7 @@ def create(
         seed=seed,
         score="sharp" if (score or problem.search.score) == "sharp" else "theorem",
         delta=problem.search.delta,
-        effort=_effort(problem, request, workers),
+        effort=1.0 if trials else by_clock.suited_effort,
         workers=workers,
         trials=trials,
         minutes=request.minutes,

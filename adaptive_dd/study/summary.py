@@ -63,6 +63,7 @@ def trial_json(trial: Trial, fits: bool, confirmed: bool) -> dict[str, Any]:
         "by_field": _by_field(scores.by_field if scores else {}),
         "subnets": [_subnet(subnet) for subnet in (scores.subnets if scores else ())],
         "failure": outcome.failure,
+        "limits": list(outcome.limits),
         "parent": trial.proposal.parent
         if trial.proposal.derived_from is None
         else trial.proposal.derived_from,

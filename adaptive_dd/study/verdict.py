@@ -10,6 +10,10 @@ BETWEEN_SEEDS = 5.0
 """The gain of one partition over another varies by up to this factor from seed to seed."""
 
 _CUTS_SHOWN, _FAR_ABOVE = 4, 3.0
+_LIMITS = {
+    "memory": "the run lowered its aim to keep within the memory limit; allow more with --memory",
+    "subdomains": "the run lowered its aim to keep within the limit on subdomains",
+}
 
 
 def _figure(name: str, figure: Mapping[str, Any], error: float | None) -> str:
@@ -35,6 +39,11 @@ def opening(trial: Trial, distrust: Sequence[str]) -> list[str]:
         shown = [words for words in shown if words]
         sentences += [f"{'; '.join(shown)}."] if shown else []
     return sentences
+
+
+def limits_met(trial: Trial) -> list[str]:
+    """Return a warning for each limit, besides its time, that made a run lower its aim."""
+    return [_LIMITS[limit] for limit in (trial.outcome.limits if trial.outcome else ())]
 
 
 def accuracy_of(trial: Trial) -> str:

@@ -8,7 +8,8 @@ import pytest
 from adaptive_dd import load_problem
 from adaptive_dd.bounds import sharp, steps
 from adaptive_dd.bounds.warnings import warnings_about_fit
-from adaptive_dd.budget import Budget, Meter
+from adaptive_dd.fits.last_pass import LastPass
+from adaptive_dd.planning.budget import Budget, Meter
 from adaptive_dd.problem.reading.build import with_settings
 from tests.examples import STRIP, error_of, fit_of, problem_of
 from tests.tiled import solved
@@ -22,7 +23,7 @@ def sharp_bound(fit, rough=False):
     return sharp.sharp_bound(fit, Budget(work=1e10 if rough else 2e10), rough)
 
 
-def doubts(fit):
+def warnings_of(fit):
     return " ".join(warnings_about_fit(sharp_bound(fit)))
 
 
@@ -98,15 +99,15 @@ def test_the_estimate_holds_along_a_chain_of_fourth_order(slabs):
     assert bound >= error_of(fit, "clamped-beam")
 
 
-def test_a_good_fit_raises_no_doubt():
-    assert doubts(fit_of("heat", iterations=40)) == ""
+def test_a_good_fit_raises_no_warning():
+    assert warnings_of(fit_of("heat", iterations=40)) == ""
 
 
 def test_a_cut_slightly_off_a_characteristic_is_flagged_and_bounded():
     fit = fit_of("advection", ["x = 0.5001*t + 0.2", "x = 0.5*t - 0.2"], 60)
     assert train_loss(fit) < 1e-8
     assert 3e-3 < error_of(fit, "advection") < sharp_bound(fit).relative()[0]
-    assert "slightly off the characteristic" in doubts(fit)
+    assert "slightly off the characteristic" in warnings_of(fit)
 
 
 def test_a_network_that_fits_too_few_points_is_found_out():
@@ -136,7 +137,7 @@ def test_a_network_that_has_collapsed_to_zero_is_seen_through_and_corrected():
 def test_a_resonance_is_flagged_with_its_mode():
     string = problem_of("u'' + 4*pi^2*u = 0", "u = 0 on boundary", {"x": [0, 1]})
     assert re.search(
-        "nearly singular.*changes sign.*x = 0.[27]", doubts(fit_of(string, iterations=4))
+        "nearly singular.*changes sign.*x = 0.[27]", warnings_of(fit_of(string, iterations=4))
     )
 
 
@@ -160,7 +161,7 @@ def test_the_correction_keeps_a_kink_between_materials_sharp():
 
 
 def test_a_missing_condition_is_flagged():
-    assert "nearly singular" in doubts(
+    assert "nearly singular" in warnings_of(
         fit_of(problem_of(conditions="u_n = 0 on boundary"), iterations=20)
     )
 
@@ -174,7 +175,7 @@ def test_an_expansion_shock_is_flagged():
     subnets = tuple(
         replace(s, weights=w) for s, w in zip(fit.checkpoint.subnets, constants, strict=True)
     )
-    assert "expansion shock" in doubts(
+    assert "expansion shock" in warnings_of(
         replace(fit, checkpoint=replace(fit.checkpoint, subnets=subnets))
     )
 
@@ -208,10 +209,10 @@ def test_looking_back_checks_only_a_long_run_and_charges_a_steady_one_more(
         shapes={"notch": {"x": [0, 2], "y": [0, 2], "hole": True}},
     )
     fit = solved(problem, {"kind": "grid", "edges": {"x": [0], "y": [0]}}, 4)
-    long = replace(fit, checkpoint=replace(fit.checkpoint, tolerance=1e-3, last_solve=1e15))
+    long = replace(fit, last_pass=LastPass(1e-3, kept_work=1e15))
     monkeypatch.setattr(steps, "richer_levels", lambda *_: [])
-    assert "could not be checked" in doubts(fit)
-    assert "could not be checked" not in doubts(long)
+    assert "could not be checked" in warnings_of(fit)
+    assert "could not be checked" not in warnings_of(long)
     poorer = solved(problem, {"kind": "grid", "edges": {"x": [0], "y": [0]}}, 2)
     assert sharp_bound(long).relative()[1] == pytest.approx(
         charge * error_of(poorer, problem), rel=0.3

@@ -18,7 +18,7 @@ LAYERS = (LayerNorms(2.5, 4.0), LayerNorms(2.0, 2.0))
 def test_norms_take_the_bias_as_a_column_and_sum_the_rows():
     subnet = fit_of(problem_of(network={"width": 2, "depth": 1})).checkpoint.subnets[0]
     subnet = replace(subnet, weights=np.array([3.0, 0, 0, 2, 4, 0, 1, 2, 2]))
-    first, last = theorem.layer_norms(subnet)
+    first, last = subnet.norms
     assert (first.spectral, first.norm21) == pytest.approx((5, 7))
     assert [theorem.rounded_up(first), theorem.rounded_up(last)] == [(5, 2), (3, 1)]
 

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from adaptive_dd import load_problem
-from adaptive_dd.budget import Budget
 from adaptive_dd.deep.shock_fitting import AnchoredCut, advance_with_cuts
 from adaptive_dd.deep.training import advance, causal_stages
 from adaptive_dd.fits.checkpoint import Checkpoint
 from adaptive_dd.loss.residuals import Diverged
+from adaptive_dd.planning.budget import Budget, Meter
 from adaptive_dd.problem.reading.build import with_settings
 from tests.examples import QUICK, STRIP, error_of, fit_of, problem_of
 
@@ -66,7 +66,7 @@ def test_every_optimizer_solves_heat_and_goes_on_from_stored_bytes(
     assert error_of(fit, problem) < 0.06
     restored = Checkpoint.from_bytes(fit.checkpoint.to_bytes(), problem.scales)
     first, second = (
-        advance(fit.problem, fit.partition, c, Budget(iterations=3))
+        advance(fit.problem, fit.partition, c, Meter(Budget(iterations=3)))
         for c in (fit.checkpoint, restored)
     )
     np.testing.assert_array_equal(first.subnets[1].weights, second.subnets[1].weights)
@@ -123,6 +123,6 @@ def test_shock_fitting_finds_a_shocks_speed():
     )
     fit = fit_of(burgers, ["x = 0.2 + 0.4*t"])
     (cut,) = advance_with_cuts(
-        fit, [AnchoredCut(0, (-0.6, -1.0))], Budget(iterations=60)
+        fit, [AnchoredCut(0, (-0.6, -1.0))], Meter(Budget(iterations=60))
     ).partition.cuts
     assert -cut.normal[1] / cut.normal[0] == pytest.approx(0.5, abs=1e-4)

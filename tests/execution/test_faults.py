@@ -10,11 +10,11 @@ from dataclasses import replace
 import psutil
 
 import adaptive_dd
-from adaptive_dd.budget import Budget
 from adaptive_dd.execution.executors import LocalExecutor
 from adaptive_dd.execution.processes import Workers
 from adaptive_dd.execution.task import Task
 from adaptive_dd.execution.worker import MAX_DEATHS
+from adaptive_dd.planning.budget import Budget
 from adaptive_dd.store.rows import Proposal
 from tests.examples import without_times
 from tests.processes import (

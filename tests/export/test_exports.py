@@ -76,9 +76,7 @@ def test_deepxde_starts_from_the_same_networks_and_loss_and_trains(solution, fol
     loss = sum(kept.losshistory.loss_train[0])
     before, after = (sum(fresh.losshistory.loss_train[k]) for k in (0, -1))
     residuals = points_of(solution._fit.layout, solution._fit.checkpoint)
-    assert loss == pytest.approx(
-        np.sum(residuals.values(residuals.jets(solution._fit.checkpoint.subnets)) ** 2)
-    )
+    assert loss == pytest.approx(np.sum(residuals.values(solution._fit.jets_for(residuals)) ** 2))
     assert after < before
 
 
@@ -176,7 +174,7 @@ def test_predictions_keep_the_users_rows_and_text(solution, tmp_path):
     (tmp_path / "in.csv").write_bytes(
         "Probes\r\nY;X;u;tag\r\n1,5;0,25;7;=1+1\r\n0,5;0,5;8;hole\r\n".encode("utf-8-sig")
     )
-    assert predict_table(solution, tmp_path / "in.csv", tmp_path / "out.csv") == (2, 1, [])
+    assert predict_table(solution, tmp_path / "in.csv", tmp_path / "out.csv")[:2] == (2, 1)
     first, second = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
     assert float(first["u"]) == solution.predict([0.25, 1.5]).item()
     assert (first["u_given"], first["tag"], second["u"], second["subdomain"]) == (

@@ -86,7 +86,7 @@ def assert_deepxde_has_the_same_loss(fit, folder):
     model = script["train"](0)
     np.testing.assert_allclose(model.predict(points), expected.predict(points), 1e-10, 1e-12)
     loss = Residuals(fit.problem, placed_on_tiles(fit, np.inf))
-    each = loss.by_term(loss.values(loss.jets(fit.checkpoint.subnets)))
+    each = loss.by_term(loss.values(fit.jets_for(loss)))
     np.testing.assert_allclose(model.losshistory.loss_train[0], list(each.values()), 1e-5, 1e-12)
 
 

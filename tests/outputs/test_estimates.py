@@ -5,10 +5,10 @@ import pytest
 
 from adaptive_dd.bounds.scoring import score
 from adaptive_dd.bounds.sharp import sharp_bound
-from adaptive_dd.budget import Budget
 from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.outputs.estimates import with_outputs
 from adaptive_dd.outputs.values import readings_of
+from adaptive_dd.planning.budget import Budget
 from tests.examples import fit_of, problem_of
 from tests.tiled import solved
 

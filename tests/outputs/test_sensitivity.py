@@ -3,12 +3,13 @@ from functools import partial
 import numpy as np
 import pytest
 
-from adaptive_dd.budget import Budget, Meter
 from adaptive_dd.outputs.sensitivity import functionals_of
 from adaptive_dd.partition.tiles import Tile
-from adaptive_dd.tiles.adaptivity.marching import Goal, March
+from adaptive_dd.planning.budget import Budget, Meter
+from adaptive_dd.tiles.adaptivity.goal import Goal
+from adaptive_dd.tiles.adaptivity.marching import adapt
+from adaptive_dd.tiles.fits import as_fit, features_of, on_tiles_of
 from adaptive_dd.tiles.solving.window import WindowSolver
-from adaptive_dd.tiles.training import as_fit, features_of, on_tiles_of
 from tests.examples import problem_of
 from tests.tiled import tiled
 
@@ -25,7 +26,7 @@ def slope_error(steered):
     ).blind
     goal = Goal(1e-9, most_tiles=90, outputs=partial(functionals_of, problem) if steered else None)
     solver = WindowSolver(problem, features_of(problem, 6), Meter(Budget()))
-    fit = as_fit(problem, March(solver, [Tile.whole(2)], goal).run().on_tiles)
+    fit = as_fit(problem, adapt(solver, [Tile.whole(2)], goal).on_tiles)
     ends = fit.values(problem.domain.to_unit(np.array([[3.99 - 1e-6, 0.5], [3.99 + 1e-6, 0.5]])))
     return abs(np.diff(ends[:, 0]).item() / 2e-6 - SLOPE)
 

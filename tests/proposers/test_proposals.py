@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from adaptive_dd import load_problem
-from adaptive_dd.budget import Budget
 from adaptive_dd.execution.task import Task
 from adaptive_dd.execution.trial import run
 from adaptive_dd.geometry.regions import Curve, Plane
@@ -13,6 +12,7 @@ from adaptive_dd.hyperbolic.characteristics import fronts
 from adaptive_dd.partition.files import describe, tree_from_json, tree_to_json
 from adaptive_dd.partition.layout import lay_out
 from adaptive_dd.partition.tree import Node, Partition
+from adaptive_dd.planning.budget import Budget
 from adaptive_dd.proposers.from_clusters import fitted_cuts, hot_spots
 from adaptive_dd.proposers.from_optuna import candidates_from_optuna, draws_from_tpe
 from adaptive_dd.proposers.from_problem import candidates_from_problem

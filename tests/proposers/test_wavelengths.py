@@ -1,7 +1,7 @@
 import pytest
 
 from adaptive_dd import load_problem
-from adaptive_dd.proposers.recipes import Recipe
+from adaptive_dd.proposers.tile_settings import TileSettings
 from adaptive_dd.proposers.wavelengths import waves_of
 from adaptive_dd.tiles.adaptivity.roots import MOST_ROOTS
 
@@ -32,11 +32,11 @@ def test_waves_are_counted_in_sources_and_conditions(tmp_path, source, wall, wav
 
 
 def test_the_first_grid_has_tiles_across_the_waves_and_not_along_them(tmp_path):
-    tiles = Recipe.of(poisson(tmp_path, "cos(12*pi*x)"), {}).roots().tiles
+    tiles = TileSettings.of(poisson(tmp_path, "cos(12*pi*x)"), {}).roots().tiles
     assert len(tiles) == 8
     assert all(tile.half[1] == 1 for tile in tiles)
 
 
 def test_very_short_waves_leave_the_rest_to_refinement(tmp_path):
-    tiles = Recipe.of(poisson(tmp_path, "cos(60*pi*x)*cos(60*pi*y)"), {}).roots().tiles
+    tiles = TileSettings.of(poisson(tmp_path, "cos(60*pi*x)*cos(60*pi*y)"), {}).roots().tiles
     assert 50 < len(tiles) <= MOST_ROOTS

@@ -21,7 +21,7 @@ KNOWN = PROBLEM | {"reference": {"u": f"{LAYER} + sin(60*x)"}}
 
 @pytest.fixture(autouse=True)
 def short_trials(monkeypatch):
-    monkeypatch.setattr("adaptive_dd.budget.TRIAL_WORK", 1.5e10)
+    monkeypatch.setattr("adaptive_dd.planning.budget.TRIAL_WORK", 1.5e10)
 
 
 @pytest.fixture(scope="module")

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from adaptive_dd.bounds.scores import Accuracy, Scores, SharpParts
-from adaptive_dd.proposers.halving import outlook
-from adaptive_dd.proposers.ranking import simplest_best, to_confirm
+from adaptive_dd.proposers.halving import leaders_on_tiles, outlook
+from adaptive_dd.proposers.ranking import simplest_best
 from adaptive_dd.store.rows import Outcome, Proposal, Trial
 from adaptive_dd.study.agreement import disagreements
 from adaptive_dd.study.verdict import verdict
@@ -62,7 +62,7 @@ def test_the_verdict_says_when_the_reference_contradicts_the_bound(bound, error,
     assert ("or the estimate is wrong" in verdict(run, run, [run], pinned=False)) == is_said
 
 
-def recipe_run(number, degree, bound, seconds, parent=None):
+def run_on_tiles(number, degree, bound, seconds, parent=None):
     trial = confirmed(number, bound)
     lineage = {"family": parent or number, "parent": parent, "rung": int(parent is not None)}
     proposal = replace(trial.proposal, kind="shallow", params={"degree": degree}, **lineage)
@@ -75,9 +75,9 @@ def recipe_run(number, degree, bound, seconds, parent=None):
 def test_wider_subnets_go_on_if_the_run_is_long_and_the_problem_smooth(promoted, seconds, chosen):
     # In three coordinates, degree 5 gains 3^1.25 = 4 times by a promotion, if nothing is rough.
     box = problem_of(domain=dict.fromkeys("xyz", (0, 1)))
-    trials = [recipe_run(0, 5, 0.04, 1), recipe_run(1, 7, 0.03, 1), recipe_run(2, 5, 1e-2, 1)]
-    trials.append(recipe_run(3, 5, promoted, 3, parent=2))
-    assert to_confirm(trials, 1, outlook(box, trials, seconds)) == [trials[chosen]]
+    trials = [run_on_tiles(0, 5, 0.04, 1), run_on_tiles(1, 7, 0.03, 1), run_on_tiles(2, 5, 1e-2, 1)]
+    trials.append(run_on_tiles(3, 5, promoted, 3, parent=2))
+    assert leaders_on_tiles(trials, 1, outlook(box, trials, seconds)) == [trials[chosen]]
 
 
 def test_a_network_that_missed_a_narrow_pulse_neither_leads_nor_speaks_against_decomposing():
@@ -85,7 +85,7 @@ def test_a_network_that_missed_a_narrow_pulse_neither_leads_nor_speaks_against_d
     blind = replace(blind, proposal=replace(blind.proposal, kind="either"))
     tiles = scored(confirmed(1, 0.04), overall=Accuracy(1.0, 0.4))
     tiles = replace(tiles, proposal=replace(tiles.proposal, kind="shallow"))
-    assert to_confirm([blind, tiles], workers=1) == [tiles]
+    assert leaders_on_tiles([blind, tiles], 1) == [tiles]
     assert "does not pay" not in verdict(blind, blind, [blind], pinned=False, short_runs=[tiles])
 
 

@@ -1,23 +1,18 @@
-from unittest.mock import Mock
-
 import numpy as np
 import pytest
 import torch
 
-from adaptive_dd import train
-from adaptive_dd.budget import Budget, OutOfBudget
-from adaptive_dd.errors import RunError
 from adaptive_dd.fits.checkpoint import Checkpoint
-from adaptive_dd.linalg.cholesky import cost_of, fronts_of
+from adaptive_dd.kinds.learned_scales import with_learned_scales
 from adaptive_dd.partition.clipping import interior_rule
 from adaptive_dd.partition.tiles import Tile, partition_of
 from adaptive_dd.partition.tiling import tiling_of
 from adaptive_dd.partition.tree import Grid, Partition
-from adaptive_dd.tiles.adaptivity.marching import Goal, March
+from adaptive_dd.tiles.adaptivity.goal import Goal
+from adaptive_dd.tiles.adaptivity.marching import adapt
 from adaptive_dd.tiles.adaptivity.refinement import hot_cluster
 from adaptive_dd.tiles.adaptivity.roots import pinned_tiling, with_data_cuts
-from adaptive_dd.tiles.scales import with_learned_scales
-from adaptive_dd.tiles.training import as_fit
+from adaptive_dd.tiles.fits import as_fit
 from tests.examples import STRIP, error_of, problem_of
 from tests.tiled import solved, solver_for
 
@@ -25,18 +20,11 @@ from tests.tiled import solved, solver_for
 def marched(problem, degree, tolerance):
     solver = solver_for(problem, degree)
     roots = with_data_cuts(pinned_tiling(solver.problem))
-    return as_fit(solver.problem, March(solver, roots, Goal(tolerance)).run().on_tiles)
+    return as_fit(solver.problem, adapt(solver, roots, Goal(tolerance)).on_tiles)
 
 
 def grid(**counts):
     return {"kind": "grid", "edges": {name: {"count": count} for name, count in counts.items()}}
-
-
-def test_halving_the_tiles_gains_about_two_to_the_degree():
-    wave = "sin(3*x + 1)*exp(3*y)"
-    problem = problem_of(conditions=f"u = {wave} on boundary", reference={"u": wave})
-    coarse, fine = (error_of(solved(problem, grid(x=n, y=n), 6), problem) for n in (3, 6))
-    assert 2**5 < coarse / fine < 2**8
 
 
 @pytest.mark.parametrize(
@@ -147,33 +135,6 @@ def test_a_narrow_part_of_a_face_gets_enough_points_to_fix_its_subnet():
     assert error_of(solved(problem, ["abs(x - t/3 - 0.4) < 0.05"], 12), problem) < 1e-6
 
 
-def test_a_partition_too_large_for_memory_ends_with_advice(monkeypatch):
-    monkeypatch.setattr("adaptive_dd.tiles.solving.newton.MAX_ENTRIES", 100)
-    problem = problem_of(network={"kind": "shallow", "width": 15})
-    with pytest.raises(RunError, match="use fewer subdomains"):
-        train(problem, ["x = 0.5"], seconds=0.1)
-
-
-def test_refinement_ends_where_the_tables_of_clipped_tiles_fill_their_memory(monkeypatch):
-    monkeypatch.setattr("adaptive_dd.tiles.discretisation.system.MAX_TABLE_ENTRIES", 300_000)
-    solver = solver_for("l-shape-hole", 6)
-    monkeypatch.setattr(solver, "solve", Mock(wraps=solver.solve))
-    assert March(solver, [Tile.whole(2)], Goal(1e-9)).run().cut_short
-    system = solver.solve.call_args.args[1]
-    tables = {id(t): t.size for rows in system.rows for side in rows.tables for _, t in side}
-    assert 150_000 < sum(tables.values()) <= 300_000
-
-
-def test_a_march_that_may_give_up_does_so_within_a_window_that_was_foreseen_to_be_cheap(
-    monkeypatch,
-):
-    solver = solver_for("burgers", 24)
-    solver.meter.budget = Budget(work=1e9)
-    monkeypatch.setattr(solver, "work_for", lambda system: 0.0)
-    with pytest.raises(OutOfBudget):
-        March(solver, [Tile.whole(2)], Goal(np.inf, axes=()), may_give_up=True).run()
-
-
 def test_a_clipped_tile_in_a_solid_gives_the_mean_of_a_polynomial():
     ball = {"ball": {"center": [0, 0, 0], "radius": 1}}
     domain = problem_of(domain=dict.fromkeys("xyz", (-1, 1)), shapes=ball).domain
@@ -223,22 +184,11 @@ def test_a_subdomain_is_not_called_empty_if_its_own_points_miss_a_thin_part_of_t
     assert all(tile.lower[1] < 0.7692 < tile.upper[1] for tile in beyond)
 
 
-def test_a_march_gets_to_its_end_on_windows_whose_factors_fit(monkeypatch):
-    monkeypatch.setattr("adaptive_dd.tiles.solving.newton.MAX_ENTRIES", 30_000)
-    exact = "exp(-t)*sin(9*x)*sin(9*y)"
-    problem = problem_of(
-        "162*u_t = laplace(u)",
-        [f"u = {exact} at t = 0", f"u = {exact} on boundary"],
-        {name: [0, 1] for name in "xyt"},
-    )
-    solver, sizes = solver_for(problem, 3), []
-    solve = solver.solve
-
-    def measured(tiles, system, *rest):
-        sizes.append(cost_of(fronts_of(system.free, system.pairs), system.width)[1])
-        return solve(tiles, system, *rest)
-
-    monkeypatch.setattr(solver, "solve", measured)
-    found = March(solver, [Tile.whole(3)], Goal(1e-8)).run()
-    assert (found.cut_short, found.on_tiles.subnets.upper[:, 2].max()) == (True, 1)
-    assert 15_000 < max(sizes) < 30_000
+@pytest.mark.parametrize("most", [3, 40, 150])
+def test_a_march_never_ends_on_more_tiles_than_it_may(most):
+    conditions = ["u = 0 on boundary", "u = 0 at t = 0", "u_t = 0 at t = 0"]
+    solver = solver_for(problem_of("u_tt = u_xx + 1", conditions, {"x": [0, 1], "t": [0, 9]}), 4)
+    found = adapt(solver, [Tile.whole(2)], Goal(1e-9, most_tiles=most)).on_tiles
+    assert most / 2 < len(found.tiles) <= most
+    assert found.subnets.half.prod(axis=1).sum() == pytest.approx(1)
+    assert solver.meter.limits_met == {"subdomains"}

@@ -7,7 +7,9 @@ import numpy as np
 from scipy.linalg import blas
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.deep.optimizers.cholesky import BlockCholesky, Blocks
+from adaptive_dd.linalg.blocks import BlockMatrix
+from adaptive_dd.linalg.cholesky import Factors
+from adaptive_dd.linalg.ordering import Ordering
 from adaptive_dd.loss.residuals import Group, Residuals
 from adaptive_dd.networks.subnet import Subnet
 
@@ -54,7 +56,7 @@ class WeightSpace:
             partials,
         )
         sizes = [len(subnets[k].weights) for k in free]
-        self._blocks: Blocks = {(i, i): np.zeros((n, n), order="F") for i, n in enumerate(sizes)}
+        self._matrix = BlockMatrix(sizes)
         self._gradient = [np.zeros(size) for size in sizes]
         self.flops, self._kept = 0.0, list[tuple[int, Array, Array]]()
         self.holds_jacobian = residuals.size * max(sizes) <= KEPT_ENTRIES
@@ -73,7 +75,7 @@ class WeightSpace:
     def _add_within(self, group: Group, span: slice) -> dict[int, Array]:
         residuals, (owner,), (points,) = self._residuals, group.owners, group.points
         place, partials = self._free.index(owner), self._partials[0].take(group.rows[span], axis=1)
-        subnet, block = self._subnets[owner], self._blocks[place, place]
+        subnet, block = self._subnets[owner], self._matrix.blocks[place, place]
         return {
             place: residuals.backend.add_gram(
                 subnet, residuals.channels, points[span], partials, block
@@ -85,16 +87,20 @@ class WeightSpace:
             self._residuals, self._subnets, self._partials, self._free, group, span
         )
         for i, part in parts.items():
-            blas.dsyrk(1.0, part.T, 1.0, self._blocks[i, i], trans=1, lower=1, overwrite_c=1)
+            blas.dsyrk(1.0, part.T, 1.0, self._matrix.blocks[i, i], trans=1, lower=1, overwrite_c=1)
         if len(parts) == 2:
             j, i = sorted(parts)
-            block = (parts[j] @ parts[i].T).T
-            self._blocks[i, j] = self._blocks[i, j] + block if (i, j) in self._blocks else block
+            self._matrix.add_coupling(i, j, (parts[j] @ parts[i].T).T)
         return parts
 
     def damp(self, damping: float) -> None:
-        self._factors = BlockCholesky(self._blocks, damping)
-        self.flops += self._factors.flops
+        ordering = Ordering(self._matrix.sizes, self._matrix.blocks)
+        self._factors = Factors(ordering, self._matrix, damping=damping)
+        self.flops += ordering.flops
+
+    def _solve(self, parts: list[Array]) -> list[Array]:
+        stops = list(accumulate(self._matrix.sizes))
+        return np.split(self._factors.solve(np.concatenate(parts)), stops[:-1])
 
     def times(self, direction: list[Array]) -> Array:
         """Return J `direction`. This needs `holds_jacobian`."""
@@ -106,14 +112,14 @@ class WeightSpace:
     def step(self, vector: Array | None = None) -> list[Array]:
         """Return the damped solution of J x = `vector`, by default the residuals."""
         if vector is None:
-            return self._factors.solve(self._gradient)
+            return self._solve(self._gradient)
         if not self.holds_jacobian:
             pulled = self._residuals.pullback(self._subnets, self._partials, vector, self._free)
-            return self._factors.solve(pulled)
+            return self._solve(pulled)
         pulled = [np.zeros_like(part) for part in self._gradient]
         for place, rows, part in self._kept:
             pulled[place] += part @ vector[rows]
-        return self._factors.solve(pulled)
+        return self._solve(pulled)
 
 
 class ResidualSpace:
@@ -137,24 +143,26 @@ class ResidualSpace:
                 residuals, subnets, partials, free, group, slice(None)
             ).items():
                 self._jacobian[stops[i] : stops[i + 1], group.rows] = part
-        self._gram = blas.dsyrk(1.0, self._jacobian.T, lower=1)
+        self._matrix = BlockMatrix([residuals.size])
+        blas.dsyrk(1.0, self._jacobian.T, 1.0, self._matrix.blocks[0, 0], lower=1, overwrite_c=1)
         self.flops = float(stops[-1] * residuals.size**2)
 
     def damp(self, damping: float) -> None:
-        self._factors = BlockCholesky({(0, 0): self._gram}, damping)
-        self.flops += self._factors.flops
+        ordering = Ordering(self._matrix.sizes, ())
+        self._factors = Factors(ordering, self._matrix, damping=damping)
+        self.flops += ordering.flops
 
     def times(self, direction: list[Array]) -> Array:
         return np.concatenate(direction) @ self._jacobian
 
     def step(self, vector: Array | None = None) -> list[Array]:
-        (dual,) = self._factors.solve([self._values if vector is None else vector])
+        dual = self._factors.solve(self._values if vector is None else vector)
         return np.split(self._jacobian @ dual, self._stops[1:-1])
 
 
 def linearise(
     residuals: Residuals, subnets: Sequence[Subnet], free: list[int], partials: Array, values: Array
 ) -> WeightSpace | ResidualSpace:
-    """Return the smaller of the two systems. `free` is in the order of elimination."""
+    """Return the smaller of the two systems."""
     few_rows = residuals.size < max(len(subnets[k].weights) for k in free)
     return (ResidualSpace if few_rows else WeightSpace)(residuals, subnets, free, partials, values)

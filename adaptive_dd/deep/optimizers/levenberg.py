@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.deep.optimizers.cholesky import elimination_order
 from adaptive_dd.deep.optimizers.gauss_newton import ResidualSpace, WeightSpace, linearise
 from adaptive_dd.deep.work import sweep_work
 from adaptive_dd.loss.residuals import Residuals
@@ -35,7 +34,7 @@ class LevenbergMarquardt:
     ) -> None:
         self.residuals, self.subnets = residuals, list(subnets)
         self.damping = float(state.get("damping", INITIAL_DAMPING))
-        self._free = elimination_order(free, (group.owners for group in residuals.groups))
+        self._free = list(free)
         self._sweep = sweep_work(residuals, subnets)
         self._jets = residuals.jets(subnets)
         self.values = residuals.values(self._jets)

@@ -13,8 +13,8 @@ import numpy as np
 from cachetools import LRUCache
 from scipy.linalg import qr, svd
 
-from adaptive_dd.arrays import Array
-from adaptive_dd.budget import Meter
+from adaptive_dd.allowance import Allowance
+from adaptive_dd.arrays import Array, bytes_in
 from adaptive_dd.expressions.symbols import Orders
 from adaptive_dd.networks.shallow import WORK_PER_SINE, Features
 from adaptive_dd.partition.clipping import Rule
@@ -24,7 +24,9 @@ TRUNCATION = 3e-15
 """Singular values below this share of the largest are rounding, and their vectors are dropped."""
 
 _PROJECTIONS = 4
-_CACHE_BYTES = 200_000_000
+_CACHE_BYTES, _CACHE_SHARE = 200e6, 1 / 8
+"""What is kept for later systems: more than these bytes would seldom be used again."""
+
 _SVD_FLOPS = 40
 _Arrays = TypeVar("_Arrays", bound=tuple[Array, ...])
 
@@ -43,9 +45,10 @@ class Bases:
     `work_per_point` is what it takes to place each point of a new basis's rule in the domain.
     """
 
-    def __init__(self, features: Features, meter: Meter, work_per_point: float = 0.0) -> None:
+    def __init__(self, features: Features, meter: Allowance, work_per_point: float = 0.0) -> None:
         self.features, self.meter, self._work_per_point = features, meter, work_per_point
-        self._cache: LRUCache = LRUCache(_CACHE_BYTES, lambda kept: sum(a.nbytes for a in kept))
+        self.cache_bytes = min(_CACHE_BYTES, _CACHE_SHARE * meter.memory)
+        self._cache: LRUCache = LRUCache(self.cache_bytes, bytes_in)
         # A table that the last round's system still holds is not made twice. It is counted twice,
         # since counted work must not depend on when garbage is collected.
         self._in_use: WeakValueDictionary[Hashable, Array] = WeakValueDictionary()
@@ -55,7 +58,7 @@ class Bases:
         return self._kept(key, make()) if found is None else found
 
     def _kept(self, key: Hashable, made: _Arrays) -> _Arrays:
-        if self._cache.getsizeof(made) < _CACHE_BYTES:
+        if self._cache.getsizeof(made) < self.cache_bytes:
             self._cache[key] = made
         return made
 

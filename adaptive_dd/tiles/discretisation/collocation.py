@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from cachetools import LRUCache
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.geometry.domain import Domain, Surface
@@ -14,6 +13,7 @@ from adaptive_dd.geometry.patches import NUDGE
 from adaptive_dd.loss.residuals import Sites
 from adaptive_dd.loss.terms import Term, derived_loss
 from adaptive_dd.partition.clipping import (
+    GEOMETRY,
     Curved,
     Rule,
     box_rule,
@@ -39,9 +39,6 @@ _ZOOMS = 5
 
 _SLIVER = 0.05
 """A tile of which less is left may meet a face between all of its Gauss points."""
-
-_CLIPPED_FACES: LRUCache = LRUCache(20_000)
-"""Most faces outlast a round of refinement, and finding the domain on them is slow."""
 
 
 class Run(NamedTuple):
@@ -210,9 +207,9 @@ class Collocation:
             for pair, (first, second) in zip(owners.T.tolist(), ends, strict=True):
                 if self._clipped[pair[0]] or self._clipped[pair[1]]:
                     key = (self._domain, *(self.tiles[k] for k in pair), axis, period, self.degree)
-                    if key not in _CLIPPED_FACES:
-                        _CLIPPED_FACES[key] = self._clipped_face(pair, first, second, normal)
-                    yield from (run._replace(owners=tuple(pair)) for run in _CLIPPED_FACES[key])
+                    if (runs := GEOMETRY.get(key)) is None:
+                        runs = GEOMETRY[key] = self._clipped_face(pair, first, second, normal)
+                    yield from (run._replace(owners=tuple(pair)) for run in runs)
                 else:
                     yield _on_face(pair, first, second, normal, self.degree)
 

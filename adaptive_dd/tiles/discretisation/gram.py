@@ -8,8 +8,9 @@ from functools import partial
 
 import numpy as np
 
+from adaptive_dd.allowance import Allowance
 from adaptive_dd.arrays import Array
-from adaptive_dd.budget import Meter
+from adaptive_dd.linalg.blocks import BlockMatrix
 from adaptive_dd.threads import side_by_side
 from adaptive_dd.tiles.discretisation.system import WORK_PER_RUN, Rows, System
 
@@ -17,21 +18,19 @@ _Parts = tuple[Array, ...]
 _ENTRIES_AT_ONCE = 2_000_000
 
 
-def gram(system: System, coupled: bool) -> dict[tuple[int, int], Array]:
-    """Return the blocks of J^T J, or those on its diagonal unless `coupled`."""
+def gram(system: System, coupled: bool) -> BlockMatrix:
+    """Return J^T J, or only the blocks on its diagonal unless `coupled`."""
     size = len(system.problem.fields) * system.width
-    blocks = {(k, k): np.zeros((size, size)) for k in range(system.free)}
+    matrix = BlockMatrix([size] * system.free)
     for rows in system.rows:
         for run, parts in zip(rows.runs, _parts(system, rows, coupled), strict=True):
             owners = [k for k in run.owners if k < system.free]
             for k, part in zip(owners, parts, strict=False):
-                blocks[k, k] += part
+                matrix.add_diagonal(k, part)
             if len(parts) == 3:
-                (i, j), part = owners, parts[2]
-                i, j, part = (i, j, part + part.T if i == j else part) if i >= j else (j, i, part.T)
-                blocks[i, j] = blocks[i, j] + part if (i, j) in blocks else part
+                matrix.add_coupling(owners[0], owners[1], parts[2])
         system.tables.meter.add(len(rows.runs) * (WORK_PER_RUN / 2 + 60 * size**2))
-    return blocks
+    return matrix
 
 
 def _parts(system: System, rows: Rows, coupled: bool) -> Iterator[_Parts]:
@@ -62,7 +61,7 @@ def _of_run(
     coupled: bool,
     unit: Array,
     emphasis: Array,
-    meter: Meter,
+    meter: Allowance,
 ) -> _Parts:
     """Return one run's block for each side, and the block that couples the two."""
     live = partials.any(axis=(0, 1, 3))

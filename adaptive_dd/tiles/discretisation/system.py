@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from adaptive_dd.allowance import TooLarge
 from adaptive_dd.arrays import Array, rows_by_label
-from adaptive_dd.errors import RunError
 from adaptive_dd.expressions.symbols import Orders
 from adaptive_dd.loss.terms import Term
 from adaptive_dd.partition.clipping import Rule
@@ -36,20 +36,7 @@ problem gets it only if it has materials.
 ROUGH_BALANCE = 30.0
 """The same on a clipped tile or face, whose rule gives the mean only roughly."""
 
-MAX_TABLE_ENTRIES = 150_000_000
-"""The most numbers in one system's tables. Whole tiles share theirs, but clipped ones cannot."""
-
-WORK_PER_RUN, _WORK_PER_CALL, _WORK_PER_ENTRY = 1.5e6, 5e5, 60
-
-
-class TooLarge(MemoryError, RunError):
-    """One window's tables or factors would not fit into the memory that a solve may take."""
-
-    def __str__(self) -> str:
-        return (
-            "so many subnets of this width cannot be solved for at once; use fewer subdomains, or "
-            "a smaller `network.width`"
-        )
+WORK_PER_RUN, _WORK_PER_CALL, _WORK_PER_ENTRY, _WORK_PER_PLACING = 1.5e6, 5e5, 60, 4e6
 
 
 class _Batch(NamedTuple):
@@ -224,14 +211,25 @@ def _orders_in(group: Group) -> list[Orders]:
     return sorted({jet.orders for term in group.terms for jet in term.form.jets})
 
 
-def _table_rows(groups: Sequence[Group], rules: Sequence[Rule]) -> int:
-    """Return for how many derivatives at points the features will be tabulated."""
-    total = 0
+def _foreseen_bytes(
+    groups: Sequence[Group], rules: Sequence[Rule], fields: int, width: int
+) -> tuple[int, int]:
+    """Return the memory of a solve on these points, and the part that no other system shares.
+
+    Whole tiles share their tables, but clipped ones cannot. The largest table is copied while it is
+    made, and its Jacobian has a part for each term and field. The rows are counted three times
+    over, as those of the window before and of the last level are still held.
+    """
+    tables = scratch = rows = 0
     for group in groups:
-        sides = (side for run in group.runs for side in zip(run.owners, run.own, strict=True))
+        sides = [side for run in group.runs for side in zip(run.owners, run.own, strict=True)]
         distinct = {(id(rules[k]), id(own)): len(own) for k, own in sides}
-        total += len(_orders_in(group)) * sum(distinct.values())
-    return total
+        orders, terms, d = len(_orders_in(group)), len(group.terms), sides[0][1].shape[1]
+        tables += orders * width * sum(distinct.values())
+        scratch = max(scratch, (orders + 4 * terms * fields) * width * max(distinct.values()))
+        rows += sum(len(own) for _, own in sides) * ((terms + 1) * (fields * orders + 2) + 4 * d)
+    bases = len({id(rule) for rule in rules}) * width**2
+    return 8 * (tables + scratch + bases + 3 * rows), 8 * rows
 
 
 def _is_exact(run: Run) -> bool:
@@ -251,7 +249,7 @@ class System:
     """Coefficients are (tiles, fields, width). The first `free` tiles are the unknown ones.
 
     With `frames`, each tile is part of the subnet in `subnet_of`, and a frame is its subnet's box.
-    An `optional` system raises `TooLarge` rather than make tables that would not fit.
+    It takes `bytes` of memory, and raises `TooLarge` rather than allocate what would not fit.
     """
 
     def __init__(
@@ -262,7 +260,6 @@ class System:
         tables: Bases,
         background: Background | None = None,
         subnet_of: Array | None = None,
-        optional: bool = False,
     ) -> None:
         self.problem, self.tables, self.width = problem, tables, tables.features.width
         began = tables.meter.work
@@ -271,7 +268,8 @@ class System:
         groups, rules = points.groups, points.rules
         if subnet_of is not None and len(set(subnet_of)) < len(tiles):
             groups, rules = self._joined(points, subnet_of)
-        if optional and self.width * _table_rows(groups, rules) > MAX_TABLE_ENTRIES:
+        self.bytes, self.own_bytes = _foreseen_bytes(groups, rules, len(problem.fields), self.width)
+        if not tables.meter.has_room(self.bytes + tables.cache_bytes):
             raise TooLarge
         by_rule = {id(rule): rule for rule in rules}
         bases = {key: tables.basis(rule) for key, rule in by_rule.items()}
@@ -316,6 +314,12 @@ class System:
         """The pairs of unknown tiles that some row couples."""
         owners = (run.owners for rows in self.rows for run in rows.runs)
         return [(pair[0], pair[1]) for pair in owners if len(pair) == 2 and max(pair) < self.free]
+
+    def place(self) -> None:
+        """Evaluate the problem's formulas anew, after a number that they read has changed."""
+        self.tables.meter.add(self.sweep_work + _WORK_PER_PLACING * len(self.rows))
+        for rows in self.rows:
+            rows.place()
 
     def _split(self, vector: Array) -> list[Array]:
         stops = np.cumsum([rows.weights.size for rows in self.rows])

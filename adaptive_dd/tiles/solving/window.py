@@ -8,8 +8,8 @@ from typing import Protocol
 import numpy as np
 from numpy.polynomial import legendre
 
+from adaptive_dd.allowance import Allowance, TooLarge
 from adaptive_dd.arrays import Array, rows_by_label
-from adaptive_dd.budget import Meter
 from adaptive_dd.expressions.symbols import Orders
 from adaptive_dd.fits.fit import Fit
 from adaptive_dd.geometry.meshed import Polyhedron
@@ -33,15 +33,6 @@ _PROBING_ORDER = 0.6
 _LENIENCE = 2.0
 _AGREEMENT = 0.1
 _WORK_PER_GUESS, _WORK_PER_MESHED_POINT = 400, 2e6
-
-
-def marching_axis(problem: Problem) -> tuple[int, float] | None:
-    """Return the problem's evolution, unless a condition ties two of its moments together."""
-    if problem.evolution is None:
-        return None
-    axis = problem.evolution[0]
-    tied = any(c.shift is not None and c.shift[axis] for c in problem.conditions)
-    return None if tied else problem.evolution
 
 
 def has_meshed_solid(problem: Problem) -> bool:
@@ -98,7 +89,7 @@ class Window:
     @cached_property
     def scores(self) -> Array:
         """How much each tile's residuals matter, shape (tiles,)."""
-        half, marching = self.system.half, marching_axis(self.system.problem)
+        half, marching = self.system.half, self.system.problem.marching
         shares = np.delete(half, marching[0], axis=1) if marching else half
         power = MARCHING_SHARE_POWER if marching and shares.shape[1] > 1 else SHARE_POWER
         weights, totals = shares.prod(axis=1) ** (2 * power), np.zeros(len(half))
@@ -196,14 +187,14 @@ class WindowSolver:
         self,
         problem: Problem,
         features: Features,
-        meter: Meter,
+        meter: Allowance,
         background: Fit | None = None,
         guide: Guide | None = None,
     ) -> None:
         self.problem, self.features, self.meter = problem, features, meter
         self._background, self._guide = background, guide
         self._tables = Bases(features, meter, _WORK_PER_MESHED_POINT * has_meshed_solid(problem))
-        self.newton = Newton(marching_axis(problem) is not None)
+        self.newton = Newton(bool(problem.marching))
 
     def _background_on(self, tiles: Sequence[Tile]) -> Background | None:
         fit, degree = self._background, self.features.degree
@@ -227,20 +218,20 @@ class WindowSolver:
         tiles: Sequence[Tile],
         before: Window | None,
         subnet_of: Array | None = None,
-        optional: bool = False,
     ) -> System:
         """Return the system of these tiles, which follow the window `before`."""
         everything = [*tiles, *(before.tiles if before else ())]
         if subnet_of is not None and before:
             subnet_of = np.r_[subnet_of, before.subnet_of + subnet_of.max() + 1]
         background = self._background_on(everything)
-        return System(
-            self.problem, everything, len(tiles), self._tables, background, subnet_of, optional
-        )
+        return System(self.problem, everything, len(tiles), self._tables, background, subnet_of)
 
     def work_for(self, system: System) -> float:
-        """Return about what solving the system will take, or infinity if it is too large."""
-        return self.newton.prepare(system) * (1 if self.problem.linear else 2.5)
+        """Return about what solving the system will take. Raises `TooLarge` if it cannot fit."""
+        if (work := self.newton.prepare(system)) == np.inf:
+            self.meter.limits_met.add("memory")
+            raise TooLarge
+        return work * (1 if self.problem.linear else 2.5)
 
     def solve(
         self,
@@ -306,7 +297,6 @@ class WindowSolver:
 
     def with_stability(self, window: Window) -> TileSolution:
         """Return the window that was solved last, with its least singular value and that mode."""
-        system = window.system
-        stability, mode = self.newton.weakest_mode(system, system.half[: system.free].prod(axis=1))
+        stability, mode = self.newton.weakest_mode(window.system)
         free_mode = replace(window.on_tiles, subnets=window._subnets(mode))
         return replace(window.on_tiles, stability=stability, free_mode=free_mode)

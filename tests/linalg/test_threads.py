@@ -4,7 +4,9 @@ from itertools import product
 import numpy as np
 import pytest
 
-from adaptive_dd.linalg.cholesky import Factors, fronts_of
+from adaptive_dd.linalg.blocks import BlockMatrix
+from adaptive_dd.linalg.cholesky import Factors
+from adaptive_dd.linalg.ordering import Ordering
 from adaptive_dd.threads import side_by_side, using_cores
 from tests.examples import error_of
 from tests.tiled import solved
@@ -35,23 +37,23 @@ def test_a_failure_on_another_thread_reaches_the_caller():
 
 
 @pytest.mark.parametrize(("cores", "coupled"), [(1, True), (2, True), (5, True), (3, False)])
-def test_the_factors_solve_as_a_dense_solver_does(cores, coupled):
-    rng, across, size = np.random.default_rng(0), 7, 3
-    count = across**2
-    pairs = [(k, k + step) for k, step in product(range(count), (1, across)) if k + step < count]
-    pairs = pairs if coupled else []
-    matrix = 20 * np.eye(count * size).reshape(count, size, count, size)
+def test_the_factors_of_unequal_blocks_solve_as_a_dense_solver_does(cores, coupled):
+    rng, across = np.random.default_rng(0), 7
+    sizes = rng.integers(1, 5, across**2).tolist()
+    pairs = [(k, k + step) for k, step in product(range(across**2 - across), (1, across))] * coupled
+    rows = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+    matrix, dense = BlockMatrix(sizes), 20 * np.eye(sum(sizes))
+    for k, size in enumerate(sizes):
+        matrix.add_diagonal(k, 20 * np.eye(size))
     for i, j in pairs:
-        matrix[i, :, j] = rng.normal(size=(size, size))
-        matrix[j, :, i] = matrix[i, :, j].T
-    blocks = {(i, j): matrix[i, :, j] for i, j in [*pairs, *((k, k) for k in range(count))]}
-    right = rng.normal(size=(count, size))
+        matrix.add_coupling(i, j, block := rng.normal(size=(sizes[i], sizes[j])))
+        dense[np.ix_(rows[i], rows[j])], dense[np.ix_(rows[j], rows[i])] = block, block.T
+    right, ordering = rng.normal(size=sum(sizes)), Ordering(sizes, pairs)
     with using_cores(cores):
-        found = Factors(fronts_of(count, pairs), blocks, 0.0).solve(right)
+        found = Factors(ordering, matrix, ridge=0.1, damping=3.0).solve(right)
         with pytest.raises(np.linalg.LinAlgError):
-            Factors(fronts_of(count, pairs), blocks | {(5, 5): np.ones((size, size))}, -0.5)
-    dense = np.linalg.solve(matrix.reshape(count * size, -1), right.ravel())
-    np.testing.assert_allclose(found.ravel(), dense)
+            Factors(ordering, matrix, damping=-21.0)
+    np.testing.assert_allclose(found, np.linalg.solve(dense + 5 * np.eye(len(dense)), right))
 
 
 def test_threads_give_the_same_solution_every_time_and_as_good_a_one():

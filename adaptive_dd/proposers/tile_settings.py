@@ -1,7 +1,7 @@
 """The numbers that Optuna moves for shallow subnets: their size, the first grid, and the marking.
 
-A recipe does not fix a partition. It says how tiles are refined for as long as a budget lasts, so
-what wins in a short trial can be followed for longer.
+These settings do not fix a partition. They say how tiles are refined for as long as a budget lasts,
+so what wins in a short trial can be followed for longer.
 """
 
 from collections.abc import Sequence
@@ -24,11 +24,10 @@ from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.schema import MAX_SUBDOMAINS
 from adaptive_dd.proposers.structures import Params, Space, cut_axes
 from adaptive_dd.proposers.wavelengths import waves_of
-from adaptive_dd.tiles.adaptivity.marching import Goal
+from adaptive_dd.tiles.adaptivity.goal import Goal
 from adaptive_dd.tiles.adaptivity.refinement import Marking
 from adaptive_dd.tiles.adaptivity.roots import MOST_ROOTS, pinned_tiling, with_data_cuts
-from adaptive_dd.tiles.solving.window import marching_axis
-from adaptive_dd.tiles.training import usual_degree
+from adaptive_dd.tiles.fits import usual_degree
 
 MOST_ACROSS = 6
 """The most tiles of the first grid along an axis without waves. Refinement halves them."""
@@ -38,7 +37,7 @@ DEGREES_PER_WAVE = 8
 
 
 def _grid_axes(problem: Problem) -> list[int]:
-    marching = marching_axis(problem)
+    marching = problem.marching
     return [axis for axis in cut_axes(problem) if not marching or axis != marching[0]]
 
 
@@ -51,7 +50,7 @@ def _tiles_for_waves(problem: Problem) -> dict[int, int]:
     return counts
 
 
-def recipe_space(problem: Problem) -> Space:
+def settings_space(problem: Problem) -> Space:
     """Return the range of each number. What `[network]` fixes is not among them."""
     usual, space = usual_degree(problem), dict[str, tuple[float, float]]()
     if not problem.network.width:
@@ -74,8 +73,8 @@ def recipe_space(problem: Problem) -> Space:
 
 
 def usual_params(problem: Problem) -> dict[str, float | int]:
-    """Return the first recipe. Its tiles hold about a wave, and are square in a long domain."""
-    space, marking = recipe_space(problem), Marking()
+    """Return the first settings. Their tiles hold about a wave, and are square in a long domain."""
+    space, marking = settings_space(problem), Marking()
     usual = {"degree": usual_degree(problem), "bandwidth_factor": 1.0, "clusters": marking.clusters}
     usual |= {"isotropy": marking.isotropy}
     lengths = {axis: problem.domain.half[axis] for axis in _grid_axes(problem)}
@@ -87,12 +86,12 @@ def usual_params(problem: Problem) -> dict[str, float | int]:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TileSettings:
     problem: Problem
     params: Params
 
     @classmethod
-    def of(cls, problem: Problem, params: Params) -> "Recipe":
+    def of(cls, problem: Problem, params: Params) -> "TileSettings":
         return cls(problem, usual_params(problem) | dict(params))
 
     @property

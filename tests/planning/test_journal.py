@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 import adaptive_dd
-from adaptive_dd.budget import Budget, Meter
 from adaptive_dd.partition.tiles import Tile
-from adaptive_dd.tiles.adaptivity.marching import Goal, March
-from adaptive_dd.tiles.journal import FolderJournal, discard
+from adaptive_dd.planning.budget import Budget, Meter
+from adaptive_dd.planning.journal import FolderJournal, discard
+from adaptive_dd.tiles.adaptivity.goal import Goal
+from adaptive_dd.tiles.adaptivity.marching import adapt
+from adaptive_dd.tiles.fits import as_fit, features_of
 from adaptive_dd.tiles.solving.window import WindowSolver
-from adaptive_dd.tiles.training import as_fit, features_of
 
 FRONT = {
     "fields": ["u"],
@@ -56,7 +57,7 @@ def march(problem, folder, run="a run"):
     features, roots = features_of(problem, 12), [Tile.whole(problem.dimension)]
     kept = FolderJournal(folder, problem, run).next_pass("training", features, 1e-7, roots)
     solver = WindowSolver(problem, features, Meter(Budget()))
-    on_tiles = March(solver, roots, Goal(1e-7), kept=kept).run().on_tiles
+    on_tiles = adapt(solver, roots, Goal(1e-7), kept=kept).on_tiles
     return problem.reference.errors(as_fit(problem, on_tiles).values, problem.exists)[0], kept
 
 

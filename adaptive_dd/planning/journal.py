@@ -2,24 +2,25 @@
 
 A run has two stages. Training leaves its best networks so far, and the windows of the pass that is
 under way. Correction leaves the windows of each of its levels. The journal is removed when the run
-ends, and one from another problem or another release is not read, so it is no stored format.
+ends, and one from another problem or another version is not read, so it is no stored format.
 """
 
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from importlib.metadata import version
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from adaptive_dd import __version__
 from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError
 from adaptive_dd.fits.checkpoint import Checkpoint
 from adaptive_dd.fits.fit import Fit
+from adaptive_dd.fits.last_pass import LastPass
 from adaptive_dd.geometry.regions import Cut
 from adaptive_dd.networks.shallow import Features, ShallowSubnets
 from adaptive_dd.partition.files import tree_from_json, tree_to_json
@@ -27,19 +28,11 @@ from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.readers.grids import read_npz, write_npz
+from adaptive_dd.tiles.solving.passes import Finished, Pass
 from adaptive_dd.tiles.solving.solution import TileSolution
 
 Stage: TypeAlias = Literal["training", "correction"]
 _SUFFIX = ".journal"
-
-
-class Finished(NamedTuple):
-    """A window that stands: its worst score, its last solve's work, and the pass's work so far."""
-
-    on_tiles: TileSolution
-    worst: float = 0.0
-    work: float = 0.0
-    work_so_far: float = 0.0
 
 
 class Aim(NamedTuple):
@@ -47,18 +40,6 @@ class Aim(NamedTuple):
 
     degree: int
     tolerance: float
-
-
-@dataclass
-class Pass:
-    """The windows that an `earlier` call finished, and the way to `add` one."""
-
-    earlier: Sequence[Finished] = ()
-    add: Callable[[Finished], None] = field(default=lambda window: None)
-
-    @property
-    def earlier_work(self) -> float:
-        return self.earlier[-1].work_so_far if self.earlier else 0.0
 
 
 class Journal:
@@ -97,14 +78,15 @@ class FolderJournal(Journal):
     def __init__(self, folder: Path, problem: Problem, run: object) -> None:
         self._folder, self._problem, self._passes = folder, problem, Counter[str]()
         scales = [f"{x:.9g}" for x in (*problem.scales.offsets, *problem.scales.sizes)]
-        identity = [version("adaptive-dd"), problem.source.fingerprint, scales, json.dumps(run)]
+        identity = [__version__, problem.source.fingerprint, scales, json.dumps(run)]
         if (found := self._read("identity")) is None or found[0] != identity:
             discard(folder)
             self._write("identity", identity, {})
         if found := self._read("networks"):
-            (tree, self.is_trained), weights = found[0], found[1]["weights"].tobytes()
+            (tree, self.is_trained, last_pass), weights = found[0], found[1]["weights"].tobytes()
             partition = Partition(tree_from_json(tree, problem))
-            self.networks = Fit(problem, partition, Checkpoint.from_bytes(weights, problem.scales))
+            checkpoint = Checkpoint.from_bytes(weights, problem.scales)
+            self.networks = Fit(problem, partition, checkpoint, LastPass(*last_pass))
 
     def _write(self, name: str, header: object, arrays: dict[str, Array]) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -124,7 +106,11 @@ class FolderJournal(Journal):
             file.unlink()
 
     def keep(self, fit: Fit, is_trained: bool = False) -> None:
-        header = [tree_to_json(fit.partition.root, self._problem), is_trained]
+        header = [
+            tree_to_json(fit.partition.root, self._problem),
+            is_trained,
+            astuple(fit.last_pass),
+        ]
         weights = np.frombuffer(fit.checkpoint.to_bytes(), np.uint8)
         self._write("networks", header, {"weights": weights})
         self._drop("training")

@@ -5,13 +5,17 @@ from functools import lru_cache
 
 import numpy as np
 
-from adaptive_dd.budget import FLOPS_PER_SECOND, Budget, Meter
 from adaptive_dd.errors import InputError, RunError
+from adaptive_dd.planning.budget import FLOPS_PER_SECOND, Budget, Meter
+from adaptive_dd.planning.memory import LEAST_ROOM
+from adaptive_dd.planning.pacing import Pacer
+from adaptive_dd.planning.plan import SCALES_SECONDS
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.tiles.adaptivity.marching import Goal, March
+from adaptive_dd.tiles.adaptivity.goal import Goal
+from adaptive_dd.tiles.adaptivity.marching import adapt
 from adaptive_dd.tiles.adaptivity.roots import pinned_tiling, with_data_cuts
+from adaptive_dd.tiles.fits import as_fit, features_of, usual_degree
 from adaptive_dd.tiles.solving.window import WindowSolver
-from adaptive_dd.tiles.training import as_fit, features_of, usual_degree
 
 OFF_BY = 2.5
 """A size that the data suggest stays, unless the solve finds it wrong by more than this factor."""
@@ -19,7 +23,7 @@ OFF_BY = 2.5
 FAINTEST = 1e-3
 """No field shrinks by more than this against the others: one that is zero has no size to find."""
 
-_TOLERANCE, _SECONDS, _ROUNDS = 3e-3, 0.4, 3
+_TOLERANCE, _ROUNDS = 3e-3, 3
 
 
 @lru_cache(maxsize=16)
@@ -30,9 +34,10 @@ def with_learned_scales(problem: Problem) -> Problem:
     roots = with_data_cuts(pinned_tiling(problem), most=40)
     features = features_of(problem, max(usual_degree(problem) * 2 // 3, problem.order() + 2))
     for _ in range(_ROUNDS):
-        solver = WindowSolver(problem, features, Meter(Budget(work=_SECONDS * FLOPS_PER_SECOND)))
+        meter = Meter(Budget(SCALES_SECONDS * FLOPS_PER_SECOND, memory=LEAST_ROOM))
+        solver = WindowSolver(problem, features, meter)
         try:
-            fit = as_fit(problem, March(solver, roots, Goal(_TOLERANCE)).run().on_tiles)
+            fit = as_fit(problem, adapt(solver, roots, Goal(_TOLERANCE), Pacer(meter)).on_tiles)
         except (RunError, InputError, MemoryError, np.linalg.LinAlgError):
             break
         points, owners, _ = fit.tiling.sample(4096)

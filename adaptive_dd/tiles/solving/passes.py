@@ -1,0 +1,50 @@
+"""A pass over the domain: the order of its stages, and the windows that it has finished."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from adaptive_dd.arrays import Array, rows_by_label
+from adaptive_dd.partition.tiles import TOUCHING, common_edges
+from adaptive_dd.problem.model import Problem
+from adaptive_dd.tiles.solving.solution import TileSolution
+
+
+class Finished(NamedTuple):
+    """A window that stands: its worst score, its last solve's work, and the pass's work so far."""
+
+    on_tiles: TileSolution
+    worst: float = 0.0
+    work: float = 0.0
+    work_so_far: float = 0.0
+
+
+@dataclass
+class Pass:
+    """The windows that an `earlier` call finished, and the way to `add` one."""
+
+    earlier: Sequence[Finished] = ()
+    add: Callable[[Finished], None] = field(default=lambda window: None)
+
+    @property
+    def earlier_work(self) -> float:
+        return self.earlier[-1].work_so_far if self.earlier else 0.0
+
+
+def stages_of(problem: Problem, lower: Array, upper: Array) -> list[list[Array]]:
+    """Group boxes into stages that follow each other in time: one chain for each direction.
+
+    An ODE whose conditions sit at an interior point has two chains, each leading away from it.
+    """
+    marching = problem.marching
+    if marching is None:
+        return [[np.arange(len(lower))]]
+    axis, origin = marching
+    edges = common_edges(lower[:, axis], upper[:, axis])
+    middles = (lower[:, axis] + upper[:, axis]) / 2
+    stages = [rows for _, rows in rows_by_label(np.searchsorted(edges, middles))]
+    later = [rows for rows in stages if upper[rows, axis].max() > origin + TOUCHING]
+    earlier = [rows for rows in stages[::-1] if lower[rows, axis].min() < origin - TOUCHING]
+    return [chain for chain in (later, earlier) if chain]
