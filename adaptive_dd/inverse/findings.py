@@ -17,6 +17,7 @@ from adaptive_dd.inverse.functions import function_values, places_of
 from adaptive_dd.inverse.identifiability import undetermined
 from adaptive_dd.inverse.misfit import misfit_warnings
 from adaptive_dd.inverse.parameters import Block, grid
+from adaptive_dd.inverse.sensors import sensor_faults
 from adaptive_dd.outputs.values import output_values
 
 Json = dict[str, Any]
@@ -49,6 +50,7 @@ class Findings:
         last = step + shift if self.converged and fit.length(step + shift) < 0.05 else 0 * step
         self.vector = np.clip(now.vector + last, *parameters.bounds)
         self.readings = now.readings + self.change + now.slopes @ (self.vector - now.vector)
+        self._faults = sensor_faults(fit, self._model.observed - self.readings)
         self._freedom = fit.leftovers(step)[1]
         self._estimated = self._model.unstated
         freedom = max(self._freedom[self._estimated].min(initial=1e9), 1)
@@ -56,8 +58,13 @@ class Findings:
 
     @cached_property
     def root(self) -> Array:
-        """A matrix S such that S S^T is the covariance, with the solver's error counted in."""
-        return np.column_stack([self._fit.root, self._shift])
+        """A matrix S such that S S^T is the covariance.
+
+        It counts in the solver's error, the doubt about the smoothing, and faulty sensors.
+        """
+        fit, rough = self._fit, self._fit.roughest()
+        pulls = [fit.shift(fault.errors)[0] for fault in self._faults]
+        return np.column_stack([rough.root, rough.step() - fit.step(), self._shift, *pulls])
 
     def _interval(self, block: Block, middle: Array, error: Array) -> Array:
         reach = self.quantile * error * np.array([[-1], [1]])
@@ -200,6 +207,7 @@ class Findings:
         yield from undetermined(self._fitter, fit)
         yield from self._pressing()
         yield from misfit_warnings(fit)
+        yield from (fault.warning for fault in self._faults[:1])
         for field in self._estimated[self._freedom[self._estimated] < 0.9].tolist():
             yield (
                 f"there are too few observations of {fields[field]} to estimate their noise as "
@@ -220,7 +228,7 @@ class Findings:
         for block, own in parameters.each():
             k = own.start
             at_end = np.isclose(self.vector[k], parameters.bounds[:, k], atol=1e-6).any()
-            if at_end and beyond[k] > _PRESSING * np.linalg.norm(self.root[k]):
+            if at_end and beyond[k] > _PRESSING * np.linalg.norm(fit.root[k]):
                 yield (
                     f"{block.unknown.name} rests at {block.link.value(self.vector[k]):.4g}, an end "
                     "of its range, and the observations ask for a value beyond it; widen the range"

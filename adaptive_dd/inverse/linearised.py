@@ -32,6 +32,11 @@ _TUNING_ITERATIONS = 12
 _FIRST_AMPLITUDES, _FIRST_LENGTHS, _LESS_NOISE = (0.0, 3.0, 6.0), (0.0, -1.0, -2.0), (0.0, -2.5)
 """The logarithms from which a search for the smoothing may start."""
 
+_OBJECTION = 2.0
+"""A rise of -2 log of the evidence. With it, bands held 95% or more of functions with a kink."""
+
+_MOST_ROUGHENING, _BISECTIONS = 16.0, 5
+
 
 def _triangle(matrix: Array) -> Array:
     return qr(matrix, mode="r", check_finite=False)[0][: matrix.shape[1]]
@@ -143,6 +148,11 @@ class Linearised:
     def _step_root(self) -> Array:
         return solve_triangular(self._undamped[:-1, :-1], self._factor.T, trans="T").T
 
+    @property
+    def explained(self) -> Array:
+        """A matrix E such that E E^T takes the scaled misfits to the part that a fit removes."""
+        return self.response.slopes / self.noise[self._groups, None] @ self._step_root
+
     def shift(self, change: Array) -> tuple[Array, float]:
         """Return how far the best parameters move if the readings `change`, and that distance in
         standard errors."""
@@ -164,8 +174,37 @@ class Linearised:
         factor = prior.prior_factor(self.parameters, smoothing, self._widths)
         *pivots, least = np.abs(np.diag(self._reduced(factor, self._weighted(noise))))
         spread = sum(count * np.log(noise[g] / self.noise[g]) for g, count, _ in self._parts)
-        volume = 2 * (np.log(pivots).sum() + spread)
-        return least**2 + volume + prior.implausibility(self.parameters, smoothing)
+        return float(least**2 + 2 * (np.log(pivots).sum() + spread))
+
+    def _surprise_of_data(self, smoothing: Array) -> float:
+        """Return the same, given the constraints.
+
+        A function that is known to be smooth along a boundary may still be anything inside.
+        """
+        group, _, part = self._parts[-1]
+        surprise = self._surprise(smoothing, self.noise)
+        if group < len(self.noise) - 1:
+            return surprise
+        factor = prior.prior_factor(self.parameters, smoothing, self._widths)
+        *pivots, least = np.abs(np.diag(self._reduced(factor, self._table[-len(part) :])))
+        return surprise - float(least**2 + 2 * np.log(pivots).sum())
+
+    def roughest(self) -> "Linearised":
+        """Return the fit with functions as rough as the data allow.
+
+        The likeliest smoothing is the smoothest that will do, and its band leaves out whatever
+        corners the data cannot see. So each rough share is raised until the data object.
+        """
+        smoothing = self.smoothing.copy()
+        for place in prior.places_of_shares(self.parameters):
+            limit = self._surprise_of_data(smoothing) + _OBJECTION
+            low, high = smoothing[place], smoothing[place] + _MOST_ROUGHENING
+            for _ in range(_BISECTIONS):
+                smoothing[place] = (low + high) / 2
+                is_allowed = self._surprise_of_data(smoothing) < limit
+                low, high = (smoothing[place], high) if is_allowed else (low, smoothing[place])
+            smoothing[place] = low
+        return Linearised(self.response, self.noise, smoothing, self._used)
 
     def likeliest(self, fields: Array, has_time: Callable[[], bool]) -> tuple[Array, Array, float]:
         """Return the smoothing and the noise with the most evidence, and how much less surprising
@@ -181,7 +220,7 @@ class Linearised:
             return both[:size], noise
 
         def surprise(both: Array) -> float:
-            return self._surprise(*parts(both))
+            return self._surprise(*parts(both)) + prior.implausibility(self.parameters, both[:size])
 
         def stop_in_time(_: Array) -> None:
             if not has_time():

@@ -38,6 +38,10 @@ def smoothing_limits(parameters: Parameters) -> Array:
     return _for_each(parameters, _LIMITS)
 
 
+def places_of_shares(parameters: Parameters) -> list[int]:
+    return np.flatnonzero(_for_each(parameters, (0, 1, 0))).tolist()
+
+
 def implausibility(parameters: Parameters, smoothing: Array) -> float:
     """Return -2 log of a broad density for the smoothing. It decides only where the data do not."""
     distances = (smoothing - first_smoothing(parameters)) / _for_each(parameters, _WIDTHS)

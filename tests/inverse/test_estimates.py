@@ -6,6 +6,7 @@ from scipy.optimize import curve_fit
 from scipy.stats import t as student
 
 from adaptive_dd.inverse.estimate import estimated
+from benchmarks.bands import KINDS, errors_of
 from tests.inverse.measured import LINE, T, X, cooling, measured, noisy, rod
 
 TWO = {"a": {"guess": 1}, "b": {"guess": 1}}
@@ -158,6 +159,23 @@ def test_the_combination_that_is_determined_is_named(tmp_path, formula, words):
 def test_a_wrong_model_is_reported(tmp_path, noise, words):
     problem = rod(tmp_path, noise, noisy(cooling() + 0.3 * X * T, 0.01))
     assert words in estimated(problem).warnings[0]
+
+
+@pytest.mark.parametrize("noise", [0.01, None])
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [(0.025 + 0 * T, "reads 0.02"), (0.08 * (T - 0.5), "drifts by 0.0")],
+)
+def test_a_faulty_sensor_is_named_and_widens_the_interval(tmp_path, noise, fault, words):
+    estimate = estimated(rod(tmp_path, noise, noisy(cooling(), 0.01) + fault * (X == 0.5)))
+    assert f"the sensor of u at x = 0.5 {words}" in estimate.warnings[-1]
+    low, high = estimate.unknowns["a"]["interval"]
+    assert low < 0.1 < high
+
+
+def test_the_band_of_a_function_holds_a_kink_that_the_data_hardly_show():
+    held = [errors_of(KINDS["source"], "kink", seed)[0] for seed in range(3)]
+    assert np.mean(held) > 0.9
 
 
 def test_a_constant_stays_in_its_range_and_says_that_it_would_leave(tmp_path):
