@@ -14,6 +14,7 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.geometry.patches import NUDGE
+from adaptive_dd.inverse.functions import function_names, function_values
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.plots.fields import error_magnitudes
 
@@ -131,7 +132,11 @@ def write_vtu(folder: Path, solution: Corrected, _: object) -> None:
         "residual": np.concatenate([fit.residuals(chunk) for chunk in chunks]),
         "estimated_error": error_magnitudes(solution, nodes),
     }
-    for name, values in zip(fit.problem.fields, solution.values(nodes).T, strict=True):
+    problem, fields = fit.problem, solution.values(nodes)
+    named = dict(zip(problem.fields, fields.T, strict=True))
+    for name in function_names(problem):
+        named[name] = function_values(problem, problem.values[name], nodes, fields)
+    for name, values in named.items():
         data[f"{name}_field" if name in data else name] = values
     if solution.delivered:
         for name, values in zip(fit.problem.fields, fit.values(nodes).T, strict=True):

@@ -9,6 +9,7 @@ import torch
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.export.code import filled
+from adaptive_dd.export.fitted_functions import functions_source
 from adaptive_dd.export.position_code import PositionCode
 from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.fits.fit import Fit
@@ -70,6 +71,7 @@ def _parts(solution: Corrected, module: Literal["np", "torch"]) -> dict[str, obj
         "correction_sizes": tiles and [tiles.partition.count, *tiles.checkpoint.subnets[0].sizes],
         "presence": positions.presence(),
         "singular_part": positions.singular_part(module),
+        "functions": functions_source(solution.problem, module),
         "partition": positions.source(solution.partition),
     }
 

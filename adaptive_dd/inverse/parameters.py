@@ -30,7 +30,7 @@ _LINEAR_BELOW = 3.0
 """A constant that may change sign moves by factors, down to its guess over this."""
 
 _OFF_THE_END, _WIDER = 0.02, 1.5
-_SLACK = 1 + 1e-4
+SLACK = 1 + 1e-4
 """Points are nudged across faces, so a function goes on this far beyond its range."""
 
 
@@ -75,8 +75,8 @@ class Axis(NamedTuple):
         half = (self.upper - self.lower) / 2
         own = (arguments.ravel() - self.lower) / half - 1
         series = _cardinal_series(self.nodes, order)
-        table = chebyshev.chebvander(np.clip(own, -_SLACK, _SLACK), len(series) - 1) @ series
-        return table * (np.abs(own) <= _SLACK)[:, None] / half**order if order else table
+        table = chebyshev.chebvander(np.clip(own, -SLACK, SLACK), len(series) - 1) @ series
+        return table * (np.abs(own) <= SLACK)[:, None] / half**order if order else table
 
 
 @lru_cache(maxsize=64)
@@ -115,6 +115,13 @@ class Block:
                 len(table), -1
             )
         return table
+
+    def series(self, parameters: Array) -> Array:
+        """Return the polynomial's Chebyshev coefficients, with one axis for each argument."""
+        series = parameters.reshape([axis.nodes for axis in self.axes])
+        for axis in self.axes:
+            series = np.tensordot(series, _cardinal_series(axis.nodes, 0), (0, 1))
+        return series
 
     def function(self, parameters: Callable[[], Array]) -> sp.Expr:
         """Return the function as a formula, which reads `parameters` whenever it is evaluated."""

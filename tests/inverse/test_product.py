@@ -2,11 +2,14 @@
 
 import csv
 import re
+import runpy
 import subprocess
 from pathlib import Path
 
+import meshio
 import numpy as np
 import pytest
+import torch
 
 from adaptive_dd import load_problem, load_solution, search, train
 from adaptive_dd.inverse.estimate import estimated
@@ -50,6 +53,30 @@ def test_a_search_exports_its_function_and_its_stand_in(tmp_path):
     report = (out / "report.html").read_text()
     for words in ("in their 95% bands", "observations against the solution", "u at x = 1"):
         assert words in report
+
+
+def test_the_exports_hold_a_fitted_function_of_a_coordinate_and_a_field(tmp_path):
+    document = {
+        "fields": ["u"],
+        "equations": ["u_x = f"],
+        "conditions": ["u = 0 at x = 0"],
+        "domain": {"x": [0, 1]},
+        "unknowns": {"f": {"guess": 1, "of": ["x", "u"], "range": [0, 9]}},
+    }
+    problem = measured(tmp_path, document, 1e-3, x=LINE, u=noisy(np.exp(LINE) - 1, 1e-3))
+    solution, points = train(problem, seconds=1), np.array([[0.3], [0.6]])
+    out = solution.export(tmp_path / "out", formats=["python", "torch", "vtu"])
+    expected = solution.predict_functions(points)
+    assert 1 < expected[0] < expected[1] < 3
+    assert runpy.run_path(out / "solution.py")["predict_functions"](points) == pytest.approx(
+        expected
+    )
+    model = runpy.run_path(str(out / "xpinn.py"))["load"]()
+    assert model.functions(torch.tensor(points)).detach().numpy() == pytest.approx(expected)
+    mesh = meshio.read(out / "solution.vtu")
+    assert mesh.point_data["f"] == pytest.approx(
+        solution.predict_functions(mesh.points[:, 0])[:, 0]
+    )
 
 
 def test_the_tutorial_finds_the_conductivity_that_made_its_log(tmp_path):
