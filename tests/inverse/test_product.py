@@ -13,6 +13,7 @@ import torch
 
 from adaptive_dd import load_problem, load_solution, search, train
 from adaptive_dd.inverse.estimate import estimated
+from adaptive_dd.inverse.parameters import Axis, Block, grid
 from adaptive_dd.predictions import predict_table
 from tests.inverse.measured import LINE, measured, noisy, rod
 
@@ -55,19 +56,19 @@ def test_a_search_exports_its_function_and_its_stand_in(tmp_path):
         assert words in report
 
 
-def test_the_exports_hold_a_fitted_function_of_a_coordinate_and_a_field(tmp_path):
+def test_the_exports_hold_a_fitted_function_of_a_field(tmp_path):
     document = {
         "fields": ["u"],
         "equations": ["u_x = f"],
         "conditions": ["u = 0 at x = 0"],
         "domain": {"x": [0, 1]},
-        "unknowns": {"f": {"guess": 1, "of": ["x", "u"], "range": [0, 9]}},
+        "unknowns": {"f": {"guess": 1, "of": ["u"], "range": [0, 9]}},
     }
     problem = measured(tmp_path, document, 1e-3, x=LINE, u=noisy(np.exp(LINE) - 1, 1e-3))
-    solution, points = train(problem, seconds=1), np.array([[0.3], [0.6]])
+    solution, points = train(problem), np.array([[0.3], [0.6]])
     out = solution.export(tmp_path / "out", formats=["python", "torch", "vtu"])
     expected = solution.predict_functions(points)
-    assert 1 < expected[0] < expected[1] < 3
+    assert expected == pytest.approx(np.exp(points), rel=0.02)
     assert runpy.run_path(out / "solution.py")["predict_functions"](points) == pytest.approx(
         expected
     )
@@ -77,6 +78,13 @@ def test_the_exports_hold_a_fitted_function_of_a_coordinate_and_a_field(tmp_path
     assert mesh.point_data["f"] == pytest.approx(
         solution.predict_functions(mesh.points[:, 0])[:, 0]
     )
+
+
+def test_a_function_of_two_arguments_is_exported_as_its_own_series():
+    block = Block(None, None, (Axis(0, 2, 3), Axis(-1, 1, 4)))
+    x, y = grid([axis.positions() for axis in block.axes])
+    series = block.series((x - 1) * (2 * y**2 - 1))
+    assert series == pytest.approx(np.outer([0, 1, 0], [0, 0, 1, 0]))
 
 
 def test_the_tutorial_finds_the_conductivity_that_made_its_log(tmp_path):
