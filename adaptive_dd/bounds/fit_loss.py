@@ -24,7 +24,7 @@ def _on_tiles(fit: Fit) -> Placed:
     degree = int(
         np.clip(each ** (1 / max(problem.dimension - 1, 1)), 3, 40 if problem.dimension < 4 else 3)
     )
-    points, placed = Collocation(problem, tiling.tiles, len(tiling.tiles), degree), []
+    points, placed = Collocation(problem, tiling.tiles, len(tiling.tiles), degree, inside=4), []
     for group in points.groups[1:]:
         chosen = [group.runs[k] for k in rng.permutation(len(group.runs))[:_MOST_ON_FACES]]
         sites = replace(group, runs=chosen).sites(problem.domain, points.center, points.half)

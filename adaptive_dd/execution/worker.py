@@ -47,7 +47,9 @@ def run_in_worker(workers: Workers, task: "Task") -> "Report":
         except Outgrown:
             return failed(task, f"it outgrew its {share / GB:.2g} GB of the memory (--memory)")
         except TimeoutError:
-            return failed(task, f"it did not finish in {task.timeout:.0f} s (search.timeout)")
+            return failed(
+                task, f"it did not finish in {task.timeout:.0f} s (search.timeout or --minutes)"
+            )
         except Died as death:
             cause = f"its worker died {MAX_DEATHS} times, last {death}"
     return failed(task, cause)

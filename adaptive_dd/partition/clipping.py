@@ -4,7 +4,7 @@ Results are in the tile's own coordinates, in which its box spans [-1, 1]^d. Til
 therefore get the very same arrays, and share all that is computed from them.
 """
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import ceil, comb
 from threading import Lock
 from typing import NamedTuple
@@ -27,6 +27,8 @@ _FIRST_CELLS = {1: 256, 2: 32}
 """Along each parameter of a curved patch, before the cells near a tile are divided further."""
 
 _MAX_DIVISIONS, _MAX_CELLS = 80, 20_000
+_MANY_PARAMETERS, _LOG2_SCATTERED, _FEWEST_SCATTERED = 4, 16, 1000
+_MOST_MOMENTS, _POINTS_AT_ONCE = 8, 4096
 _RIM_WEIGHT, _MOMENT_RIDGE = 0.1, 1e-8
 _STRICTLY_INSIDE = 1 - 1e-7
 
@@ -84,6 +86,19 @@ class _Cells(NamedTuple):
         return _Cells(*(part[rows] for part in self))
 
 
+def _in_own(
+    tile: Tile, points: Array, normals: Array, measure: float
+) -> tuple[Array, Array, float]:
+    """Return a surface's points in own coordinates, their normals, and its share of a face."""
+    # The normals in own coordinates are longer by as much as the box stretches the surface.
+    stretch = np.linalg.norm(normals * tile.half, axis=1).mean() / tile.half.prod()
+    return (
+        (points - tile.center) / tile.half,
+        normals,
+        measure * stretch / 2 ** (len(tile.lower) - 1),
+    )
+
+
 class Curved:
     """A patch that is not square to the axes, ready to be sampled within any box."""
 
@@ -102,7 +117,10 @@ class Curved:
         """Return a rule on the part in the tile's box, and the normals there, if there is any."""
         m = len(tile.lower) - 1
         wanted = len(box_rule(m, degree).weights) * 2
-        found = (self._of_cloud if self.patch.cloud else self._by_division)(tile, wanted)
+        if self.patch.cloud:
+            found = self._of_cloud(tile, wanted)
+        else:
+            found = self._of_scattered(tile, wanted) or self._by_division(tile, wanted)
         if found is None:
             return None
         own, normals, share = found
@@ -114,10 +132,21 @@ class Curved:
         found = self.patch.resampled(np.array(tile.lower), np.array(tile.upper), 2 * wanted)
         if found is None:
             return None
-        # The normals in own coordinates are longer by as much as the box stretches the surface.
-        stretch = np.linalg.norm(found.normals * tile.half, axis=1).mean() / tile.half.prod()
-        share = found.measure * stretch / 2 ** (len(tile.lower) - 1)
-        return (found.points - tile.center) / tile.half, found.normals, share
+        return _in_own(tile, *found)
+
+    @cached_property
+    def _scattered(self) -> tuple[Array, Array]:
+        return self.patch.locate((sobol(self.patch.dimension, _LOG2_SCATTERED) + 1) / 2)
+
+    def _of_scattered(self, tile: Tile, wanted: int) -> tuple[Array, Array, float] | None:
+        """Dividing the cells of many parameters is slow, and a large box holds enough points."""
+        if self.patch.dimension < max(_MANY_PARAMETERS, len(tile.lower) - 1):
+            return None
+        points, normals = self._scattered
+        held = (np.abs(points - tile.center) <= tile.half).all(axis=1)
+        is_enough = 2 * held.sum() >= min(wanted, _FEWEST_SCATTERED)
+        measure = self.patch.measure * held.mean()
+        return _in_own(tile, points[held], normals[held], measure) if is_enough else None
 
     def _by_division(self, tile: Tile, wanted: int) -> tuple[Array, Array, float] | None:
         """Halve the cells of parameters near the box, until they are small beside it."""
@@ -230,7 +259,7 @@ def _clipped_rule(domain: Domain, tile: Tile, degree: int) -> Rule | bool:
     weights /= weights.sum()
     # In a plane the points are enough as they are. In a solid, a rough mean lets heat leak.
     is_fitted = d > 2 and len(dense) > 2 * len(points)
-    means = _fitted(points, weights, dense, degree - 2) if is_fitted else None
+    means = _fitted(points, weights, dense, min(degree - 2, _MOST_MOMENTS)) if is_fitted else None
     return Rule(points, max(len(dense), 1) / len(cube) * weights, means)
 
 
@@ -250,7 +279,8 @@ def _fitted(points: Array, weights: Array, dense: Array, degree: int) -> Array:
     table = polynomials(points)
     gram = (table * weights) @ table.T
     gram += _MOMENT_RIDGE * np.eye(len(gram))
-    lacking = polynomials(dense).mean(axis=1) - table @ weights
+    parts = np.array_split(dense, 1 + len(dense) // _POINTS_AT_ONCE)
+    lacking = sum(polynomials(part).sum(axis=1) for part in parts) / len(dense) - table @ weights
     return weights * (1 + np.linalg.solve(gram, lacking) @ table)
 
 

@@ -77,6 +77,10 @@ _FEWEST_TRIALS, _LATEST_START = 3, 0.45
 _GRACE = 0.04
 """A trial may end this share of the study's time after the search should."""
 
+_LONGEST_TRIAL, _ALWAYS_ALLOWED = 0.35, 20.0
+"""A trial after the baseline is ended if it takes this share of the study's time, and these
+seconds."""
+
 _CLOSING_SECONDS, _LONG_RUNS = 1.5, 0.97
 """What is kept back from the long runs, to store them and to tell MLflow."""
 
@@ -126,6 +130,11 @@ class Plan:
         seconds = min(self.shares.search / 2 * self.seconds, left)
         counted = trial_budget(self.problem) * self.effort * scale
         return replace(counted, seconds=seconds, memory=self._room(self.cores))
+
+    def timeout(self, number: int) -> float:
+        """Return the seconds after which a trial whose first solve was too dear is ended."""
+        longest = max(_LONGEST_TRIAL * self.seconds, _ALWAYS_ALLOWED) if number else inf
+        return min(self.problem.search.timeout, longest)
 
     def long_run(self, runs: int, now: float, scoring: float, is_counted: bool) -> Budget:
         """Return the budget of each of so many runs, given the seconds that `scoring` has taken."""

@@ -35,6 +35,9 @@ MOST_ACROSS = 6
 DEGREES_PER_WAVE = 8
 """A subnet of this degree follows one wave to about a thousandth."""
 
+_FIRST_ENTRIES = 2.2e6
+"""The entries of the first grid's own blocks, with which a short trial can still solve on it."""
+
 
 def _grid_axes(problem: Problem) -> list[int]:
     marching = problem.marching
@@ -43,9 +46,11 @@ def _grid_axes(problem: Problem) -> list[int]:
 
 def _tiles_for_waves(problem: Problem) -> dict[int, int]:
     """Return the count of tiles that the waves in the data need along each axis of the grid."""
-    waves, degree = waves_of(problem), usual_degree(problem)
+    waves, degree, d = waves_of(problem), usual_degree(problem), problem.dimension
     counts = {k: max(round(waves[k] * DEGREES_PER_WAVE / degree), 1) for k in _grid_axes(problem)}
-    while prod(counts.values()) > MOST_ROOTS // 2:
+    # In many coordinates the subnets are wide, and each tile borders on most of the others.
+    affordable = _FIRST_ENTRIES / width_of(d, degree) ** 2 / 2 ** max(d - 3, 0)
+    while prod(counts.values()) > max(min(affordable, MOST_ROOTS // 2), 1):
         counts[max(counts, key=counts.__getitem__)] //= 2
     return counts
 

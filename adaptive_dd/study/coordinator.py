@@ -117,7 +117,7 @@ class Coordinator:
             start = self._start(self._trials[proposal.parent], kind.starts_from)
         seed = int(np.random.SeedSequence([self._study.seed, trial.number]).generate_state(1)[0])
         budget = self._plan.trial(kind.scale_of(proposal), self._elapsed(), self._loaded)
-        timeout = self._problem.search.timeout
+        timeout = self._plan.timeout(trial.number)
         self._hand_out(trial, Task(self._problem.source, proposal, seed, budget, timeout, start))
 
     def _hand_out(self, trial: Trial, task: Task) -> None:

@@ -157,23 +157,28 @@ def _around(sliver: Array, side: int, run: Run, *faces: Array) -> Run:
 class Collocation:
     """The groups on `tiles`, of which the first `free` are solved for and the rest are known.
 
-    The points on a face or a wall determine polynomials of `degree` on either side of it.
+    The points on a face or a wall determine polynomials of `degree` on either side of it. Those
+    within a tile do so too, unless another degree is given for its `inside`.
     """
 
-    def __init__(self, problem: Problem, tiles: Sequence[Tile], free: int, degree: int) -> None:
+    def __init__(
+        self, problem: Problem, tiles: Sequence[Tile], free: int, degree: int, inside: int = 0
+    ) -> None:
         self.tiles, self.free, self.degree = tiles, free, degree
         self._domain: Domain = problem.domain
         self.lower, self.upper = boxes_of(tiles)
         self.center, self.half = (self.upper + self.lower) / 2, (self.upper - self.lower) / 2
-        whole, d = box_rule(problem.dimension, degree), problem.dimension
-        self.rules = [interior_rule(self._domain, tile, degree) or whole for tile in tiles]
+        whole, d = box_rule(problem.dimension, inside or degree), problem.dimension
+        self.rules = [
+            interior_rule(self._domain, tile, inside or degree) or whole for tile in tiles
+        ]
         self._clipped = [rule is not whole for rule in self.rules]
         loss, rules = derived_loss(problem), enumerate(self.rules[:free])
-        inside = [Run((k,), (r.points,), r.weights, np.zeros(d), r.means) for k, r in rules]
+        within = [Run((k,), (r.points,), r.weights, np.zeros(d), r.means) for k, r in rules]
         faces = [run for axis in range(d) for run in self._faces(axis, 0.0)]
         seams = [run for axis in problem.periodic for run in self._faces(axis, 2.0)]
         groups = [
-            Group(loss.equations, inside),
+            Group(loss.equations, within),
             *(
                 Group([term], list(self._on_condition(condition)))
                 for term, condition in zip(loss.conditions, problem.conditions, strict=True)
