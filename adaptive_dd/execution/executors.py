@@ -1,7 +1,7 @@
 """Where tasks run: in local processes, or on a Dask cluster."""
 
 import os
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
@@ -59,13 +59,23 @@ class LocalExecutor:
 
 
 def run_on_node(task: "Task") -> "Report":
-    """Run a task on a Dask worker, in a child process: Dask cannot stop a task that hangs."""
+    """Run a task on a Dask worker, in a child process: Dask cannot stop a task that runs.
+
+    It only marks the task as cancelled once its client has gone, and we then end the child.
+    """
     from distributed import get_worker
 
     node = get_worker()
     share = (node.memory_manager.memory_limit or machine_memory()) / node.state.nthreads
     memory = min(task.budget.memory, max(share - 2 * WORKER, LEAST_ROOM))  # Dask holds as much.
-    return run_in_worker(_ON_THIS_NODE, replace(task, budget=replace(task.budget, memory=memory)))
+    task, own = (
+        replace(task, budget=replace(task.budget, memory=memory)),
+        node.state.tasks[node.get_current_task()],
+    )
+    try:
+        return run_in_worker(_ON_THIS_NODE, task, wanted=lambda: own.state != "cancelled")
+    except CancelledError:
+        return failed(task, "its search was stopped")
 
 
 class DaskExecutor:

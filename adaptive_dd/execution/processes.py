@@ -29,7 +29,10 @@ _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
-"""glibc would hand each matrix back to the system, and fault it in again at the next step."""
+"""glibc would hand each matrix back to the system, and fault it in again at the next step.
+
+These override what is inherited, since Dask's nanny sets the opposite for its workers.
+"""
 
 _POLL_SECONDS = 0.05
 
@@ -91,9 +94,8 @@ class _Child:
         if multiprocessing.current_process().daemon:
             multiprocessing.current_process().daemon = False
         context = LokyContext()
-        memory = {name: os.environ.get(name, value) for name, value in _KEEP_MEMORY.items()}
         # The order of a set follows the hash seed, and a sum's rounding follows that order.
-        environment = memory | _ONE_THREAD | {"PYTHONSAFEPATH": "1", "PYTHONHASHSEED": "0"}
+        environment = _KEEP_MEMORY | _ONE_THREAD | {"PYTHONSAFEPATH": "1", "PYTHONHASHSEED": "0"}
         context.Process = partial(context.Process, env=environment)
         self._lifeline = context.Pipe(duplex=False)
         self._pool = ProcessPool(1, 0, _end_with_parent, self._lifeline[:1], context)

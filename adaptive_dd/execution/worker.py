@@ -2,6 +2,7 @@
 
 import time
 import traceback
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from adaptive_dd.errors import RunError
@@ -39,11 +40,13 @@ def _run(task: "Task") -> "Report":
         return failed(task, "".join(traceback.format_exception_only(error)).strip())
 
 
-def run_in_worker(workers: Workers, task: "Task") -> "Report":
+def run_in_worker(
+    workers: Workers, task: "Task", wanted: Callable[[], bool] = lambda: True
+) -> "Report":
     share = task.budget.memory + WORKER
     for _ in range(MAX_DEATHS):
         try:
-            return workers.call(_run, task, timeout=task.timeout, memory=share)
+            return workers.call(_run, task, timeout=task.timeout, wanted=wanted, memory=share)
         except Outgrown:
             return failed(task, f"it outgrew its {share / GB:.2g} GB of the memory (--memory)")
         except TimeoutError:

@@ -10,7 +10,7 @@ from dataclasses import replace
 import psutil
 
 import adaptive_dd
-from adaptive_dd.execution.executors import LocalExecutor
+from adaptive_dd.execution.executors import DaskExecutor, LocalExecutor
 from adaptive_dd.execution.processes import Workers
 from adaptive_dd.execution.task import Task
 from adaptive_dd.execution.worker import MAX_DEATHS
@@ -118,6 +118,16 @@ def test_a_full_disk_stops_the_search_clearly_and_loses_nothing(release_1):
     assert_whole(record, "killed", 3)
 
 
+def assert_a_trial_ends_with_its_search(scheduler, problem, nanny):
+    (trainer,) = (p for p in nanny.children(recursive=True) if "Loky" in " ".join(p.cmdline()))
+    assert int(trainer.environ()["MALLOC_TRIM_THRESHOLD_"]) > 10**8  # The nanny's own is 65,536.
+    source, idle = adaptive_dd.load_problem(problem).source, trainer.cpu_times().user
+    with closing(DaskExecutor(scheduler)) as executor:
+        executor.submit(Task(source, Proposal("user", 0, 1, 0), 0, Budget(iterations=10**7), 600))
+        wait_for(lambda: trainer.cpu_times().user > idle + 0.2)
+    assert_ended([trainer])
+
+
 def test_a_cluster_study_outlives_postgresql_mlflow_and_a_worker(
     finished, quick, postgres, postgres_url, tmp_path
 ):
@@ -155,6 +165,7 @@ def test_a_cluster_study_outlives_postgresql_mlflow_and_a_worker(
         time.sleep(1)
         postgres.start()
         found = finish(process)
+        assert_a_trial_ends_with_its_search(scheduler, quick, psutil.Process(workers[1].pid))
     assert without_times(found) == undisturbed(finished)
     assert any("MLflow is behind" in warning for warning in found["warnings"])
 
