@@ -109,9 +109,14 @@ class Scope:
         is_function = name in operations.FUNCTIONS or name in operations.VECTOR_CALCULUS
         if is_function and name not in ("delta", "δ", "angle", "re"):  # Likelier as parameters.
             return f"the function `{name}` needs brackets, as in {name}(x)"
-        slopes = [f"{u}_{x * n}" for u in self.fields for x in self.coordinates for n in (1, 2)]
+        # A name that only resembles a field, as `mu` does `u`, is a parameter and no slip for it.
+        variables = {*self.fields, *self.coordinates}
+        stems = [each for each in variables if each.lower() == name.lower().split("_")[0]]
+        slopes = [f"{u}_{x * n}" for u in stems for x in self.coordinates for n in (1, 2)]
         built_in = {*CONSTANTS, *operations.FUNCTIONS, *operations.VECTOR_CALCULUS} - {name}
-        hint = suggestion(name, self.declared) or suggestion(name, [*slopes, *sorted(built_in)])
+        hint = suggestion(name, self.parameters) or suggestion(
+            name, [*stems, *slopes, *sorted(built_in)]
+        )
         return f"{quoted(name)} is not declared" + (
             hint or "; give it a value under [parameters], or infer it under [unknowns]"
         )

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from adaptive_dd.errors import InputError, quoted, suggestion
+from adaptive_dd.errors import InputError, quoted, suggestion, what_is_wanted
 
 FORMAT = 2
 MAX_COORDINATES = 6
@@ -186,4 +186,4 @@ def validated(document: dict[str, Any]) -> ProblemFile:
         strays = [name for name, t in document.items() if isinstance(t, dict) and key in t]
         hint = f"; move it above [{strays[0]}]" if strays else ""
         raise InputError(f"the key {place} is missing{hint}")
-    raise InputError(f"{place}: {first['msg'][0].lower()}{first['msg'][1:]}")
+    raise InputError(f"{place}: {what_is_wanted(first)}")

@@ -38,6 +38,12 @@ DOUBLING = {"a0": "x"} | {f"a{k + 1}": f"sin(a{k}) + cos(a{k})" for k in range(6
         ({"equations": "u_t = integral(u)"}, "unsupported.*declare a field"),
         ({"equations": "u_t = u_n"}, "only in a condition"),
         ({"equations": "u_t = x(1 - x)"}, r"write x\*"),
+        ({"equations": "u_t = mu*u_xx"}, r"`mu` is not declared; give it a value"),
+        ({"equations": "u_t = nu_t*u_xx"}, r"`nu_t` is not declared; give it a value"),
+        ({"equations": "u_t = U_xx"}, "did you mean `u_xx`"),
+        ({"outputs": {"a": 3}}, "`outputs.a`: it must be text in quotes"),
+        ({"training": {"optimizer": "sgd"}}, 'it must be "lm", "adam" or "lbfgs"'),
+        ({"search": {"trials": 10**6}}, "past the limit of 100,000"),
         ({"trainig": {}}, "`trainig`; did you mean `training`"),
         ({"network": {"widht": 3}}, "`network.widht`; did you mean `width`"),
         ({"network": {"width": 400}}, "limit"),
@@ -78,8 +84,12 @@ def test_a_polygon_that_crosses_itself_is_refused():
         (b"#" * 2_000_000, "limit of 1 MB"),
         (b"a = " + b"[" * 5000, "limit"),
         (b"a = 0,5", "decimal point"),
+        (b"a = 1e-3\nk = 2*pi", "line 2.*needs quotes"),
+        (b"equations = [\n  u_t = u_xx,\n]", "needs quotes"),
+        (b"domain = { x = [0, L] }", "needs quotes"),
+        (b'a = "u_t = u_xx\nb = 1', "quote is not closed"),
     ],
-    ids=["large", "nested", "comma"],
+    ids=["large", "nested", "comma", "product", "equation", "name", "open"],
 )
 def test_a_bad_file_is_refused_by_name(tmp_path, content, named):
     (tmp_path / "bad.toml").write_bytes(content)

@@ -14,6 +14,7 @@ from adaptive_dd.errors import InputError, quoted, suggestion
 from adaptive_dd.readers.files import decode, read_bytes
 
 MAX_PROBLEM_BYTES = 1_000_000
+_TOML_WORD = r"true|false|[-+]?(inf|nan|[\d_.]+[eE][-+]?\d+)"
 _PACKAGE = Path(__file__).parents[2]
 # The wheel holds the studies inside the package; a checkout holds them beside it.
 STUDIES = _PACKAGE / "studies" if (_PACKAGE / "studies").is_dir() else _PACKAGE.parent / "studies"
@@ -65,14 +66,31 @@ def parse_document(text: str) -> dict[str, Any]:
     except RecursionError:
         raise InputError("its brackets nest deeper than the limit of a TOML file") from None
     except ValueError as error:
-        comma = re.search(r"^.*=\s*-?\d+,\d+\s*$", text, re.M)
-        hint = f"; write {quoted(comma[0].strip())} with a decimal point" if comma else ""
-        raise InputError(f"it is not valid TOML: {error}{hint}") from None
+        raise InputError(f"it is not valid TOML: {error}{_hint(text, str(error))}") from None
     document = _lower_keys(document)
     for table in ("network", "training", "search", "observations"):
         if isinstance(document.get(table), dict):
             document[table] = _lower_keys(document[table])
     return document
+
+
+def _hint(text: str, message: str) -> str:
+    """Name the two usual slips on the line at fault: a decimal comma, and a formula left bare."""
+    lines, number = text.rstrip().split("\n"), re.search(r"at line (\d+)", message)
+    line = lines[min(int(number[1]), len(lines)) - 1 if number else -1]
+    if re.fullmatch(r".*=\s*-?\d+,\d+\s*", line):
+        return f"; write {quoted(line.strip())} with a decimal point"
+    outside_quotes = re.sub(r"\"[^\"]*\"|'[^']*'|#.*", "", line)
+    if re.search("[\"']", outside_quotes):
+        return "; a quote is not closed"
+    if not re.match("Invalid value|Expected newline|Unclosed (array|inline)", message):
+        return ""
+    for piece in re.split(r"[\[\]{},]", re.sub(r"(^|[{,])\s*\w+\s*=(?!=)", r"\1", outside_quotes)):
+        if re.search(r"[^\W\d]|[*/^]|\d\s*[-+]", piece) and not re.fullmatch(
+            _TOML_WORD, piece.strip()
+        ):
+            return '; an expression needs quotes, as in k = "2*pi" or equations = ["u_t = u_xx"]'
+    return ""
 
 
 def _retyped(text: str) -> str:
