@@ -1,11 +1,12 @@
 """The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
 import gc
+import sys
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Context, Option, Typer
+from typer import Argument, Context, Option, Typer, confirm
 
 from adaptive_dd.cli import options as o
 
@@ -190,6 +191,7 @@ def rename(
 @app.command()
 def delete(
     study: o.Study,
+    yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
     workspace: o.Folder = o.WORKSPACE,
     storage: o.Storage = None,
     tracking_uri: o.Tracking = None,
@@ -199,7 +201,11 @@ def delete(
     from adaptive_dd.cli import printing
     from adaptive_dd.study.management import delete_study
 
-    done = delete_study(_record(workspace, storage, tracking_uri), study)
+    record = _record(workspace, storage, tracking_uri)
+    if not yes and not as_json and sys.stdin.isatty() and sys.stdout.isatty():
+        trials = record.status_of(study).finished_trials
+        confirm(f"Delete the study {study} and its {trials:,} trial(s) for good?", abort=True)
+    done = delete_study(record, study)
     printing.emit(done, as_json, printing.deleted)
 
 

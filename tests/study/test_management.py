@@ -1,3 +1,7 @@
+import os
+import pty
+import subprocess
+
 import optuna
 import pytest
 import sqlalchemy as sa
@@ -6,7 +10,7 @@ from adaptive_dd.mirror.client import opened
 from adaptive_dd.mirror.runs import repair
 from adaptive_dd.store.tables import attachments, files, trials
 from adaptive_dd.study.management import delete_study, rename_study
-from tests.processes import assert_whole, free_port, record_at, run, run_json, runs_of
+from tests.processes import assert_whole, free_port, record_at, run, run_json, runs_of, words
 
 
 @pytest.fixture
@@ -52,6 +56,14 @@ def test_mlflow_follows_later_if_it_was_away_and_keeps_other_peoples_runs(releas
     assert_whole(record, "warm", 1)
     assert [run.info.run_id for run in runs_of(record, "heat")[1]] == [theirs]
     assert record.former_names() == []
+
+
+def test_delete_asks_at_a_terminal(release_1, record):
+    ours, theirs = pty.openpty()
+    os.write(ours, b"n\n")
+    done = subprocess.run(words("delete", "wall"), cwd=release_1, stdin=theirs, stdout=theirs)
+    assert "Delete the study wall and its 1 trial(s)" in os.read(ours, 1000).decode()
+    assert (done.returncode, record.status_of("wall").finished_trials) == (1, 1)
 
 
 @pytest.mark.parametrize("logged", ["run", "model"])
