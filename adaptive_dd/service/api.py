@@ -12,7 +12,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from adaptive_dd.errors import InputError, RunError
+from adaptive_dd.errors import InputError, RunError, what_is_wanted
 from adaptive_dd.export.account import account_of
 from adaptive_dd.export.markup import section_html
 from adaptive_dd.mirror.ui import TRAINING_VIEW
@@ -71,7 +71,9 @@ def _add_errors(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     def malformed(_: Request, error: RequestValidationError) -> Response:
         places = [".".join(map(str, fault["loc"][1:])) or "body" for fault in error.errors()]
-        faults = (f"{place}: {f['msg']}" for place, f in zip(places, error.errors(), strict=True))
+        faults = (
+            f"{place}: {what_is_wanted(f)}" for place, f in zip(places, error.errors(), strict=True)
+        )
         body = {"detail": "; ".join(faults)[:1000], "key": places[0][:100]}
         return JSONResponse({k: v.encode(errors="replace").decode() for k, v in body.items()}, 422)
 
@@ -150,17 +152,17 @@ def _add_changes(app: FastAPI, record: Record, request: StudyRequest, apart: Apa
 
     @app.post("/studies/{name}/resume", status_code=202)
     def resume(name: str, limits: Limits | None = None) -> Json:
-        """Queue a study again, to finish it or to extend it."""
+        """Queue a study again, to finish it or to extend it. A `note` says if that adds nothing."""
         with one_at_a_time:
             state = record.status_of(name)
             if state.status in ("queued", "running"):
                 raise StudyIsBusy(f"the study is already {state.status}")
             require_room()
-            study = extended(state.study, asking(limits or Limits.model_validate({})))
+            study, why_not = extended(record, state, asking(limits or Limits.model_validate({})))
             record.update(
                 name, study, status="queued", queued=time.time(), stop=False, message=None
             )
-        return answer(name)
+        return answer(name) | {"note": why_not and f"No trial will be added: {why_not}."}
 
     @app.patch("/studies/{name}")
     def rename(name: str, new: NewName, client: Request) -> Json:

@@ -19,6 +19,7 @@ from adaptive_dd.execution.task import Progress
 from adaptive_dd.mirror.runs import BackgroundMirror
 from adaptive_dd.planning.memory import COORDINATOR, GB, WORKER, memory_limit, workers_within
 from adaptive_dd.problem.schema import MAX_TRIALS
+from adaptive_dd.proposers.ranking import is_within
 from adaptive_dd.store.database import StoreError
 from adaptive_dd.store.record import Record, StudyStatus
 from adaptive_dd.store.rows import Study
@@ -64,16 +65,34 @@ class Request:
         return memory_limit(self.memory, held=COORDINATOR + WORKER)
 
 
-def extended(study: Study, request: Request) -> Study:
-    """Return the study with the limits that the request gives, if it gives any."""
-    study = replace(study, tolerance=request.tolerance or study.tolerance)
-    if request.trials or request.minutes:
-        return replace(study, trials=request.trials, minutes=request.minutes)
-    return study
+def extended(record: Record, state: StudyStatus, request: Request) -> tuple[Study, str | None]:
+    """Return the study with the limits that the request gives, and why it will not go on, if so.
+
+    Whoever asks for more of a study that has met its tolerance is no longer stopped by that.
+    """
+    study, is_more = state.study, bool(request.trials or request.minutes)
+    tolerance, trials = request.tolerance or study.tolerance, record.trials(study)
+    is_met = any(is_within(trial, tolerance) for trial in trials)
+    if is_more:
+        study = replace(study, trials=request.trials, minutes=request.minutes)
+    if is_more and is_met and not request.tolerance:
+        tolerance, is_met = None, False
+    study, done = replace(study, tolerance=tolerance), state.finished_trials
+    if is_met and (is_more or request.tolerance):
+        return study, f"it has met a tolerance of {tolerance:g} already; ask for a smaller one"
+    is_used_up = bool(study.trials and study.trials <= done and state.status != "stopped")
+    if is_used_up and not any(trial.scores for trial in trials):
+        return study, (
+            f"all its {done:,} trials failed, and would fail again in the same way; mend the "
+            "cause in a new study, or extend this one to try other partitions"
+        )
+    if is_used_up and state.status == "finished" and (is_more or request.tolerance):
+        return study, f"it has run {done:,} trials already; ask for more in all, or for minutes"
+    return study, None
 
 
-def _planned(state: StudyStatus, request: Request) -> Study:
-    study = replace(extended(state.study, request), workers=request.workers or state.study.workers)
+def _planned(study: Study, request: Request) -> Study:
+    study = replace(study, workers=request.workers or study.workers)
     if request.trials or request.minutes:
         return study
     # By hand, a bare `resume` means the rest of the trials; the service keeps to both limits.
@@ -111,7 +130,10 @@ def carry_out(
         state = record.status_of(name)
         if request.from_queue and not state.queued:
             return Result(record, name)
-        study = _planned(state, request)
+        study, why_not = extended(record, state, request)
+        if why_not:
+            note(f"no trial was added to the study: {why_not}")
+        study = _planned(study, request)
         executor = stack.enter_context(closing(_executor(study, request, note)))
         if request.scheduler and not request.workers and not state.finished_trials:
             study = replace(study, workers=executor.workers)
