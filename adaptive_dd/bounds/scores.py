@@ -15,6 +15,10 @@ FIT_FLOOR = 1e-12
 NEGLIGIBLE = 1e-9
 """Below this scaled error the solution itself may be zero, and a relative error means nothing."""
 
+SHORT_RUN = (
+    "this is a short run, whose estimate has not been checked; resume the study to confirm it"
+)
+
 
 @dataclass(frozen=True)
 class SubnetBound:

@@ -4,7 +4,7 @@ import numpy as np
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.bounds.geometry import coarse_facets
-from adaptive_dd.bounds.scores import NEGLIGIBLE
+from adaptive_dd.bounds.scores import NEGLIGIBLE, SHORT_RUN
 from adaptive_dd.bounds.sharp import SharpBound
 from adaptive_dd.bounds.steps import NEARLY_SINGULAR, SETTLED
 from adaptive_dd.problem.data.table_use import uncovered_tables
@@ -23,9 +23,6 @@ HIDDEN_ERROR = 1e-3
 JUMP = 1e-2
 """A scaled residual that stays this large on some tile of a first-order problem is a jump."""
 
-SHORT_RUN = (
-    "this is a short run, whose estimate has not been checked; resume the study to confirm it"
-)
 _MORE = "give a search more time"
 
 

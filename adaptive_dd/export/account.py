@@ -3,17 +3,19 @@
 It is built from the result's JSON alone, in which a trial's keys beyond its bounds are optional.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from math import floor, log10
 from typing import Any, NamedTuple
 
-from adaptive_dd.bounds.scores import FIT_RATIO
-from adaptive_dd.export.blocks import Block, Items, Paragraph, Section, Table
+from adaptive_dd.bounds.scores import FIT_RATIO, SHORT_RUN
+from adaptive_dd.export.blocks import Block, Items, Paragraph, Section, Table, Tone
 from adaptive_dd.export.inference import inference_blocks
 
 Json = Mapping[str, Any]
 
 CUTS_SHOWN = 8
+_NUMBERS_IN_HEADLINE = 3
 _OF_VARIATION = "estimate_over_variation"
 _ERRORS = ("error_estimate", "sharp_bound", "error", _OF_VARIATION)
 _THEOREM_NOTE = "Theorem 3.2 is used outside its assumptions"
@@ -29,6 +31,7 @@ _TRUST = {
         "Not checked. The error estimate has not been through an independent check.", "lead"
     ),
 }
+_UNDER_WAY = Paragraph("Not checked yet. The search checks its best results as it ends.", "lead")
 _NOT_THE_BEST = Paragraph(
     "This is not the study's best trial. The study's checks and warnings are about that one, so "
     "take the figures below as unchecked.",
@@ -48,7 +51,7 @@ _MEANINGS = {
     "parent": "the trial that it was derived from",
     "parts": "the number of subdomains, each with a network; a long run may refine them",
     "short bound": "the sharp bound after the search's short run, if that was completed",
-    "gain": "how many times smaller the short bound is than in the row above",
+    "gain": "how the short bound compares with that in the row above",
     "long bound": "the sharp bound after the long run that confirms a leader, which decides",
     "long estimate": "the estimated relative error after that long run",
     "long error": "the error against the reference after that long run",
@@ -81,6 +84,14 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def _gain(ratio: float) -> str:
+    times = max(ratio, 1 / ratio)
+    text = (
+        f"{times:,.0f}" if 100 <= times < 1e6 else f"{times:.2g}" if times < 10 else f"{times:.3g}"
+    )
+    return "none" if text == "1" else f"{text} times {'better' if ratio > 1 else 'worse'}"
+
+
 def _of(key: str, show: Callable[[Any], object] = figure) -> Callable[[Json], object]:
     return lambda row: None if row.get(key) is None else show(row[key])
 
@@ -111,6 +122,10 @@ class _Account:
         self._short = {trial["number"]: trial for trial in summary["trials"]}
         self._is_best = not self._shown or self._shown["number"] == summary["best"]["number"]
         self._trusted = summary.get("trusted") if self._is_best else None
+        self._is_under_way = summary.get("status") in ("queued", "running")
+        self._warnings = [
+            w for w in summary["warnings"] if w != SHORT_RUN or not self._is_under_way
+        ]
 
     def _table(
         self, title: str, columns: Sequence[Column], rows: Iterable[Json], long: bool = False
@@ -135,6 +150,7 @@ class _Account:
         if not (shown := self._shown):
             yield Paragraph("There is no answer yet: no trial has completed.", "lead")
             return
+        yield self._headline(shown)
         for key, noun, doubt, title in (
             ("unknowns", "unknown", "standard_error", "standard error"),
             ("outputs", "output", "error_estimate", "estimated ±"),
@@ -147,26 +163,50 @@ class _Account:
             columns += [Column(title, _of(doubt)), Column("95% interval", _interval)]
             yield from self._table(key.capitalize(), [*columns, _OFF_BY], rows)
         yield from inference_blocks(shown)
-        delivered = shown.get("corrected") or shown
-        text = f"The solution is on {_count(shown['subdomains'], 'subdomain')}"
-        text += f", from trial {shown['number']}" * bool(self._summary["study"])
-        if delivered["error_estimate"] is not None:
-            text += f". Its estimated relative error is {figure(delivered['error_estimate'])}"
-        if self._summary.get("status") in ("queued", "running", "stopped", "failed"):
-            text += ". It is the best so far: the search has not finished"
+
+    def _headline(self, shown: Json) -> Paragraph:
+        """Return the answer, how far to trust it and what the partition gained: a sentence each."""
+        numbers = [
+            f"{name} = {to_its_accuracy(row['value'], row.get(doubt))}"
+            + f" ± {figure(row.get(doubt))}" * bool(row.get(doubt))
+            for key, doubt in (("unknowns", "standard_error"), ("outputs", "error_estimate"))
+            for name, row in (shown.get(key) or {}).items()
+            if row.get("value") is not None
+        ]
+        found = f"{', '.join(shown['by_field'])} on {_count(shown['subdomains'], 'subdomain')}"
+        has_ended = self._summary.get("status") not in ("queued", "running", "stopped", "failed")
+        answer = f"{'Solved' if has_ended else 'The best so far solves'} for {found}"
+        if numbers:
+            more = len(numbers) - _NUMBERS_IN_HEADLINE
+            answer += f": {', '.join(numbers[:_NUMBERS_IN_HEADLINE])}"
+            answer += f", and {more} more below" * (more > 0)
+        estimate = figure((shown.get("corrected") or shown)["error_estimate"])
+        trust = f"The solution's relative error is estimated at {estimate}, "
+        tone: Tone = "lead"
         if not self._is_best:
-            text += f". The study's best is trial {self._summary['best']['number']}"
-        if self._trusted is False:
-            yield Paragraph(f"{text}. It is not trusted: read on before you use it.", "bad")
+            trust += (
+                f"and the study's best is not this trial, but {self._summary['best']['number']}."
+            )
+        elif self._trusted:
+            trust, tone = (
+                trust + "which passed an independent check, so you can rely on it.",
+                "good",
+            )
+        elif self._trusted is None or self._is_under_way:
+            trust += "which has not been checked" + " yet" * self._is_under_way + "."
         else:
-            yield Paragraph(f"{text}.", "lead")
+            cause = re.split("[;:] ", next(iter(self._warnings), "see the warnings"))[0]
+            trust, tone = trust + f"but do not rely on it: {cause}.", "bad"
+        gained = self._is_best and self._summary["study"] and self._summary.get("comparison")
+        return Paragraph(" ".join(filter(None, [f"{answer}.", trust, gained])), tone)
 
     def trust(self) -> Iterator[Block]:
-        if self._shown:
+        if self._shown and self._is_under_way and not self._trusted:
+            yield _UNDER_WAY
+        elif self._shown:
             yield _TRUST[self._trusted] if self._is_best else _NOT_THE_BEST
-        warnings = self._summary["warnings"]
-        if warnings:
-            yield Items("Warnings", warnings, "warnings")
+        if self._warnings:
+            yield Items("Warnings", self._warnings, "warnings")
         columns = [Column("field", _of("field", str)), Column("solution", _of("solution", str))]
         columns += [Column("estimate", _of("error_estimate")), Column("bound", _of("sharp_bound"))]
         columns += [Column("error", _of("error")), Column("of variation", _of(_OF_VARIATION))]
@@ -204,7 +244,7 @@ class _Account:
         columns = [Column("role", _of("role", str)), _NUMBER, parts, *rung, _SHORT_BOUND]
         columns += [*(Column(name, _of(name)) for name in long), _THEOREM, _GUARD]
         yield from self._table("The leaders", columns, self._leaders())
-        gain = Column("gain", _of("gain", lambda g: f"{g:,.0f}" if 100 <= g < 1e6 else f"{g:.3g}"))
+        gain = Column("gain", _of("gain", _gain))
         columns = [_NUMBER, _ORIGIN, _PARTS, *rung, _SHORT_BOUND, gain]
         yield from self._table("How the winner came about", columns, self._lineage())
         columns = [_NUMBER, _ORIGIN, Column("parent", _of("parent", str)), _PARTS]

@@ -8,8 +8,8 @@ from pathlib import Path
 from adaptive_dd.export.blocks import Block, Items, Paragraph, Section, Table
 
 STYLE = Path(__file__).with_name("account.css")
-NARROW_COLUMNS = 5
-"""The most columns that fit a phone. A table with more is laid out there as a card for each row."""
+NARROW_LETTERS = 44
+"""The most letters that fit across a phone. A wider table is laid out there as a card a row."""
 
 
 def _prose(text: str) -> str:
@@ -33,7 +33,10 @@ def _table(table: Table) -> str:
     def cell(column: str, text: str) -> str:
         return f'<td data-column="{escape(column)}">{escape(text)}</td>'
 
-    wide = ' class="wide"' * (len(table.header) > NARROW_COLUMNS)
+    # A header wraps between its words, and a cell does not.
+    columns = zip(table.header, *table.rows, strict=True)
+    letters = sum(max(map(len, [*name.split(), *cells])) + 2 for name, *cells in columns)
+    wide = ' class="wide"' * (letters > NARROW_LETTERS)
     header = "".join(f'<th scope="col">{escape(text)}</th>' for text in table.header)
     rows = "".join(
         ('<tr class="marked">' if k == table.marked else "<tr>")

@@ -140,7 +140,7 @@ def maximum(integrand: Integrand, charts: Sequence[Chart], points: float, effort
     steps = np.vstack([np.zeros(m), best.reach * sobol(m, 6)]) if m else np.zeros((1, 0))
     near, normals, kept = chart.locate(_around(chart, best.parameters, steps))
     peak: Array | None = near[0]
-    near, normals = near[kept], normals[kept]
+    place, near, normals = near[0], near[kept], normals[kept]
     changes = integrand.changes(near, normals, integrand.values(near, normals))
     change = 0.0
     if integrand.check and len(near):
@@ -155,7 +155,7 @@ def maximum(integrand: Integrand, charts: Sequence[Chart], points: float, effort
     doubt = UNCANCELLED * rms(changes)
     size = max(abs(best.value), span)
     error = best.spread + integrand.ripples(near[:1], normals[:1]).sum()
-    return Reading(best.value, change, doubt, error, response, size, peak)
+    return Reading(best.value, change, doubt, error, response, size, peak, place)
 
 
 def at_point(integrand: Integrand, point: Array, reach: Array) -> Reading:

@@ -23,7 +23,8 @@ class Reading(NamedTuple):
     `change` is what it differs by on the solution that checks it, with its sign. `doubt` is what
     that change could hide by cancellation, and `error` is that of quadrature or optimisation.
     `response` is what an error of size 1 in the scaled fields would do to it, and `size` is its
-    own size without cancellation. `peak` is the point at which it seems to grow without bound.
+    own size without cancellation. `peak` is the point at which it seems to grow without bound,
+    and `place` that at which an extreme lies.
     """
 
     value: float
@@ -33,6 +34,7 @@ class Reading(NamedTuple):
     response: float
     size: float
     peak: Array | None = None
+    place: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)

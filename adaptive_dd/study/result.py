@@ -11,7 +11,7 @@ from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Trial
 from adaptive_dd.study.agreement import disagreements
 from adaptive_dd.study.summary import assumptions_json, trial_json
-from adaptive_dd.study.verdict import limits_met, verdict
+from adaptive_dd.study.verdict import comparison, limits_met, verdict
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -86,6 +86,11 @@ class Result:
         )
 
     @property
+    def _comparison(self) -> str | None:
+        rest = self._baseline, self._rivals, self._study.pinned, self._distrust, self._trials
+        return self._best and comparison(self._best, *rest)
+
+    @property
     def warnings(self) -> list[str]:
         found = [*self._distrust, *(limits_met(self._best) if self._best else ())]
         tolerance, is_over = self._study.tolerance, self._status.status == "finished"
@@ -136,6 +141,7 @@ class Result:
             "dimension": study.dimension,
             "delta": study.delta,
             "verdict": self.verdict,
+            "comparison": self._comparison,
             "trusted": self.trusted,
             "tolerance": study.tolerance,
             "assumptions": assumptions_json(study.broken_assumptions),

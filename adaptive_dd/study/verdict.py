@@ -107,6 +107,27 @@ def _gain(best: Trial, baseline: Trial | None, short_runs: Sequence[Trial], sing
     )
 
 
+def comparison(
+    best: Trial,
+    baseline: Trial | None,
+    rivals: Sequence[Trial],
+    pinned: bool,
+    distrust: Sequence[str] = (),
+    short_runs: Sequence[Trial] = (),
+) -> str:
+    """Say in one sentence what the partition gained. A result opens with it, so keep it plain."""
+    single = "the pinned cuts alone" if pinned else "one network"
+    if best.proposal.origin not in ("baseline", "repeat"):
+        return _gain(best, baseline, short_runs, single)
+    if not any(t.proposal.family and t.scores for t in (*rivals, *short_runs)):
+        found = f"Only {single} has been scored"
+    elif distrust or is_far_off(best):
+        found = f"The lowest bound is that of {single}, which says nothing yet about decomposing"
+    else:
+        found = f"Decomposing {'further ' * pinned}does not pay here: keep {single}"
+    return f"{found} (trial {best.number})."
+
+
 def verdict(
     best: Trial | None,
     baseline: Trial | None,
@@ -118,22 +139,13 @@ def verdict(
     """Return the verdict on `best`, among `rivals` that trained for as long."""
     if best is None or best.scores is None:
         return "No trial has completed."
-    single = "the pinned cuts alone" if pinned else "one network"
     sentences = opening(best, distrust)
+    gained = comparison(best, baseline, rivals, pinned, distrust, short_runs)
     if best.proposal.origin not in ("baseline", "repeat"):
-        sentences += [f"Best: trial {best.number}, with {_partition_of(best)}.", accuracy_of(best)]
-        sentences.append(_gain(best, baseline, short_runs, single))
+        sentences.append(f"Best: trial {best.number}, with {_partition_of(best)}.")
+        sentences += [accuracy_of(best), gained]
     else:
-        others = [t for t in (*rivals, *short_runs) if t.proposal.family and t.scores]
-        if not others:
-            found = f"Only {single} has been scored"
-        elif distrust or is_far_off(best):
-            found = (
-                f"The lowest bound is that of {single}, which says nothing yet about decomposing"
-            )
-        else:
-            found = f"Decomposing {'further ' * pinned}does not pay here: keep {single}"
-        sentences += [f"{found} (trial {best.number}).", accuracy_of(best)]
+        sentences += [gained, accuracy_of(best)]
     tied = [
         str(r.number)
         for r in rivals

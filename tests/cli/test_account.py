@@ -5,6 +5,7 @@ from html import unescape
 
 import pytest
 
+from adaptive_dd.bounds.scores import SHORT_RUN
 from adaptive_dd.cli import printing
 from adaptive_dd.export.account import account_of, to_its_accuracy
 from adaptive_dd.export.blocks import Table
@@ -44,7 +45,25 @@ def test_the_terminal_and_the_report_say_the_same_in_the_same_order(summary, cap
     for text in (capsys.readouterr().out, unescape(re.sub("<[^>]*>", " ", html))):
         said = ("0.29987", "41.988", "1.5e-09", "Not trusted", "2.5e-09", "Best: trial 1", "passed")
         places = [text.index(words) for words in said]
-        assert (places, text.count(MARKUP)) == (sorted(places), 2)
+        assert (places, text.count(MARKUP)) == (sorted(places), 4)
+
+
+def test_a_result_opens_with_its_answer_its_trust_and_its_gain(summary):
+    opening = account_of(summary | {"comparison": "It ties."})[0].blocks[0]
+    answer, trust, gain = re.split(r"(?<=\.) ", opening.text)
+    assert "3 subdomains: D = 0.29987 ± 2.0e-04" in answer
+    assert trust.endswith(f"1.5e-09, but do not rely on it: {MARKUP}.")
+    assert (gain, opening.tone) == ("It ties.", "bad")
+
+
+def test_a_running_study_gets_no_red_advice_to_resume(summary):
+    running = summary | {"status": "running", "warnings": [SHORT_RUN]}
+    html = "".join(map(section_html, account_of(running)))
+    assert ('class="bad"' in html, "resume the" in html, "checked yet" in html) == (
+        False,
+        False,
+        True,
+    )
 
 
 def test_a_leaders_long_run_stands_beside_its_short_one_and_its_guard(summary):
@@ -57,13 +76,13 @@ def test_a_leaders_long_run_stands_beside_its_short_one_and_its_guard(summary):
 
 
 def test_each_gain_is_credited_to_the_step_that_made_it(summary):
-    for trial, bound in zip(summary["trials"], (1.0, 0.05, 0.1), strict=True):
+    for trial, bound in zip(summary["trials"], (0.0004, 0.05, 0.1), strict=True):
         trial["sharp_bound"] = bound
     steps = tables_of(summary)["How the winner came about"]
     assert [(step["trial"], step["gain"]) for step in steps] == [
         ("0", "-"),
-        ("2", "10"),
-        ("1", "2"),
+        ("2", "250 times worse"),
+        ("1", "2 times better"),
     ]
 
 
