@@ -18,12 +18,13 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 # The kernels are compiled once, here, and not by every process that the first run starts.
 $(VENV)/.compiled: $(VENV)/.installed
 	$(BIN)/python -c "import adaptive_dd.study.coordinator, adaptive_dd.execution.worker as w; w.load_trainer()"
+	$(BIN)/python -c "import numpy, adaptive_dd.recipes.packing as p; p.load_kernel(numpy.float32); p.load_kernel(numpy.float64)"
 	touch $@
 
 demo: setup
 	rm -rf dd-demo
-	$(BIN)/adaptive-dd search poisson --minutes 0.75 --workspace dd-demo
-	$(BIN)/adaptive-dd export poisson --out dd-demo/result --workspace dd-demo
+	$(BIN)/adaptive-dd search convection --minutes 1 --workspace dd-demo
+	$(BIN)/adaptive-dd export convection --format xpinn --out dd-demo/result --workspace dd-demo
 
 servers:
 	tests/install-servers.sh

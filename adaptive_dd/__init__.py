@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from adaptive_dd.problem.reading.build import load_problem
     from adaptive_dd.solution import Solution, load_solution
     from adaptive_dd.study.result import Result
+    from adaptive_dd.study.scoring import score
     from adaptive_dd.study.single import train
     from adaptive_dd.study.studies import load_study, resume, search
 
@@ -26,6 +27,7 @@ __all__ = [
     "load_solution",
     "load_study",
     "resume",
+    "score",
     "search",
     "train",
 ]
@@ -38,6 +40,7 @@ _HOMES = {
     "load_solution": "solution",
     "load_study": "study.studies",
     "resume": "study.studies",
+    "score": "study.scoring",
     "search": "study.studies",
     "train": "study.single",
 }

@@ -69,7 +69,11 @@ class Solution:
     @property
     def partition(self) -> dict[str, Any]:
         """The content of `partition.json`."""
-        return to_document(self._fit.problem, self._fit.partition)
+        document, recipe = (
+            to_document(self._fit.problem, self._fit.partition),
+            self._fit.checkpoint.recipe,
+        )
+        return document | ({"recipe": recipe} if recipe else {})
 
     def to_json(self) -> dict[str, Any]:
         """Return the content of `result.json`; `exported` holds this solution's figures."""
@@ -140,7 +144,7 @@ class Solution:
         """Write the bundle and its report, and any further `formats`, to the folder `out`."""
         from adaptive_dd.export.report import report_html
 
-        wanted = checked_formats(formats)
+        wanted = checked_formats(formats, has_recipe=bool(self._fit.checkpoint.recipe))
         ours = {PARTITION, WEIGHTS, CORRECTION, PROBLEM, RESULT, DATA, REPORT, *ALL_FILES}
         with whole_folder(Path(out), force, ours) as folder:
             result = {**self._summary, _DIGEST: _digest(self._problem)}

@@ -6,24 +6,19 @@ points but for KdV. An "n-layer" network is read as n weight matrices.
 """
 
 import argparse
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from math import exp
 from typing import Any, NamedTuple
-from unittest.mock import patch
-
-import numpy as np
 
 from adaptive_dd.bounds.theorem import theorem_bound
-from adaptive_dd.deep.training import advance, start
-from adaptive_dd.fits.fit import Fit
-from adaptive_dd.loss import points
 from adaptive_dd.partition.files import from_document
-from adaptive_dd.partition.layout import Layout
-from adaptive_dd.planning.budget import Budget, Meter
+from adaptive_dd.partition.layout import lay_out
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.reading.build import load_problem, with_settings
+from adaptive_dd.recipes.drafting import plain_recipe
+from adaptive_dd.recipes.places import INTERFACE, INTERIOR, PERIODIC
+from adaptive_dd.recipes.recipe import Recipe
+from adaptive_dd.recipes.training import Run, trained
 from benchmarks.authors import AUTHORS
 from benchmarks.harness import case_file, in_parallel, publish
 
@@ -105,23 +100,14 @@ KDV_INITIAL, KDV_TIED = 512, 201
 one network, and 67 + 201 = 268 and 445 + 201 = 646 for two. Our bound counts each pair once."""
 
 
-@contextmanager
-def _kdv_points() -> Iterator[None]:
-    """Place those points. The product shares points out by volume, and has no such setting."""
-    usual_counts, usual_sites = points.training_counts, points._on_pieces
-
-    def counts(layout: Layout, subnets: Any) -> points.Counts:
-        interior = np.array(KDV_INSIDE[layout.count])
-        return replace(usual_counts(layout, subnets), interior=interior)
-
-    def sites(layout: Layout, pieces: Any, counts: Any, density: Any, *rest: Any) -> Any:
-        if pieces[0] not in layout.interfaces:
-            total = KDV_TIED if pieces[0] in layout.seams else KDV_INITIAL
-            density = total / sum(piece.measure for piece in pieces)
-        return usual_sites(layout, pieces, counts, density, *rest)
-
-    with patch.multiple(points, training_counts=counts, _on_pieces=sites):
-        yield
+def _with_kdv_points(recipe: Recipe) -> Recipe:
+    """Place those points. The plain recipe shares points out by volume."""
+    inside, places = KDV_INSIDE[len(recipe.frames)], []
+    for place in recipe.places:
+        count = {INTERIOR: inside[place.owners[0]], PERIODIC: KDV_TIED, INTERFACE: place.count}
+        initial = round(KDV_INITIAL * sum(piece.measure for piece in place.pieces))
+        places.append(replace(place, count=count.get(place.name, initial)))
+    return replace(recipe, places=tuple(places))
 
 
 def as_in_the_paper(name: str, **weights: float) -> Problem:
@@ -136,18 +122,16 @@ def reproduce(index: int, share: float) -> tuple[int, float, float, float]:
     model = MODELS[index]
     setup, problem = SETUPS[model.problem], as_in_the_paper(model.problem, **model.weights)
     blind, epochs = problem.blind, round(share * setup.epochs)
-    partition = from_document(model.partition, blind)
-    with _kdv_points() if model.problem == "kdv" else nullcontext():
-        trained = advance(
-            blind, partition, start(blind, partition, 0), Meter(Budget(iterations=epochs))
-        )
-    fit = Fit(blind, partition, trained)
+    layout = lay_out(blind, from_document(model.partition, blind))
+    recipe = plain_recipe(layout)
+    recipe = _with_kdv_points(recipe) if model.problem == "kdv" else recipe
+    (fit,) = trained([Run(layout, recipe, epochs, 0)])
     log_bound, subnets = theorem_bound(fit)
     if model.problem == "kdv":
         assert tuple(subnet.n_residual for subnet in subnets) == KDV_INSIDE[len(subnets)]
         assert sum(subnet.n_boundary for subnet in subnets) == KDV_INITIAL + KDV_TIED
     assert problem.reference is not None
-    loss = sum(trained.history[-1][1].values())
+    loss = sum(fit.checkpoint.history[-1][1].values())
     return epochs, loss, problem.reference.errors(fit.values)[0], log_bound
 
 

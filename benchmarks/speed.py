@@ -51,9 +51,7 @@ def _ours(name: str, seed: int) -> float:
     began = time.process_time()
     checkpoint, spent = start(problem, whole, seed), 0.0
     while True:
-        checkpoint = advance(
-            problem, whole, checkpoint, Meter(Budget(iterations=STEPS_PER_DRAW["lm"]))
-        )
+        checkpoint = advance(problem, whole, checkpoint, Meter(Budget(iterations=STEPS_PER_DRAW)))
         spent += time.process_time() - began
         fit = Fit(problem, whole, checkpoint)
         if reached(lambda points, fit=fit: fit.values(problem.domain.to_unit(points))):  # type: ignore[misc]

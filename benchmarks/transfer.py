@@ -1,64 +1,53 @@
-"""Do our partitions help under the paper's optimizers? python -m benchmarks.transfer [--share S]
+"""Our partition and recipe on the paper's problems: python -m benchmarks.transfer [PROBLEM ...]
 
-A search of deep subnets, trained by Levenberg-Marquardt, finds a partition of four subdomains at
-most. It is then trained from scratch with the paper's networks, loss and Adam or L-BFGS, for
-`--share` of the paper's epochs, beside one network and the authors' partition.
+All runs have the paper's networks, optimizer, rate and residual points, for `--share` of its
+epochs. One network and the authors' partition also have the paper's loss and fixed points. The
+search chooses the rest, for its partition and for one network, and both then train on a new seed.
 """
 
 import argparse
 import tempfile
-from itertools import product
-
-import numpy as np
 
 import adaptive_dd
-from adaptive_dd.deep.training import advance, start
-from adaptive_dd.fits.fit import Fit
-from adaptive_dd.partition.files import from_document
-from adaptive_dd.planning.budget import Budget, Meter
 from adaptive_dd.problem.reading.build import load_problem, with_settings
-from benchmarks.authors import AUTHORS
-from benchmarks.harness import case_file, in_parallel, publish
-from benchmarks.paper import SETUPS, as_in_the_paper
+from benchmarks.harness import case_file, one_thread, publish
+from benchmarks.paper import MODELS, SETUPS, reproduce
 
-COLUMNS = ("one network", "authors", "search")
-MOST_SUBDOMAINS, TRIALS = 4, 8
-
-
-def _found(name: str) -> object:
-    problem = with_settings(load_problem(case_file(name)), "network", kind="deep")
-    problem = with_settings(problem, "search", max_subdomains=MOST_SUBDOMAINS, confirmation=1)
-    with tempfile.TemporaryDirectory() as folder:
-        result = adaptive_dd.search(problem, trials=TRIALS, workers=1, workspace=folder)
-        return result.solution().partition
+MOST_SUBDOMAINS = 4
+COLUMNS = ("one network", "authors", "one network, our recipe", "our partition and recipe")
 
 
-def error_of(name: str, column: str, share: float) -> float:
-    given = _found(name) if column == "search" else AUTHORS[name] if column == "authors" else []
-    problem = as_in_the_paper(name)
-    blind, budget = problem.blind, Budget(iterations=round(share * SETUPS[name].epochs))
-    partition = from_document(given, blind)
-    fit = Fit(
-        blind, partition, advance(blind, partition, start(blind, partition, 0), Meter(budget))
+def _ours(name: str, epochs: int, minutes: float) -> tuple[float, float, int, int]:
+    setup, problem = SETUPS[name], load_problem(case_file(name))
+    kept = {key: setup.training[key] for key in ("optimizer", "learning_rate", "residual_points")}
+    problem = with_settings(problem, "training", epochs=epochs, **kept)
+    problem = with_settings(
+        problem, "network", depth=setup.depth, width=20, activation=setup.activation
     )
-    assert problem.reference is not None
-    error = problem.reference.errors(fit.values)[0]
-    print(f"{name}, {column}, {partition.count} subdomain(s): {error:.2g}", flush=True)
-    return error
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"minutes": minutes, "workers": 1, "subdomains": MOST_SUBDOMAINS}
+        result = adaptive_dd.search(problem, workspace=folder, **options)  # type: ignore[arg-type]
+        single, best = result.baseline, result.best
+    assert single and best
+    print(f"{name}: {len(result.trials)} trials. {result.verdict}", flush=True)
+    return single["error"], best["error"], best["subdomains"], min(single["epochs"], best["epochs"])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("problems", nargs="*", default=list(SETUPS))
-    parser.add_argument("--share", type=float, default=0.25)
-    given = parser.parse_args()
-    jobs = [(*job, given.share) for job in product(given.problems, COLUMNS)]
-    errors = np.reshape(in_parallel(error_of, jobs), (-1, len(COLUMNS)))
-    rows = [
-        [name, SETUPS[name].training["optimizer"], round(given.share * SETUPS[name].epochs), *row]
-        for name, row in zip(given.problems, errors, strict=True)
-    ]
-    publish("transfer", ("problem", "optimizer", "epochs", *COLUMNS), rows)
+    parser.add_argument("--share", type=float, default=1.0)
+    parser.add_argument("--minutes", type=float, default=60)
+    given, rows = parser.parse_args(), []
+    one_thread()
+    for name in given.problems:
+        models = [k for k, model in enumerate(MODELS) if model.problem == name]
+        best_printed = min(models[1:], key=lambda k: MODELS[k].error)
+        theirs = [reproduce(k, given.share)[2] for k in (models[0], best_printed)]
+        epochs = round(given.share * SETUPS[name].epochs)
+        rows.append([name, epochs, *theirs, *_ours(name, epochs, given.minutes)])
+        print(*rows[-1], flush=True)
+    publish("transfer", ("problem", "epochs", *COLUMNS, "subdomains", "our epochs"), rows)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def blocks(language, pages=PAGES):
 
 @pytest.mark.parametrize("text", blocks("toml"), ids=lambda text: text.splitlines()[1][13:40])
 def test_every_problem_in_the_manual_trains(text):
-    problem = load_problem(tomllib.loads(text))
+    problem = load_problem(tomllib.loads(text.replace('optimizer = "adam"\nepochs = 10000', "")))
     assert fit_loss(fit_of(problem, iterations=30)) < fit_loss(fit_of(problem)) / 2
 
 
@@ -43,14 +43,29 @@ def test_every_partition_in_the_manual_is_valid():
 
 
 def test_the_python_example_runs(tmp_path, monkeypatch):
-    (example,) = blocks("python")
+    (example,) = blocks("python", [ROOT / "docs" / "commands.md"])
     monkeypatch.chdir(tmp_path)
     Path("example.py").write_text(example)
     assert runpy.run_path("example.py")["result"].best["error_estimate"] < 1e-2
 
 
-def test_the_tutorial_runs_with_shorter_training(tmp_path):
+def test_the_tutorials_own_loop_trains_a_search(tmp_path, monkeypatch):
     page = [ROOT / "docs" / "tutorial.md"]
+    problem = blocks("toml", page)[0].replace("10000", "300").replace("1536", "256")
+    (tmp_path / "fast.toml").write_text(problem.replace("40*", "4*"))
+    (tmp_path / "mine.py").write_text(blocks("python", page)[0].replace("40 *", "4 *"))
+    command = blocks("sh", page)[-1].splitlines()[0].replace("--minutes 10", "--trials 2 --json")
+    done = run(*shlex.split(command.replace("--subdomains 8", "--subdomains 2"))[1:], cwd=tmp_path)
+    summary = json.loads(done.stdout)
+    assert [(t["state"], t["subdomains"]) for t in summary["trials"]] == [
+        ("complete", 1),
+        ("complete", 2),
+    ]
+    assert summary["best"]["error_estimate"] < 0.2 and summary["best"]["notes"] == []
+
+
+def test_the_tutorial_on_solving_runs_with_shorter_training(tmp_path):
+    page = [ROOT / "docs" / "solving.md"]
     (tmp_path / "drum.toml").write_text(blocks("toml", page)[0] + SHORTER)
     script = "".join(blocks("sh", page)).replace("--trials 12", "--trials 2")
     for line in script.splitlines():
@@ -72,7 +87,8 @@ def test_every_setting_is_documented():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         file = page.parent / target if target else page
         assert file.exists(), target
         if anchor:

@@ -18,8 +18,8 @@ class _Loan:
 
     is_open = True
 
-    def call(self, *call, **limits):
-        return _WORKERS.call(*call, **limits, wanted=lambda: self.is_open)
+    def call(self, *call, wanted=lambda: True, **limits):
+        return _WORKERS.call(*call, **limits, wanted=lambda: self.is_open and wanted())
 
     def keep_only(self, count):
         pass

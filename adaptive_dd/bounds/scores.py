@@ -1,7 +1,7 @@
 """The figures of one fit, as plain data that can be stored and shown without loading torch."""
 
 from dataclasses import dataclass, field
-from math import log
+from math import exp, log
 from typing import Any
 
 from adaptive_dd.networks.norms import LayerNorms
@@ -22,7 +22,10 @@ SHORT_RUN = (
 
 @dataclass(frozen=True)
 class SubnetBound:
-    """One subnet's part of Theorem 3.2. With no boundary points it has no boundary gap."""
+    """One subnet's part of Theorem 3.2. With no boundary points it has no boundary gap.
+
+    A deep subnet also has the gaps as they were measured.
+    """
 
     n_residual: int
     n_boundary: int
@@ -32,6 +35,8 @@ class SubnetBound:
     log_complexity: float
     log_residual_gap: float
     log_boundary_gap: float | None
+    measured_residual_gap: float | None = None
+    measured_boundary_gap: float | None = None
 
 
 @dataclass(frozen=True)
@@ -75,7 +80,7 @@ class Scores:
 
     `trusted` is None if no check was made. `probes` holds the delivered, scaled fields at
     points that all trials share, so that trials can be compared. `outputs` and `unknowns` hold
-    their JSON.
+    their JSON. `notes` say what the theorem, or the stored weights, do not cover.
     """
 
     log_theorem_bound: float
@@ -90,6 +95,7 @@ class Scores:
     outputs: dict[str, dict[str, Any]] = field(default_factory=dict)
     unknowns: dict[str, dict[str, Any]] = field(default_factory=dict)
     inference: dict[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
     @property
     def delivered(self) -> Accuracy:
@@ -103,6 +109,16 @@ class Scores:
 def finite(value: Any) -> float | None:
     """Return a number that JSON can hold, or None."""
     return float(value) if value is not None and abs(value) < float("inf") else None
+
+
+def percentages(scores: Scores | None, single: Scores | None) -> dict[str, float | None]:
+    """Return the paper's columns: the most complex subnet, and the bound, against one network's."""
+    logs: dict[str, float | None] = {"complexity_percent": None, "bound_percent": None}
+    if scores and single and scores.subnets and single.subnets:
+        ours, theirs = (max(s.log_complexity for s in each.subnets) for each in (scores, single))
+        logs["complexity_percent"] = ours - theirs
+        logs["bound_percent"] = scores.log_theorem_bound - single.log_theorem_bound
+    return {name: None if x is None or x > 700 else 100 * exp(x) for name, x in logs.items()}
 
 
 def fits(fit_loss: float | None, best: float) -> bool:

@@ -62,6 +62,7 @@ def score(sharp: SharpBound) -> Scores:
         *_accuracies(sharp, sharp.networks),
         warnings,
         trusted=not warnings,
+        notes=getattr(fit.subnets, "notes", ()),
         corrected=corrected,
         probes=() if sharp.is_rough else tuple(sharp.solution.scaled(probes).ravel().tolist()),
     )
@@ -84,3 +85,9 @@ def with_errors(scores: Scores, sharp: SharpBound, reference: Reference | None) 
     if corrected:
         corrected = replace(corrected, **measured(corrected, sharp.solution.values))
     return replace(scores, corrected=corrected, **measured(scores, sharp.fit.values))
+
+
+def accuracy_of(sharp: SharpBound, reference: Reference | None) -> Accuracy:
+    """Return the networks' figures alone, with their true error for reporting."""
+    error = reference and reference.errors(sharp.fit.values, sharp.fit.problem.exists)[0]
+    return Accuracy(*sharp.relative(), error=finite(error))

@@ -31,7 +31,7 @@ from adaptive_dd.tiles.solving.solution import TileSolution
 SAFETY = 3.0
 """A bound allows this many times what extrapolation from the last two levels gives."""
 
-_SAMPLING_MARGIN = 0.1
+SAMPLING_MARGIN = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +128,7 @@ def sharp_bound(
     least = _least_error(level.on_tiles) / sqrt(len(step.change))
     remainder, sizes = np.maximum(step.ratio * step.change, least), sample.norms(step.correction)
     networks = Errors(
-        np.hypot(sizes, remainder), (1 + _SAMPLING_MARGIN) * sizes + SAFETY * remainder
+        np.hypot(sizes, remainder), (1 + SAMPLING_MARGIN) * sizes + SAFETY * remainder
     )
     if (
         step.before and step.is_settled

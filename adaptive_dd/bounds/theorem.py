@@ -9,6 +9,7 @@ from math import ceil, log, sqrt
 import numpy as np
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.bounds.gaps import measured_gaps
 from adaptive_dd.bounds.scores import SubnetBound
 from adaptive_dd.deep.training import tallies_of
 from adaptive_dd.fits.fit import Fit
@@ -108,12 +109,14 @@ def theorem_bound(fit: Fit) -> tuple[float, list[SubnetBound]]:
     """Return the log of the bound, and each subnet's part. Subnets share `delta` equally."""
     d, delta = fit.problem.dimension, fit.problem.search.delta / fit.partition.count
     tallies, parts = fit.checkpoint.tallies or tallies_of(fit.layout, fit.checkpoint), []
-    for (layers, h), K, (n_r, n_b, *_) in zip(
-        fit.subnets.norms_and_widths(), coefficient_bounds(fit).tolist(), tallies, strict=True
+    if not (norms := fit.subnets.norms_and_widths()):
+        return log_bound([], tallies), []
+    gaps = [(None, None)] * len(norms) if fit.is_shallow else measured_gaps(fit, tallies)
+    for (layers, h), K, (n_r, n_b, *_), measured in zip(
+        norms, coefficient_bounds(fit).tolist(), tallies, gaps, strict=True
     ):
         residual = log_residual_gap(layers, n_r, d, h, delta, K)
         boundary = log_boundary_gap(layers, n_b, d, h, delta) if n_b else None
-        parts.append(
-            SubnetBound(n_r, n_b, K, h, layers, log_complexity(layers), residual, boundary)
-        )
+        logs = log_complexity(layers), residual, boundary
+        parts.append(SubnetBound(n_r, n_b, K, h, layers, *logs, *measured))
     return log_bound(parts, tallies), parts

@@ -80,6 +80,10 @@ def search(
     workers: o.Workers = None,
     memory: o.Memory = None,
     seed: o.Seed = 0,
+    subdomains: Annotated[
+        int | None, Option(metavar="N", help="Find at most N deep subnets, for your own XPINN.")
+    ] = None,
+    trainer: o.Trainer = None,
     score: Annotated[
         str | None, Option(help="Optuna's objective: theorem (default) or sharp.")
     ] = None,
@@ -98,6 +102,7 @@ def search(
     with head_start(scheduler) as loading:
         loaded = _problem(problem, backend, device)
         from adaptive_dd.cli.progress import watch
+        from adaptive_dd.kinds.trainers import trainer_from
         from adaptive_dd.study.running import Request
         from adaptive_dd.study.studies import create
 
@@ -110,9 +115,11 @@ def search(
             tolerance=tolerance,
             loading=loading,
             memory=memory,
+            trainer=trainer_from(trainer),
         )
         record = _record(workspace, storage, tracking_uri)
-        watch(record, create(record, loaded, request, name, seed, score).name, request, as_json)
+        study = create(record, loaded, request, name, seed, score, subdomains)
+        watch(record, study.name, request, as_json)
 
 
 @app.command()
@@ -124,6 +131,7 @@ def resume(
     workers: o.Workers = None,
     memory: o.Memory = None,
     scheduler: o.Scheduler = None,
+    trainer: o.Trainer = None,
     workspace: o.Folder = o.WORKSPACE,
     storage: o.Storage = None,
     tracking_uri: o.Tracking = None,
@@ -133,10 +141,19 @@ def resume(
     """Finish a study, or extend it."""
     began = _begin_coordinating()
     from adaptive_dd.cli.progress import watch
+    from adaptive_dd.kinds.trainers import trainer_from
     from adaptive_dd.study.running import Request
 
     request = Request(
-        trials, minutes, workers, scheduler, began, from_queue, tolerance, memory=memory
+        trials,
+        minutes,
+        workers,
+        scheduler,
+        began,
+        from_queue,
+        tolerance,
+        memory=memory,
+        trainer=trainer_from(trainer),
     )
     watch(_record(workspace, storage, tracking_uri), study, request, as_json)
 
@@ -234,7 +251,11 @@ def export(
     refuse_to_overwrite(out, force)
     solution = result.solution(trial, by)
     solution.export(out, formats=wanted, force=force)
-    written = {"study": study, "trial": solution.to_json()["exported"], **printing.contents(out)}
+    written = {
+        "study": study,
+        "trial": solution.to_json()["exported"],
+        **printing.contents(out, wanted),
+    }
     printing.emit(written, as_json, printing.written)
 
 
@@ -301,6 +322,7 @@ def train(
     from adaptive_dd.export.formats import checked_formats
 
     loaded, wanted = _problem(problem, backend, device), checked_formats(formats or ())
+    checked_formats(wanted, loaded.follows_recipe)
     refuse_to_overwrite(out, force)
     from adaptive_dd.cli.progress import steps
     from adaptive_dd.execution.processes import collector_paused
@@ -310,7 +332,7 @@ def train(
 
     with steps() as observe:
         solution = train_once(loaded, partition, seconds, seed, out, force, memory, observe, wanted)
-    printing.emit(solution.to_json() | printing.contents(out), as_json, printing.trained)
+    printing.emit(solution.to_json() | printing.contents(out, wanted), as_json, printing.trained)
 
 
 @app.command()

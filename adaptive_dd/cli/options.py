@@ -33,6 +33,10 @@ Memory = Annotated[
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run trials on this Dask cluster.")
 ]
+Trainer = Annotated[
+    str | None,
+    Option(metavar="MODULE:FUNCTION", help="Your own function, which trains each trial."),
+]
 Seed = Annotated[int, Option(help="The random seed.")]
 Backend = Annotated[str | None, Option(help="numba (the default on a CPU) or torch.")]
 Device = Annotated[str | None, Option(help="cpu, or cuda through the torch backend.")]
@@ -40,7 +44,9 @@ Out = Annotated[Path, Option(help="The folder to write.")]
 Force = Annotated[bool, Option("--force", help="Replace an export that is already there.")]
 Formats = Annotated[
     list[str] | None,
-    Option("--format", help="Also write points, python, torch, vtu, deepxde, trials, or all."),
+    Option(
+        "--format", help="Also write xpinn, points, python, torch, vtu, deepxde, trials, or all."
+    ),
 ]
 Port = Annotated[int, Option(min=0, max=65535, help="The port to listen on.")]
 WORKSPACE = Path("dd-workspace")

@@ -16,6 +16,7 @@ from rich.text import Text
 from adaptive_dd.export import blocks
 from adaptive_dd.export.account import account_of
 from adaptive_dd.export.findings import findings_of
+from adaptive_dd.export.formats import notes_on
 
 Json = Mapping[str, Any]
 results = Console(markup=False, highlight=False, emoji=False)
@@ -114,12 +115,17 @@ def links(found: Json) -> None:
         say(f"  {name}: {link}")
 
 
-def contents(folder: Path) -> dict[str, Any]:
-    return {"out": str(folder), "files": sorted(path.name for path in folder.iterdir())}
+def contents(folder: Path, formats: Sequence[str]) -> dict[str, Any]:
+    files = sorted(path.name for path in folder.iterdir())
+    return {"out": str(folder), "files": files, "notes": notes_on(formats, files)}
 
 
 def written(document: Json) -> None:
     say(f"Wrote {document['out']}: {', '.join(document['files'])}")
+    for note in document["notes"]:
+        say(f"note: {note}", "dim")
+    if "train_xpinn.py" in document["files"]:
+        say(f"Train it from scratch with: python {Path(document['out'], 'train_xpinn.py')}")
     say(f"Open {Path(document['out'], 'report.html')} in a browser.")
 
 

@@ -93,4 +93,5 @@ def watch(record: Record, name: str, request: Request, as_json: bool) -> None:
     if result.best is None and result.trials:
         raise SystemExit(1)
     if not as_json:
-        printing.say(f"\nNext: adaptive-dd export {study} --out result")
+        formats = " --format xpinn" if result.best and result.best["recipe"] else ""
+        printing.say(f"\nNext: adaptive-dd export {study} --out result{formats}")

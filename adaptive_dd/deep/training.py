@@ -1,10 +1,9 @@
-"""Training as a pure function from one checkpoint to the next."""
+"""Training by Levenberg-Marquardt, as a pure function from one checkpoint to the next."""
 
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,17 +14,14 @@ from adaptive_dd.fits.checkpoint import Checkpoint
 from adaptive_dd.loss.points import CANDIDATES, draw, draw_uniform
 from adaptive_dd.loss.residuals import Residuals
 from adaptive_dd.loss.tally import Tally, tally
-from adaptive_dd.networks.kernels.backends import backend_for
 from adaptive_dd.networks.subnet import Subnet
 from adaptive_dd.partition.layout import Layout, lay_out
+from adaptive_dd.partition.stages import causal_stages
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.schema import MAX_LM_WEIGHTS, TrainingSettings
+from adaptive_dd.problem.schema import MAX_LM_WEIGHTS
 
-if TYPE_CHECKING:
-    from adaptive_dd.deep.optimizers.first_order import FirstOrder
-
-STEPS_PER_DRAW = {"lm": 10, "adam": 250, "lbfgs": 250}
+STEPS_PER_DRAW = 10
 FIRST_WIDTH = 8
 PATIENCE, PATIENCE_POWER = 40, 2.5
 """Subnets widen after PATIENCE * (width / FIRST_WIDTH)^PATIENCE_POWER iterations at one width.
@@ -42,8 +38,8 @@ MAX_HISTORY = 64
 
 
 def initial_width(problem: Problem, subdomains: int) -> int:
-    if problem.network.width or problem.training.optimizer != "lm":
-        return problem.network.width or 20
+    if problem.network.width:
+        return problem.network.width
     return max(6, round(FIRST_WIDTH * subdomains ** (-1 / 6))) + 2 * (len(problem.fields) > 1)
 
 
@@ -71,7 +67,7 @@ def advance(
     """
     layout = lay_out(problem, partition)
     stages = causal_stages(layout)
-    if checkpoint.iteration or len(stages) == 1:
+    if checkpoint.iteration or len(stages) == 1 or problem.training.loss == "paper":
         return _train(layout, checkpoint, meter, range(layout.count))
     known: list[int] = []
     for stage in stages:
@@ -87,32 +83,17 @@ def advance(
         checkpoint = _train(layout, fresh, meter.part(share), stage, known)
         known += stage
     # The last slab's damping says little about the others.
-    state = {"damping": np.array(1e-6)} if problem.training.optimizer == "lm" else {}
+    state = {"damping": np.array(1e-6)}
     return replace(checkpoint, optimizer=state, widened_at=checkpoint.iteration)
-
-
-def causal_stages(layout: Layout) -> list[list[int]]:
-    """Group subdomains by when the solution first reaches them."""
-    problem = layout.problem
-    if problem.evolution is None or problem.training.loss == "paper":
-        return [list(range(layout.count))]
-    axis, origin = problem.evolution
-    rng = np.random.default_rng(0)
-    times = [np.abs(layout.scatter(k, 256, rng)[:, axis] - origin) for k in range(layout.count)]
-    stages: list[list[int]] = []
-    reached = -inf
-    for k in sorted(range(layout.count), key=lambda k: times[k].min()):
-        # A subdomain that starts before the present stage ends is solved together with it.
-        if times[k].min() >= reached - 0.2 * np.ptp(times[k]):
-            stages.append([])
-        stages[-1].append(k)
-        reached = max(reached, times[k].max())
-    return list(map(sorted, stages))
 
 
 def tallies_of(layout: Layout, checkpoint: Checkpoint) -> Sequence[Tally]:
     """Return each subnet's tally on its last training points or, if untrained, its first."""
-    return checkpoint.tallies or tally(points_of(layout, checkpoint), checkpoint.subnets)
+    return checkpoint.tallies or _tally(points_of(layout, checkpoint), checkpoint.subnets)
+
+
+def _tally(residuals: Residuals, subnets: Sequence[Subnet]) -> list[Tally]:
+    return tally(residuals, len(subnets), lambda each: each.jets(subnets))
 
 
 def points_of(layout: Layout, checkpoint: Checkpoint) -> Residuals:
@@ -128,16 +109,6 @@ def _draw(
     return draw(layout, checkpoint.subnets, rng, free, known)
 
 
-def optimizer_for(settings: TrainingSettings) -> "type[LevenbergMarquardt | FirstOrder]":
-    """Return the optimizer. torch takes seconds to load, which no budget should be charged."""
-    backend_for(settings)
-    if settings.optimizer == "lm":
-        return LevenbergMarquardt
-    from adaptive_dd.deep.optimizers.first_order import FirstOrder
-
-    return FirstOrder
-
-
 def _train(
     layout: Layout,
     checkpoint: Checkpoint,
@@ -146,19 +117,16 @@ def _train(
     known: Sequence[int] = (),
 ) -> Checkpoint:
     settings = layout.problem.training
-    kind = optimizer_for(settings)
     iteration = checkpoint.iteration
     finalists: deque[tuple[Sequence[Subnet], Residuals]] = deque(maxlen=FINALISTS)
     while True:
         checkpoint = _widened_if_due(layout.problem, checkpoint, free, meter)
         residuals = _draw(layout, checkpoint, free, known)
-        if kind is LevenbergMarquardt and not meter.has_room(
-            _bytes_for(checkpoint, free, residuals.size)
-        ):
+        if not meter.has_room(_bytes_for(checkpoint, free, residuals.size)):
             raise TooLarge
-        optimizer = kind(residuals, checkpoint.subnets, free, checkpoint.optimizer)
+        optimizer = LevenbergMarquardt(residuals, checkpoint.subnets, free, checkpoint.optimizer)
         meter.add(2 * CANDIDATES * sweep_work(residuals, checkpoint.subnets))
-        for _ in range(STEPS_PER_DRAW[settings.optimizer]):
+        for _ in range(STEPS_PER_DRAW):
             meter.add(optimizer.step(), iterations=1)
             iteration += 1
             if not meter.affords():
@@ -180,7 +148,7 @@ def _train(
         judge = draw_uniform(layout, subnets, np.random.default_rng(checkpoint.seed), free, known)
         losses = [np.square(judge.values(judge.jets(each))).sum() for each, _ in finalists]
         subnets, residuals = finalists[int(np.argmin(np.nan_to_num(losses, nan=inf)))]
-    old, new = checkpoint.tallies, tally(residuals, subnets)
+    old, new = checkpoint.tallies, _tally(residuals, subnets)
     tallies = tuple(old[k] if k in known else new[k] for k in range(layout.count))
     return replace(checkpoint, subnets=subnets, tallies=tallies)
 
@@ -199,7 +167,7 @@ def _bytes_for(checkpoint: Checkpoint, free: Sequence[int], residuals: float) ->
 def _widened_if_due(
     problem: Problem, checkpoint: Checkpoint, free: Sequence[int], meter: Allowance
 ) -> Checkpoint:
-    grows = problem.network.width is None and problem.training.optimizer == "lm"
+    grows = problem.network.width is None
     widest = min(MAX_WIDTH, int((MAX_LM_WEIGHTS / problem.network.depth) ** 0.5))
     width = min(checkpoint.subnets[k].sizes[1] for k in free)
     due = checkpoint.widened_at + PATIENCE * (width / FIRST_WIDTH) ** PATIENCE_POWER

@@ -33,6 +33,7 @@ def unscored(solution: Corrected, problem: Problem) -> Report:
         train_loss=sum(checkpoint.history[-1][1].values()) if checkpoint.history else None,
         fit_loss=fit_loss(fit),
         last_pass=fit.last_pass,
+        recipe=checkpoint.recipe,
     )
     attachments: dict[Attachment, bytes] = {
         "history": json.dumps(checkpoint.history).encode(),

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from adaptive_dd.fits.last_pass import LastPass
+from adaptive_dd.kinds.trainers import Trainer
 from adaptive_dd.planning.budget import Budget
 from adaptive_dd.problem.reading.source import Source
 from adaptive_dd.store.rows import Attachment, Outcome, Proposal, Trial
@@ -37,6 +38,7 @@ class Task:
     tolerance: float | None = None
     journal: Path | None = None
     cores: int = 1
+    trainer: Trainer | None = None
 
 
 @dataclass(frozen=True)

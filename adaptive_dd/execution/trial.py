@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from adaptive_dd.bounds.scores import Accuracy
+from adaptive_dd.bounds.scoring import accuracy_of
 from adaptive_dd.bounds.sharp import sharp_bound
-from adaptive_dd.deep.training import optimizer_for
 from adaptive_dd.errors import InputError
 from adaptive_dd.execution.reporting import evidence_of, report_on, unscored
 from adaptive_dd.execution.task import Report, Task
@@ -15,7 +16,7 @@ from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.fits.fit import Fit
 from adaptive_dd.inverse.estimate import weights_of
 from adaptive_dd.inverse.trials import fitted
-from adaptive_dd.kinds.choice import trainer_of
+from adaptive_dd.kinds.choice import load_libraries, trainer_of
 from adaptive_dd.kinds.kind import Job
 from adaptive_dd.kinds.learned_scales import with_learned_scales
 from adaptive_dd.loss.residuals import Diverged
@@ -39,7 +40,7 @@ def run(task: Task) -> Report:
     try:
         job = _job(problem.blind, task)
         seconds = max(task.budget.seconds - (time.perf_counter() - began), 0.1)
-        optimizer_for(problem.training)
+        load_libraries(problem, job.trainer)
         with using_cores(task.cores):
             meter = Meter(replace(task.budget, seconds=seconds))
             report = (_long_run if task.confirms else _trial)(problem, job, task, meter)
@@ -60,9 +61,9 @@ def _job(blind: Problem, task: Task) -> Job:
         checkpoint = Checkpoint.from_bytes(start.weights, blind.scales)
         begun = Fit(blind, partition, checkpoint, start.last_pass)
         if not still_fits:
-            begun = trainer_of(task.proposal).taken_over(begun, partition, checkpoint.seed)
+            begun = trainer_of(blind, task.proposal).taken_over(begun, partition, checkpoint.seed)
     partition = Partition(tree_from_json(task.proposal.tree, blind))
-    job = Job(blind, partition, task.seed, begun, task.tolerance)
+    job = Job(blind, partition, task.seed, begun, task.tolerance, trainer=task.trainer)
     if not task.journal or blind.observations:
         return job
     journal = FolderJournal(task.journal, blind, task.proposal.tree)
@@ -70,17 +71,20 @@ def _job(blind: Problem, task: Task) -> Job:
 
 
 def _trial(problem: Problem, job: Job, task: Task, meter: Meter) -> Report:
-    short = trainer_of(task.proposal).short_run(job, task.proposal, meter)
+    kind = trainer_of(job.problem, task.proposal)
+    short = kind.short_run(job, task.proposal, meter)
     began, budget = time.perf_counter(), in_work(problem, meter.budget)
     if short.is_pruned:
         report = unscored(Corrected(short.fit), problem)
     else:
-        sharp = sharp_bound(short.fit, budget * ROUGH_CHECK, rough=True)
+        sharp = kind.known_bound(short.fit, meter, rough=True)
+        sharp = sharp or sharp_bound(short.fit, budget * ROUGH_CHECK, rough=True)
         if task.tolerance and sharp.relative()[1] < 3 * task.tolerance:
             sharp = sharp_bound(short.fit, budget * NEAR_CHECK, enough=ENOUGH * task.tolerance)
         report = report_on(sharp, problem)
         if not task.proposal.refines:
             report.attachments["evidence"] = evidence_of(sharp.solution).to_bytes()
+    report.attachments.update(kind.shared(job, task.proposal, meter))
     if short.halfway:
         report.attachments["halfway"] = weights_of(short.halfway)
     figures = {"halfway_loss": short.halfway_loss, "scoring_seconds": time.perf_counter() - began}
@@ -88,8 +92,22 @@ def _trial(problem: Problem, job: Job, task: Task, meter: Meter) -> Report:
 
 
 def _long_run(problem: Problem, job: Job, task: Task, meter: Meter) -> Report:
-    kind, journal = trainer_of(task.proposal), job.journal
-    fit = (journal.is_trained and journal.networks) or kind.long_run(job, task.proposal, meter)
-    journal.keep(fit, is_trained=True)
+    kind, journal = trainer_of(job.problem, task.proposal), job.journal
+    kept = journal.is_trained and journal.networks
+    fits = [kept] if kept else kind.long_runs(job, task.proposal, meter)
     budget, enough = check_of_long_run(problem, meter, kind.shares), ENOUGH * (task.tolerance or 0)
-    return report_on(sharp_bound(fit, budget, enough=enough, journal=journal, run=meter), problem)
+    seeds: tuple[Accuracy, ...] = ()
+    if len(fits) > 1:
+        rough = [
+            kind.known_bound(fit, meter, True)
+            or sharp_bound(fit, budget * (ROUGH_CHECK / len(fits)), True)
+            for fit in fits
+        ]
+        seeds = tuple(accuracy_of(sharp, problem.reference) for sharp in rough)
+        fits = [fits[k] for k in np.argsort([each.error_estimate for each in seeds])]
+    journal.keep(fit := fits[len(fits) // 2], is_trained=True)
+    sharp = kind.known_bound(fit, meter, rough=False)
+    report = report_on(
+        sharp or sharp_bound(fit, budget, enough=enough, journal=journal, run=meter), problem
+    )
+    return replace(report, outcome=replace(report.outcome, seeds=seeds))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from adaptive_dd.bounds.scores import FIT_RATIO, SHORT_RUN
 from adaptive_dd.export.blocks import Block, Items, Paragraph, Section, Table, Tone
 from adaptive_dd.export.inference import inference_blocks
+from adaptive_dd.export.recipe_words import recipe_in_words, subnet_rows
 
 Json = Mapping[str, Any]
 
@@ -46,7 +47,7 @@ _MEANINGS = {
     "bound": "the sharp bound: that estimate plus all that it may have missed",
     "error": "the relative L2 error against the reference, which never steers the search",
     "of variation": "the estimate against how much the field varies, instead of against its size",
-    "rung": "the round of a tournament; each rung trains three times as long as the one below",
+    "rung": "the round of a tournament; each rung trains several times as long as the one below",
     "origin": "what proposed the partition; baseline is the undivided domain",
     "parent": "the trial that it was derived from",
     "parts": "the number of subdomains, each with a network; a long run may refine them",
@@ -56,6 +57,15 @@ _MEANINGS = {
     "long estimate": "the estimated relative error after that long run",
     "long error": "the error against the reference after that long run",
     "log10 theorem": "the bound of Theorem 3.2 after the short run; smaller is better",
+    "loss": "the training loss at the end, with its own weights",
+    "fresh loss": "the loss on fresh points, with the same weights for every trial",
+    "complexity": "that of the most complex subnet in Theorem 3.2, against one network's",
+    "theorem": "the bound of Theorem 3.2, against one network's",
+    "share": "its part of the residual points",
+    "stage": "subnets train stage by stage, each from the weights of the one that it starts from",
+    "measured gap": "the residual's loss on fresh points, less that on training points",
+    "theorem's gap": "what Theorem 3.2 allows for that gap",
+    "best estimate": "the least estimated error of a short run, with this part and those above it",
     "guard": f"passed if its loss is at most {FIT_RATIO:g} times the least. The theorem favours "
     "untrained networks, so only a trial that passed can be best by the theorem",
 }
@@ -198,7 +208,12 @@ class _Account:
             cause = re.split("[;:] ", next(iter(self._warnings), "see the warnings"))[0]
             trust, tone = trust + f"but do not rely on it: {cause}.", "bad"
         gained = self._is_best and self._summary["study"] and self._summary.get("comparison")
-        return Paragraph(" ".join(filter(None, [f"{answer}.", trust, gained])), tone)
+        if shown.get("recipe") and shown.get("corrected"):
+            trust = trust.replace("The solution's", "With its correction, the solution's")
+        sentences = [f"{answer}.", trust, gained]
+        # For the user's own XPINN, what the partition gains is the answer.
+        order = [gained, *sentences[:2]] if shown.get("recipe") else sentences
+        return Paragraph(" ".join(filter(None, order)), tone)
 
     def trust(self) -> Iterator[Block]:
         if self._shown and self._is_under_way and not self._trusted:
@@ -235,8 +250,10 @@ class _Account:
             more = [f"and {len(cuts) - CUTS_SHOWN:,} more"] * (len(cuts) > CUTS_SHOWN)
             title = "Its cuts" if self._is_best else "The cuts of the trial shown here"
             yield Items(title, [*cuts[:CUTS_SHOWN], *more], "code")
+        yield from self._recipe()
         if not self._summary["study"]:
             return
+        yield from self._as_in_the_paper()
         is_tournament = any(trial.get("rung") for trial in self._short.values())
         rung = [Column("rung", _of("rung", str))] * is_tournament
         long = [f"long {name}" for name in ("bound", "estimate", "error")]
@@ -251,6 +268,46 @@ class _Account:
         columns += [*rung, _THEOREM, _GUARD, _SHORT_BOUND]
         columns += [Column("estimate", _of("error_estimate")), Column("error", _of("error"))]
         yield from self._table("All short runs", columns, self._short.values(), long=True)
+        if made := self._summary.get("provenance"):
+            commands = [call["command"] for call in made["calls"]]
+            yield Items(
+                f"To run it again, in an export, with version {made['version']}", commands, "code"
+            )
+
+    def _recipe(self) -> Iterator[Block]:
+        if self._shown and (recipe := self._shown.get("recipe")):
+            yield Paragraph(recipe_in_words(recipe))
+            rows = subnet_rows(recipe, self._shown["subnets"])
+            titles = ("subnet", "box", "share", "stage", "starts from")
+            columns = [Column(title, _of(title, str)) for title in titles]
+            columns += [Column(title, _of(title)) for title in ("measured gap", "theorem's gap")]
+            yield from self._table("Its recipe, subnet by subnet", columns, rows)
+
+    def _as_in_the_paper(self) -> Iterator[Block]:
+        summary = self._summary
+        if not summary.get("contributions"):
+            return
+        percent = "{:,.0f}%".format
+        columns = [_NUMBER, _PARTS, Column("loss", _of("train_loss"))]
+        columns += [
+            Column("fresh loss", _of("fit_loss")),
+            Column("estimate", _of("error_estimate")),
+        ]
+        columns += [Column("error", _of("error"))]
+        columns += [Column("complexity", _of("complexity_percent", percent))]
+        columns += [Column("theorem", _of("bound_percent", percent))]
+        yield from self._table(
+            "The finalists, as the paper tabulates them", columns, summary["confirmations"]
+        )
+        columns = [Column("part", _of("part", str)), Column("trials", _of("trials", str))]
+        columns += [
+            Column("best trial", _of("trial", str)),
+            Column("best estimate", _of("error_estimate")),
+        ]
+        columns += [Column("gain", _of("gain", "{:.3g}".format))]
+        yield from self._table(
+            "What each part of the search added", columns, summary["contributions"]
+        )
 
     def _leaders(self) -> Iterator[Json]:
         """Yield the trials that the verdict rests on: each one's short run beside its long one."""

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 from string import Template
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 import sympy as sp
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
@@ -50,6 +51,15 @@ exp1 = ExponentialIntegral.apply
 
 def filled(template: str, **parts: object) -> str:
     return Template((_TEMPLATES / f"{template}.txt").read_text()).substitute(parts)
+
+
+def literal(value: Any, digits: int = 15) -> str:
+    """Return numbers, names and lists or arrays of them as Python."""
+    if isinstance(value, np.ndarray | list | tuple):
+        return f"[{', '.join(literal(each, digits) for each in value)}]"
+    if isinstance(value, float):
+        return repr(float(f"{value + 0.0:.{digits}g}"))
+    return ascii(value.item() if isinstance(value, np.generic) else value)
 
 
 class CodePrinter(StrPrinter):

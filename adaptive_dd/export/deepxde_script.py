@@ -1,30 +1,36 @@
-"""A script that trains the partition in DeepXDE, on the same loss terms and one draw of points."""
+"""A script that trains the partition in DeepXDE, on the same loss terms, and by its recipe."""
 
-import keyword
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.deep.training import points_of
-from adaptive_dd.errors import InputError, quoted
-from adaptive_dd.export.code import CodePrinter, filled
+from adaptive_dd.export.code import CodePrinter, filled, literal
+from adaptive_dd.export.names import comments_on, function_name, identifier
 from adaptive_dd.export.position_code import PositionCode
+from adaptive_dd.export.provenance import as_comment
 from adaptive_dd.export.standalone import network_parts, tensors_of
+from adaptive_dd.export.table_code import table_call
 from adaptive_dd.export.tile_sites import placed_on_tiles
 from adaptive_dd.expressions.form import compiled
 from adaptive_dd.expressions.lookups import Lookup
 from adaptive_dd.expressions.symbols import Jet, as_jet, has_normal, jets_in
 from adaptive_dd.fits.corrected import Corrected
+from adaptive_dd.fits.fit import Fit
 from adaptive_dd.loss.residuals import Residuals, Sites
 from adaptive_dd.loss.terms import Term
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.readers.grids import write_npz
+from adaptive_dd.recipes.places import pool_of
+from adaptive_dd.recipes.recipe import recipe_from_json
+from adaptive_dd.recipes.sampling import POOL_TIMES
 
-_MOST_IN_TILES = 1_000_000
+_MOST_IN_TILES, _MOST_IN_A_STEP = 1_000_000, 20_000
 _TAKEN = (
     "dde torch np math points fields other_points other_fields normals data step where table exp1"
 )
@@ -52,9 +58,7 @@ class _Script:
         """Return the variable for a symbol or a table, and define it at its first use."""
         if node not in self._names:
             wanted, code = self._lookup(node) if isinstance(node, Lookup) else self._symbol(node)
-            name = re.sub(r"[^A-Za-z0-9_]", lambda found: f"u{ord(found[0]):x}", wanted)
-            while keyword.iskeyword(name) or name in (*_TAKEN.split(), *self._names.values()):
-                name += "_"
+            name = identifier(wanted, (*_TAKEN.split(), *self._names.values()))
             self._names[node] = name
             self._lines.append(f"{name} = {code}")
         return self._names[node]
@@ -93,32 +97,14 @@ class _Script:
         if not jets_in(node):
             self._sampled.append(node)
             return title, f"data[:, {len(self._sampled) - 1}:{len(self._sampled)}]"
-        table = self._problem.tables.get(name)
-        if table is None or len(table.of) > 1:
-            raise InputError(
-                f"the DeepXDE script cannot hold {quoted(name)}: it takes any function of the "
-                "coordinates, but of the fields only a table with one argument; "
-                "leave out the format deepxde"
-            )
-        knots = np.union1d(table.knots[0], table.breaks[0])
-        middles = (knots[1:] + knots[:-1]) / 2
-        series = [table(middles, orders=(order,)) for order in range(table.smoothness + 2)]
-        self.arrays |= {f"{name}/knots": knots, f"{name}/series": np.array(series)}
-        order = f", order={node.orders[0]}" * any(node.orders)
-        return title, f"table({name!a}, {self._printer.code(node.args[0])}{order})"
-
-    def _titles(self, terms: Sequence[Term]) -> list[str]:
-        if terms[0].kind != "residual":
-            return [term.title for term in terms]
-        return ["; ".join(law.text for law in laws) for laws in self._problem.laws.laws]
+        return title, table_call(self._problem, node, self._printer, self.arrays, "deepxde")
 
     def function(self, name: str, terms: Sequence[Term], sites: Sites) -> str:
         """Return the source of the residuals at one place, and store what it reads."""
         self._lines, self._names, self._sampled = [], {}, []
         residuals = "".join(
-            f"        # {ascii(' '.join(title.split()))[1:-1]}\n"
-            f"        {self._printer.code(term.form.expression)},\n"
-            for term, title in zip(terms, self._titles(terms), strict=True)
+            f"        # {comment}\n        {self._printer.code(term.form.expression)},\n"
+            for term, comment in zip(terms, comments_on(self._problem, terms), strict=True)
         )
         points = self._problem.domain.to_user(sites.points)
         arguments = ["points", "fields", "other_points", "other_fields"][: 2 * len(points)]
@@ -134,28 +120,73 @@ class _Script:
         return f"def {name}({', '.join(arguments)}):\n{body}    return [\n{residuals}    ]\n\n"
 
 
-def _name_of(term: Term) -> str:
-    """Return `pde`, `interface` or `periodic`, or a condition's number and place."""
-    if not term.name.startswith("condition"):
-        return "pde" if term.kind == "residual" else term.name.split("_")[0]
-    place = re.search(r".*\b((?:on|at)\b.*)", term.title)
-    return "_".join([term.name, *re.findall(r"[A-Za-z0-9]+", place[1] if place else "")[:6]])
+class _Group(NamedTuple):
+    """Points of which so many are `drawn` in a step of one `stage`.
+
+    `weights` (n, terms) make the loss a sum of squares over all of them.
+    """
+
+    terms: Sequence[Term]
+    sites: Sites
+    weights: Array
+    drawn: int
+    stage: int
 
 
-def write_deepxde(folder: Path, solution: Corrected, _: object) -> None:
-    fit, problem = solution.fit, solution.problem
+def _groups(fit: Fit) -> Iterator[_Group]:
+    if fit.checkpoint.recipe:
+        recipe, rng = recipe_from_json(fit.layout, fit.checkpoint.recipe), np.random.default_rng(0)
+        for stage in range(len(recipe.order)):
+            for place in recipe.places_in(stage):
+                pool = pool_of(fit.layout, place, POOL_TIMES if recipe.redrawn else 1, rng)
+                weights = np.sqrt(np.tile(place.weights, (pool.size, 1)) / pool.size)
+                yield _Group(place.terms, pool.sites, weights, pool.place.count, stage)
+        return
     if fit.is_shallow:
-        loss = Residuals(problem, placed_on_tiles(fit, _MOST_IN_TILES))
+        loss = Residuals(fit.problem, placed_on_tiles(fit, _MOST_IN_TILES))
     else:
         loss = points_of(fit.layout, fit.checkpoint)
-    script, functions, parts = _Script(problem), dict[str, str](), iter(loss.parts)
+    parts = iter(loss.parts)
     for terms, sites in loss.placed:
-        name = _name_of(terms[0])
-        functions[name] = script.function(name, terms, sites)
-        script.arrays[f"{name}/weights"] = np.column_stack([next(parts).weights for _ in terms])
+        weights = np.column_stack([next(parts).weights for _ in terms])
+        yield _Group(terms, sites, weights, min(len(weights), _MOST_IN_A_STEP), 0)
+
+
+def _recipe_code(fit: Fit) -> str:
+    """Return what the script needs of the recipe, beside the frames, counts and weights."""
+    plain: dict[str, Any] = {
+        "epochs": 1000,
+        "learning_rate": 1e-3,
+        "warmup": 0,
+        "decay_from": 1,
+        "focus": 0,
+    }
+    plain |= {"betas": [0.9, 0.999], "order": [None], "starts_from": []}
+    if recipe := fit.checkpoint.recipe:
+        starts = [each["starts_from"] for each in recipe["subdomains"]]
+        own = plain.keys() if recipe["optimizer"] == "adam" else ("epochs", "order", "focus")
+        plain |= {key: recipe[key] for key in own if key in recipe} | {"starts_from": starts}
+    return "".join(f"    {key!r}: {literal(value, 6)},\n" for key, value in plain.items())
+
+
+def write_deepxde(folder: Path, solution: Corrected, summary: Mapping[str, Any]) -> None:
+    fit, problem, places = solution.fit, solution.problem, dict[str, list[_Group]]()
+    for group in _groups(fit):
+        places.setdefault(function_name(group.terms[0]), []).append(group)
+    script, functions = _Script(problem), dict[str, str]()
+    for name, groups in places.items():
+        functions[name] = script.function(
+            name, groups[0].terms, Sites.joined([g.sites for g in groups])
+        )
+        script.arrays[f"{name}/weights"] = np.vstack([group.weights for group in groups])
+        spans = pairwise(np.cumsum([0, *(len(group.weights) for group in groups)]))
+        rows = [(*span, g.drawn, g.stage) for span, g in zip(spans, groups, strict=True)]
+        script.arrays[f"{name}/groups"] = np.array(rows)
     positions, networks = PositionCode(problem), network_parts(fit)
     source = filled(
         "deepxde",
+        provenance=as_comment(summary or {}),
+        recipe=_recipe_code(fit),
         note=_SINGULAR_NOTE * problem.singular,
         residuals="\n".join(functions.values()),
         terms="".join(f'    "{name}": {name},\n' for name in functions),

@@ -1,6 +1,6 @@
 """Interior, boundary and interface points by subdomain, for training in other code."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,9 +12,11 @@ from adaptive_dd.export.tables import to_csv
 from adaptive_dd.export.tile_sites import placed_on_tiles
 from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.fits.fit import Fit
-from adaptive_dd.loss.terms import derived_loss
+from adaptive_dd.geometry.domain import Domain
+from adaptive_dd.loss.residuals import Placed
 from adaptive_dd.partition.layout import Layout
 from adaptive_dd.readers.grids import write_npz
+from adaptive_dd.recipes.recipe import recipe_from_json, step_of
 
 INTERIOR_POINTS = 1000
 POINTS_PER_FACE = 200
@@ -48,21 +50,20 @@ def _of_layout(layout: Layout) -> Iterator[_Block]:
             yield _Block(kind, condition, sides, owners, normals)
 
 
-def _of_tiles(fit: Fit) -> Iterator[_Block]:
-    loss = derived_loss(fit.problem)
-    for (term, *_), sites in placed_on_tiles(fit, MOST_IN_TILES):
-        condition = loss.conditions.index(term) if term in loss.conditions else -1
+def _of_sites(domain: Domain, placed: Placed) -> Iterator[_Block]:
+    for (term, *_), sites in placed:
+        place, number = term.name.split("_")[:2]
+        condition = int(number) - 1 if place == "condition" else -1
         kind = {"residual": "interior"}.get(term.kind, term.kind)
-        assert sites.normals is not None
-        normals = sites.normals * fit.problem.domain.half
-        kind = "periodic" if term in loss.seams else kind
+        normals = 0 * sites.points[0] if sites.normals is None else sites.normals * domain.half
+        kind = "periodic" if place == "periodic" else kind
         yield _Block(kind, condition, sites.read_at, sites.owners, normals)
 
 
-def _columns(fit: Fit) -> list[Array]:
+def _columns(domain: Domain, blocks: Iterable[_Block]) -> list[Array]:
     """Return each point's kind, subdomain, neighbour, condition, place and outward normal."""
-    domain, parts = fit.problem.domain, []
-    for block in _of_tiles(fit) if fit.is_shallow else _of_layout(fit.layout):
+    parts = []
+    for block in blocks:
         ones, normals = np.ones(len(block.normals), int), domain.normals_to_user(block.normals)
         if block.kind == "boundary" and domain.time is not None:
             times = block.points[0, :, domain.time]
@@ -75,14 +76,15 @@ def _columns(fit: Fit) -> list[Array]:
     return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
 
-def write_points(folder: Path, solution: Corrected, _: object) -> None:
-    fit, names = solution.fit, solution.problem.coordinates
-    kinds, owners, others, conditions, points, normals = _columns(fit)
+def _by_subdomain(
+    names: Sequence[str], columns: Sequence[Array], all_neighbours: Sequence[list[int]]
+) -> dict[str, Array]:
+    kinds, owners, others, conditions, points, normals = columns
     keys = owners * len(_KINDS) + kinds
     order = np.argsort(keys, kind="stable")
-    starts = np.searchsorted(keys[order], np.arange(1, len(_KINDS) * fit.partition.count))
+    starts = np.searchsorted(keys[order], np.arange(1, len(_KINDS) * len(all_neighbours)))
     groups, arrays = iter(np.split(order, starts)), {"coordinates": np.array(names)}
-    for k, neighbours in enumerate((fit.tiling if fit.is_shallow else fit.layout).neighbours):
+    for k, neighbours in enumerate(all_neighbours):
         arrays[f"neighbours_{k}"] = np.array(neighbours, int)
         for kind, rows in zip(_KINDS, groups, strict=False):
             arrays[f"{kind}_{k}"] = points[rows]
@@ -92,6 +94,31 @@ def write_points(folder: Path, solution: Corrected, _: object) -> None:
                 arrays[f"boundary_condition_{k}"] = conditions[rows]
             elif kind != "interior":
                 arrays[f"{kind}_neighbour_{k}"] = others[rows]
+    return arrays
+
+
+def point_arrays(layout: Layout, placed: Placed) -> dict[str, Array]:
+    """Return these points as `points.npz` holds them."""
+    columns = _columns(layout.domain, _of_sites(layout.domain, placed))
+    return _by_subdomain(layout.problem.coordinates, columns, layout.neighbours)
+
+
+def _blocks(fit: Fit) -> Iterator[_Block]:
+    """A recipe says how many points each place has."""
+    if fit.is_shallow:
+        return _of_sites(fit.problem.domain, placed_on_tiles(fit, MOST_IN_TILES))
+    if fit.checkpoint.recipe is None:
+        return _of_layout(fit.layout)
+    recipe = recipe_from_json(fit.layout, fit.checkpoint.recipe)
+    return _of_sites(fit.problem.domain, step_of(fit.layout, recipe, fit.checkpoint.seed))
+
+
+def write_points(folder: Path, solution: Corrected, _: object) -> None:
+    fit, names = solution.fit, solution.problem.coordinates
+    kinds, owners, others, conditions, points, normals = whole = _columns(
+        fit.problem.domain, _blocks(fit)
+    )
+    arrays = _by_subdomain(names, whole, (fit.tiling if fit.is_shallow else fit.layout).neighbours)
     (folder / "points.npz").write_bytes(write_npz(arrays))
     savemat(folder / "points.mat", arrays, oned_as="column")
     header = ["kind", "subdomain", "neighbour", "condition", *names, *(f"n_{x}" for x in names)]

@@ -1,12 +1,14 @@
 """The part of an exported file that knows places: subdomains, regions and point sources."""
 
+from collections.abc import Iterator, Sequence
+from itertools import chain, product
 from typing import Literal
 
 import numpy as np
 import sympy as sp
 
 from adaptive_dd.errors import InputError, quoted
-from adaptive_dd.export.code import CodePrinter, filled
+from adaptive_dd.export.code import CodePrinter, filled, literal
 from adaptive_dd.expressions.lookups import Lookup
 from adaptive_dd.expressions.symbols import Where
 from adaptive_dd.geometry.meshed import Meshed
@@ -20,9 +22,10 @@ from adaptive_dd.geometry.regions import (
     Plane,
     Polygon,
 )
-from adaptive_dd.partition.tree import Grid, Partition, Tree
+from adaptive_dd.partition.tree import Grid, Node, Partition, Tree
 from adaptive_dd.problem.model import Problem
 
+_PLAIN = Plane | Box | Ellipsoid
 _ON_EDGE = 1e-7
 """A field exists up to this far outside its region, in unit coordinates."""
 
@@ -119,19 +122,83 @@ class PositionCode:
             f"{definitions}    return [{code}]\n"
         )
 
+    def _readable(self, cut: Cut, names: Sequence[str]) -> str:
+        """Return a test for the inside of a cut in the user's names and units, where it has one."""
+        own = self._problem.domain.region_to_user(cut) if isinstance(cut, _PLAIN) else cut
+        match own:
+            case Plane():
+                size = np.abs(own.normal).max()
+                parts = [(n / size, name) for n, name in zip(own.normal, names, strict=True) if n]
+                left = " + ".join(name if n == 1 else f"{literal(n)} * {name}" for n, name in parts)
+                return f"({left} <= {literal(own.offset / size)})"
+            case Box():
+                sides = ((">=", own.lower), ("<=", own.upper))
+                return " & ".join(
+                    f"({name} {sign} {literal(x)})"
+                    for sign, bounds in sides
+                    for name, x in zip(names, bounds, strict=True)
+                    if np.isfinite(x)
+                )
+            case Ellipsoid():
+                squares = (
+                    f"(({name} - {literal(middle)}) / {literal(radius)}) ** 2"
+                    for name, middle, radius in zip(names, own.center, own.radii, strict=True)
+                    if np.isfinite(radius)
+                )
+                return f"({' + '.join(squares)} <= 1)"
+        return f"CUTS[{self._cuts.setdefault(cut, len(self._cuts))}]((points - CENTER) / HALF)"
+
+    def _paths(self, tree: Tree, names: Sequence[str]) -> Iterator[tuple[list[str], int]]:
+        """Yield each leaf with the tests that lead to it, unless an earlier leaf has been taken."""
+        if isinstance(tree, int):
+            yield [], tree
+            return
+        if isinstance(tree, Node):
+            tests = [[self._readable(tree.cut, names)], []]
+        else:
+            planes = (
+                [[self._readable(Plane.across(axis, x, len(names)), names)] for x in edges] + [[]]
+                for axis, edges in enumerate(tree.edges)
+            )
+            tests = [[*chain(*each)] for each in product(*planes)]
+        for first, branch in zip(tests, tree.branches, strict=True):
+            yield from ((first + rest, leaf) for rest, leaf in self._paths(branch, names))
+
+    def readable(self, partition: Partition, names: Sequence[str]) -> str:
+        """Return `subdomain_of(points)` for a few subdomains, and `belongs(points, k)`."""
+        domain = self._problem.domain
+        *paths, (_, last) = self._paths(partition.root, names)
+        solids = " | ".join(f"({self._readable(s, names)})" for s in domain.solids.values())
+        holes = (f"~({self._readable(hole, names)})" for hole in domain.holes.values())
+        shapes = "".join(f" & {test}" for test in ([f"({solids})"] * bool(solids) + [*holes]))
+        unpacked = f"    {', '.join(names)}{',' * (len(names) == 1)} = points.T\n"
+        source = filled(
+            "xpinn_geometry",
+            center=literal(domain.center),
+            unpacked=unpacked * bool(paths),
+            cases="".join(f"        ({' & '.join(tests)}, {leaf}),\n" for tests, leaf in paths),
+            last=last,
+            unpacked_for_shapes=unpacked * bool(shapes),
+            shapes=shapes,
+        )
+        cuts = "".join(f"    lambda x: {self._inside(cut)},\n" for cut in self._cuts)
+        return self._definitions() + f"CUTS = [\n{cuts}]\n" * bool(cuts) + source
+
+    def _definitions(self) -> str:
+        shapes = "".join(f"    {_as_facets(shape)},\n" for shape in self._shapes)
+        return self._printer.definitions + (filled("shapes", shapes=shapes) if shapes else "")
+
     def source(self, partition: Partition) -> str:
         """Return the source of `subdomain_of(points)`, with all that earlier calls needed."""
         problem, tree = self._problem, self.tree(partition)
         cuts = "".join(f"    lambda x: {self._inside(cut)},\n" for cut in self._cuts)
-        shapes = "".join(f"    {_as_facets(shape)},\n" for shape in self._shapes)
-        definitions = self._printer.definitions
         return filled(
             "partition",
             coordinates=ascii(problem.coordinates),
             fields=ascii(problem.fields),
             center=problem.domain.center.tolist(),
             half=problem.domain.half.tolist(),
-            definitions=definitions + (filled("shapes", shapes=shapes) if shapes else ""),
+            definitions=self._definitions(),
             cuts=cuts,
             tree=tree,
             rounding=ROUNDING,

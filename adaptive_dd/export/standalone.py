@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.export.code import filled
+from adaptive_dd.export.code import filled, literal
 from adaptive_dd.export.fitted_functions import functions_source
 from adaptive_dd.export.position_code import PositionCode
 from adaptive_dd.fits.corrected import Corrected
@@ -40,7 +40,17 @@ def tensors_of(fit: Fit, name: str = "subnets") -> dict[str, Array]:
     return state
 
 
-def network_parts(fit: Fit) -> dict[str, object]:
+def _windows(fit: Fit, module: Literal["np", "torch"]) -> str:
+    if not (given := (fit.checkpoint.recipe or {}).get("windows")):
+        return "SUPPORTS = None  # The subnets do not overlap.\n\n"
+    lines = (
+        f"    ({literal(s['center'], 17)}, {literal(s['frame'], 17)}),\n" for s in given["supports"]
+    )
+    array = "np.array" if module == "np" else "points.new_tensor"
+    return filled("windows", supports="".join(lines), power=int(given["power"]), array=array)
+
+
+def network_parts(fit: Fit, module: Literal["np", "torch"] = "torch") -> dict[str, object]:
     """Return what the templates say of the subnets."""
     subnets = fit.checkpoint.subnets
     return {
@@ -50,6 +60,7 @@ def network_parts(fit: Fit) -> dict[str, object]:
         else [list(subnet.sizes) for subnet in subnets],
         "activation": "sin" if subnets[0].activation == "sine" else "tanh",
         "tiles": filled("tiles"),
+        "windows": _windows(fit, module),
     }
 
 
@@ -65,7 +76,7 @@ def _state(solution: Corrected) -> dict[str, Array]:
 def _parts(solution: Corrected, module: Literal["np", "torch"]) -> dict[str, object]:
     positions = PositionCode(solution.problem)
     tiles = solution.tiles if solution.delivered else None
-    return network_parts(solution.fit) | {
+    return network_parts(solution.fit, module) | {
         "correction_adds": solution.adds,
         "correction_tree": tiles and positions.tree(tiles.partition),
         "correction_sizes": tiles and [tiles.partition.count, *tiles.checkpoint.subnets[0].sizes],

@@ -17,7 +17,7 @@ from adaptive_dd.problem.scaling.scales import Scales
 from adaptive_dd.readers.grids import read_npz, write_npz
 
 FORMAT = 3
-_PROGRESS = ("seed", "draws", "iteration", "widened_at", "history", "tallies")
+_PROGRESS = ("seed", "draws", "iteration", "widened_at", "history", "tallies", "recipe")
 _PROGRESS_ON_TILES = ("mean_residual", "converged")
 
 
@@ -26,7 +26,8 @@ class Checkpoint:
     """The random state is `seed` and the number of `draws` of points made so far.
 
     `history` holds, for the end of some draws, the iteration and each term's loss.
-    `tallies` describe the points on which each subnet last trained.
+    `tallies` describe the points on which each subnet last trained, and `recipe` is the JSON of
+    the one that they followed, if any.
 
     Shallow subnets also have the root mean square of their scaled residuals on their tiles, and
     whether Newton's method converged in every window.
@@ -43,6 +44,7 @@ class Checkpoint:
     tallies: tuple[Tally, ...] = ()
     mean_residual: float = 0.0
     converged: bool = True
+    recipe: dict[str, Any] | None = None
 
     def to_bytes(self) -> bytes:
         """Return the content of `weights.npz`."""

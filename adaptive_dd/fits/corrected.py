@@ -79,6 +79,12 @@ class Corrected:
         return write_npz({name: np.frombuffer(part, np.uint8) for name, part in parts.items()})
 
     @classmethod
+    def tiles_from_bytes(cls, content: bytes, problem: Problem) -> Fit:
+        """Read the tiles alone."""
+        nothing = Fit(problem, Partition(), Checkpoint((), problem.scales, 0))
+        return cls.from_bytes(content, nothing).tiles or nothing
+
+    @classmethod
     def from_bytes(cls, content: bytes, fit: Fit) -> "Corrected":
         """Read the correction of `fit`, which must have the scales that it was stored with."""
         arrays, problem = read_npz(content), fit.problem

@@ -12,22 +12,28 @@ from adaptive_dd.fits.checkpoint import Checkpoint
 from adaptive_dd.fits.last_pass import LastPass
 from adaptive_dd.loss.points import residual_magnitudes
 from adaptive_dd.loss.residuals import Residuals
+from adaptive_dd.networks.blended import BlendedSubnets
 from adaptive_dd.networks.deep import DeepSubnets
 from adaptive_dd.networks.shallow import ShallowSubnets
 from adaptive_dd.partition.layout import Layout, lay_out
 from adaptive_dd.partition.tiling import Tiling, tiling_of
 from adaptive_dd.partition.tree import Partition
+from adaptive_dd.partition.windows import Windows
 from adaptive_dd.problem.model import Problem
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """Methods take points (n, d) in unit coordinates."""
+    """Methods take points (n, d) in unit coordinates.
+
+    Where the user has trained their own `modules`, the checkpoint holds copies of them.
+    """
 
     problem: Problem
     partition: Partition
     checkpoint: Checkpoint
     last_pass: LastPass = field(default_factory=LastPass)
+    modules: DeepSubnets | None = None
 
     @property
     def layout(self) -> Layout:
@@ -43,7 +49,11 @@ class Fit:
         subnets = self.checkpoint.subnets
         if isinstance(subnets, ShallowSubnets):
             return subnets
-        return DeepSubnets(subnets, self.problem.training)
+        apart = self.modules or DeepSubnets(subnets, self.problem.training)
+        if given := (self.checkpoint.recipe or {}).get("windows"):
+            windows = Windows.from_json(given, self.problem.domain)
+            return BlendedSubnets(subnets, self.problem.training, apart, windows)
+        return apart
 
     @property
     def is_shallow(self) -> bool:

@@ -3,17 +3,37 @@
 from adaptive_dd.kinds.deep import Deep
 from adaptive_dd.kinds.either import Either
 from adaptive_dd.kinds.kind import Kind
+from adaptive_dd.kinds.recipes import Recipes
 from adaptive_dd.kinds.shallow import Shallow
+from adaptive_dd.kinds.trainers import Trainer
+from adaptive_dd.networks.kernels.backends import backend_for
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.recipes.packing import load_kernel
+from adaptive_dd.recipes.training import precision_of
 from adaptive_dd.store.rows import Proposal
 
-_KINDS: dict[str, Kind] = {"deep": Deep(), "shallow": Shallow(), "either": Either()}
+_KINDS: dict[str, Kind] = {
+    "deep": Deep(),
+    "shallow": Shallow(),
+    "either": Either(),
+    "recipe": Recipes(),
+}
 
 
 def kind_of(problem: Problem) -> Kind:
     """Return the kind that a problem asks for, which searches it."""
-    return _KINDS[problem.kind or "either"]
+    return _KINDS["recipe" if problem.follows_recipe else problem.kind or "either"]
 
 
-def trainer_of(proposal: Proposal) -> Kind:
-    return _KINDS[proposal.kind]
+def trainer_of(problem: Problem, proposal: Proposal) -> Kind:
+    return _KINDS["recipe" if problem.follows_recipe else proposal.kind]
+
+
+def load_libraries(problem: Problem, trainer: Trainer | None = None) -> None:
+    """Load what will train. No budget should be charged for that, and a limit on threads holds only
+    for libraries that are loaded."""
+    backend_for(problem.training)
+    if problem.follows_recipe and not trainer:
+        load_kernel(precision_of(problem))
+    if trainer or problem.training.optimizer == "lbfgs":
+        import torch  # noqa: F401

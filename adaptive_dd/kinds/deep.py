@@ -9,7 +9,7 @@ from adaptive_dd.bounds.fit_loss import fit_loss
 from adaptive_dd.deep.shock_fitting import AnchoredCut, advance_with_cuts
 from adaptive_dd.deep.training import start
 from adaptive_dd.fits.fit import Fit
-from adaptive_dd.kinds.kind import Evidence, Job, Kind, Propose, ShortRun
+from adaptive_dd.kinds.kind import Attachments, Job, Kind, Propose, ShortRun
 from adaptive_dd.partition.layout import lay_out
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.planning import plan
@@ -83,8 +83,8 @@ class Deep(Kind):
         space = structure_from_json(proposal.structure, problem).space(problem)
         return space, f"family_{proposal.family}."
 
-    def proposer(self, problem: Problem, study: Study, evidence: Evidence) -> Propose:
-        return Proposer(problem, study, evidence).propose
+    def proposer(self, problem: Problem, study: Study, attachments: Attachments) -> Propose:
+        return Proposer(problem, study, attachments).propose
 
     def leaders(
         self, problem: Problem, trials: Sequence[Trial], workers: int, alone: Budget | None

@@ -1,11 +1,13 @@
 """What a kind of subnet must do for a worker, and for a coordinator."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+from adaptive_dd.bounds.sharp import SharpBound
 from adaptive_dd.fits.fit import Fit
+from adaptive_dd.kinds.trainers import Trainer
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.planning.budget import Budget, Meter
 from adaptive_dd.planning.journal import NO_JOURNAL, Journal
@@ -18,12 +20,15 @@ Observer: TypeAlias = Callable[[str], None]
 Propose: TypeAlias = Callable[[Sequence[Trial], Sequence[Trial]], Proposal]
 """From the trials so far, and the first of them that it may see, to the next."""
 
-Evidence: TypeAlias = Callable[[Trial], bytes | None]
+Attachments: TypeAlias = Callable[[Trial, Attachment], bytes | None]
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """Train on a partition of a problem without its reference, going on from what is `begun`."""
+    """Train on a partition of a problem without its reference, going on from what is `begun`.
+
+    The user may bring their own `trainer`, and a partition its own `recipe`.
+    """
 
     problem: Problem
     partition: Partition
@@ -32,6 +37,8 @@ class Job:
     tolerance: float | None = None
     journal: Journal = NO_JOURNAL
     observe: Observer = lambda line: None
+    trainer: Trainer | None = None
+    recipe: Mapping[str, Any] | None = None
 
 
 class ShortRun(NamedTuple):
@@ -62,6 +69,18 @@ class Kind(ABC):
     def long_run(self, job: Job, proposal: Proposal, meter: Meter) -> Fit:
         """Train a leader on, for as much of the run as its check can spare."""
 
+    def long_runs(self, job: Job, proposal: Proposal, meter: Meter) -> list[Fit]:
+        """Return a leader's long run, on each of its seeds."""
+        return [self.long_run(job, proposal, meter)]
+
+    def known_bound(self, fit: Fit, meter: Meter, rough: bool) -> SharpBound | None:
+        """Return the sharp bound, if this kind can tell it without a solve for each fit."""
+        return None
+
+    def shared(self, job: Job, proposal: Proposal, meter: Meter) -> dict[Attachment, bytes]:
+        """Return what a trial brings the proposer, beside what it has trained."""
+        return {}
+
     @abstractmethod
     def taken_over(self, fit: Fit, partition: Partition, seed: int) -> Fit | None:
         """Return a start from networks that may be of another problem, partition or kind."""
@@ -75,7 +94,7 @@ class Kind(ABC):
         """Return the ranges of a trial's numbers, and the prefix of their names in Optuna."""
 
     @abstractmethod
-    def proposer(self, problem: Problem, study: Study, evidence: Evidence) -> Propose: ...
+    def proposer(self, problem: Problem, study: Study, attachments: Attachments) -> Propose: ...
 
     @abstractmethod
     def leaders(

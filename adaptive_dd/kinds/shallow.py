@@ -8,7 +8,7 @@ from math import inf
 import numpy as np
 
 from adaptive_dd.fits.fit import Fit
-from adaptive_dd.kinds.kind import Evidence, Job, Kind, Propose, ShortRun
+from adaptive_dd.kinds.kind import Attachments, Job, Kind, Propose, ShortRun
 from adaptive_dd.kinds.refining import refined
 from adaptive_dd.kinds.widening import widened
 from adaptive_dd.outputs.sensitivity import functionals_of
@@ -69,8 +69,8 @@ class Shallow(Kind):
         """Tiles get every turn after the partitions as given."""
         return number > len(problem.search.start)
 
-    def proposer(self, problem: Problem, study: Study, evidence: Evidence) -> Propose:
-        others = Proposer(problem, study, evidence, as_given="either")
+    def proposer(self, problem: Problem, study: Study, attachments: Attachments) -> Propose:
+        others = Proposer(problem, study, attachments, as_given="either")
 
         def propose(proposed: Sequence[Trial], seen: Sequence[Trial]) -> Proposal:
             seed = int(np.random.default_rng([study.seed, len(proposed)]).integers(2**31))

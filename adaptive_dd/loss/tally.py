@@ -1,14 +1,14 @@
 """What Theorem 3.2 needs to know of the training set: counts of points, and plain losses."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from adaptive_dd.arrays import Array
 from adaptive_dd.loss.residuals import Residuals
 from adaptive_dd.loss.terms import derived_loss
-from adaptive_dd.networks.subnet import Subnet
 
 
 class Tally(NamedTuple):
@@ -20,8 +20,8 @@ class Tally(NamedTuple):
     boundary_sum: float
 
 
-def tally(residuals: Residuals, subnets: Sequence[Subnet]) -> list[Tally]:
-    """Return each subnet's tally at these points, without the weights of the training loss."""
+def tally(residuals: Residuals, count: int, jets_for: Callable[[Residuals], Array]) -> list[Tally]:
+    """Return the tally of each of `count` subnets at these points, without the loss's weights."""
     loss = derived_loss(residuals.problem)
     plain = {term.name: term for term in (*loss.equations, *loss.conditions, *loss.seams)}
     placed = [
@@ -30,11 +30,11 @@ def tally(residuals: Residuals, subnets: Sequence[Subnet]) -> list[Tally]:
         if terms[0].name in plain
     ]
     unweighted = Residuals(residuals.problem, placed)
-    values = unweighted.values(unweighted.jets(subnets))
-    table = np.zeros((4, len(subnets)))
+    values = unweighted.values(jets_for(unweighted))
+    table = np.zeros((4, count))
     for terms, sites in placed:
-        table[int(terms[0].kind == "boundary")] += np.bincount(sites.owners[0], None, len(subnets))
+        table[int(terms[0].kind == "boundary")] += np.bincount(sites.owners[0], None, count)
     for part in unweighted.parts:
-        squares = np.bincount(part.sites.owners[0], values[part.span] ** 2, len(subnets))
+        squares = np.bincount(part.sites.owners[0], values[part.span] ** 2, count)
         table[2 + (part.term.kind == "boundary")] += squares
     return [Tally(int(n_r), int(n_b), float(r), float(b)) for n_r, n_b, r, b in table.T]

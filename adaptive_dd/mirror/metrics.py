@@ -8,7 +8,7 @@ from math import exp, log, log10
 from statistics import median
 from typing import Any
 
-from adaptive_dd.bounds.scores import Accuracy, Scores
+from adaptive_dd.bounds.scores import Accuracy, Scores, percentages
 from adaptive_dd.export.tables import to_csv
 from adaptive_dd.store.rows import Outcome, Study, Trial
 
@@ -34,6 +34,8 @@ def tags_of(study: Study, trial: Trial, ancestors: Sequence[Trial] = ()) -> dict
     if ancestors:
         steps = (f"{each.number} ({each.proposal.origin})" for each in (*ancestors, trial))
         tags |= {"parent": str(ancestors[-1].number), "lineage": " > ".join(steps)}
+    if study.calls:
+        tags |= {name: study.calls[-1][name] for name in ("version", "command")}
     if trial.outcome and trial.outcome.failure:
         tags["failure"] = trial.outcome.failure
     if trial.scores and trial.scores.trusted is not None:
@@ -79,7 +81,15 @@ def metrics_of(outcome: Outcome) -> dict[str, float]:
         **dict(_with_log("fit_loss", outcome.fit_loss)),
         **dict(_of_scores(outcome.scores) if outcome.scores else ()),
     }
+    for k, accuracy in enumerate(outcome.seeds):
+        figures |= {f"seed_{k}/{name}": value for name, value in _figures(accuracy).items()}
     return {_key(name): value for name, value in figures.items() if value is not None}
+
+
+def comparison_of(outcome: Outcome, single: Trial | None) -> dict[str, float]:
+    """Return the paper's percentages, against the run of a `single` network."""
+    found = percentages(outcome.scores, single.scores if single else None)
+    return {name: value for name, value in found.items() if value is not None}
 
 
 def _key(name: str) -> str:
@@ -170,6 +180,8 @@ def _subnets(scores: Scores) -> list[dict[str, float]]:
         row = {name: getattr(subnet, name) for name in ("n_residual", "n_boundary", "K", "width")}
         for name in ("complexity", "residual_gap", "boundary_gap"):
             row |= _from_log(name, getattr(subnet, f"log_{name}"))
+        for name in ("measured_residual_gap", "measured_boundary_gap"):
+            row |= {} if (gap := getattr(subnet, name)) is None else {name: gap}
         for layer, norms in enumerate(subnet.layers, 1):
             row |= {f"spectral_{layer}": norms.spectral, f"norm21_{layer}": norms.norm21}
         parts = {"correction": scores.sharp.corrections[k], "leftover": scores.sharp.residuals[k]}

@@ -20,12 +20,14 @@ from adaptive_dd.mirror.experiments import (
 )
 from adaptive_dd.mirror.metrics import (
     artifacts_of,
+    comparison_of,
     metrics_of,
     parameters_of,
     parent_of,
     positions_of,
     tags_of,
 )
+from adaptive_dd.proposers.ranking import baseline_among
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Study, Trial
 from adaptive_dd.store.workspace import redacted
@@ -73,6 +75,8 @@ class Mirror:
         self._client, self._record, self._study = client, record, study
         self._experiment = experiment_of(client, record, study, warn)
         self._seen: dict[int, Trial] = {}
+        self._first: Trial | None = None
+        self._long_runs: dict[tuple[int, int], str] = {}
         self._runs = self._runs_by_trial(self._experiment.experiment_id)
         for key, run in self._runs.items():
             if LEFT_BEHIND in run.data.tags:  # The study has had this name before.
@@ -140,6 +144,7 @@ class Mirror:
         run_id = run.info.run_id
         history = json.loads(self._record.attachment(self._study, trial, "history") or b"[]")
         partition = self._in_user_units(outcome.tree)
+        recipe = {"recipe": outcome.recipe} if outcome.recipe else {}
         figures = metrics_of(outcome) | positions_of(partition)
         metrics = [Metric(name, value, end, 0) for name, value in figures.items()]
         metrics += [
@@ -153,13 +158,34 @@ class Mirror:
         for first in range(0, len(parameters), _PARAMETERS_IN_A_BATCH):
             client.log_batch(run_id, params=parameters[first : first + _PARAMETERS_IN_A_BATCH])
         with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "partition.json").write_text(json.dumps(partition))
+            Path(folder, "partition.json").write_text(json.dumps(partition | recipe))
             for name, content in artifacts_of(outcome).items():
                 Path(folder, name).write_bytes(content)
             if picture := trial_picture(self._record, self._study, trial):
                 Path(folder, "partition.png").write_bytes(picture)
             client.log_artifacts(run_id, folder)
+        self._compare(trial, run_id)
         client.set_terminated(run_id, _STATUS[outcome.state], end)
+
+    def _compare(self, trial: Trial, run_id: str) -> None:
+        """Log the paper's percentages: a short run's against trial 0, and a long run's against one
+        network's long run, which may end after it."""
+        from mlflow.entities import Metric
+
+        if trial.round or self._first is None:
+            stored = self._record.trials(self._study)
+            self._first = stored[0] if stored[0].outcome else None
+        pairs = [(trial, run_id, self._first)]
+        if trial.round:
+            self._long_runs[trial.round, trial.number] = run_id
+            rivals = [each for each in stored if each.round == trial.round]
+            single = baseline_among([each for each in rivals if not each.number], rivals)
+            ids = ((each, self._long_runs.get((each.round, each.number))) for each in rivals)
+            pairs = [(each, own, single) for each, own in ids if own]
+        for each, own, single in pairs:
+            if each.outcome and (found := comparison_of(each.outcome, single)):
+                end = int(each.outcome.finished * 1000)
+                self._client.log_batch(own, [Metric(*pair, end, 0) for pair in found.items()])
 
 
 class BackgroundMirror:

@@ -20,6 +20,11 @@ class DeepSubnets:
     settings: TrainingSettings
     features = None
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the theorem, or a stored copy, does not cover."""
+        return ()
+
     def jets(self, points: Array, owners: Array, orders: Sequence[Orders]) -> Array:
         """Return derivatives by unit coordinates, shape (fields, len(orders), n)."""
         backend, channels = backend_for(self.settings), channels_for(orders)

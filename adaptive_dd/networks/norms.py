@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from adaptive_dd.arrays import Array
+
 
 @dataclass(frozen=True)
 class LayerNorms:
@@ -9,3 +13,7 @@ class LayerNorms:
 
     spectral: float
     norm21: float
+
+    @classmethod
+    def of(cls, matrix: Array) -> "LayerNorms":
+        return cls(float(np.linalg.norm(matrix, 2)), float(np.linalg.norm(matrix, axis=1).sum()))

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 BIAS_SPREAD = 0.5
 """Zero biases would make every neuron an odd function, and the first steps nearly singular."""
 
-_LAST_GAIN = 0.3
+LAST_GAIN = 0.3
 
 
 def weight_count(sizes: tuple[int, ...]) -> int:
@@ -47,7 +47,7 @@ class Subnet:
             matrix[:] = rng.normal(0, (2 / sum(matrix.shape)) ** 0.5, matrix.shape)
         for _, bias in subnet.layers[:-1]:
             bias[:] = rng.uniform(-BIAS_SPREAD, BIAS_SPREAD, len(bias))
-        subnet.layers[-1][0][:] *= _LAST_GAIN
+        subnet.layers[-1][0][:] *= LAST_GAIN
         return subnet
 
     @cached_property
@@ -63,10 +63,7 @@ class Subnet:
 
     @property
     def norms(self) -> tuple[LayerNorms, ...]:
-        return tuple(
-            LayerNorms(float(np.linalg.norm(w, 2)), float(np.linalg.norm(w, axis=1).sum()))
-            for w in map(np.column_stack, self.layers)
-        )
+        return tuple(LayerNorms.of(np.column_stack(layer)) for layer in self.layers)
 
     def module(self) -> "nn.Sequential":
         """Return the network as a torch module, from own coordinates to scaled fields."""

@@ -44,7 +44,7 @@ _MAX_DEPTH = 240
 
 _EDGES_SHOWN = 6
 _GRID_KEYS = ("kind", "edges", "first", "tiles")
-_KEYS = ("format", "coordinates", "domain", "on_a_cut", "tree", "cuts", "subdomains")
+_KEYS = ("format", "coordinates", "domain", "on_a_cut", "tree", "cuts", "subdomains", "recipe")
 
 
 def cut_to_json(cut: Cut, problem: Problem) -> dict[str, Any]:

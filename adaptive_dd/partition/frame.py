@@ -1,15 +1,17 @@
 """A subdomain's own coordinates, in which it spans [-1, 1]^d."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.expressions.symbols import Orders
+from adaptive_dd.geometry.domain import Domain
 
 _SLANT_MUST_SAVE = 0.7
 """Slanted axes are used only if they shrink the enclosing cell to this share or less."""
@@ -44,6 +46,24 @@ class Frame:
         half = np.maximum((high - low) / 2, 1e-12)
         return cls(directions / half[:, None], -(high + low) / 2 / half)
 
+    @classmethod
+    def from_json(cls, given: Mapping[str, Any], domain: Domain) -> "Frame":
+        d = domain.dimension
+        matrix = np.array(given["frame"], float).reshape(d, d) * domain.half
+        frame = cls(matrix, -matrix @ domain.to_unit(np.array(given["center"], float)))
+        if not frame.is_regular:
+            raise ValueError("a frame cannot be inverted")
+        return frame
+
+    def to_json(self, domain: Domain) -> dict[str, Any]:
+        """Return the frame in the user's units: own = frame @ (point - center)."""
+        center = domain.to_user(self.to_unit(np.zeros(domain.dimension)))
+        return {"center": center.tolist(), "frame": (self.matrix / domain.half).tolist()}
+
+    @property
+    def is_regular(self) -> bool:
+        return bool(np.isfinite(self.affine).all() and np.linalg.cond(self.matrix) < 1e12)
+
     @cached_property
     def inverse(self) -> Array:
         return np.linalg.inv(self.matrix)
@@ -56,7 +76,7 @@ class Frame:
     @cached_property
     def affine(self) -> Array:
         """The matrix with the shift as one more column, shape (d, d + 1)."""
-        return np.column_stack([self.matrix, self.shift])
+        return np.ascontiguousarray(np.column_stack([self.matrix, self.shift]))
 
     def to_own(self, points: Array) -> Array:
         return points @ self.matrix.T + self.shift

@@ -188,19 +188,28 @@ class Layout:
         here = np.zeros((1, self.domain.dimension))
         return [Piece(stratum, (stratum.label % self.count,), here, (0.0,)) for stratum in strata]
 
-    def _frames(self) -> list[Frame]:
+    @cached_property
+    def _outlines(self) -> list[Array]:
+        """Points all through each subdomain, and just inside all of its border."""
         rng = np.random.default_rng(0)
         borders = [piece.sample(256, rng)[0] for piece in self.interfaces]
         points = np.vstack([_outline(self.domain), *(side for pair in borders for side in pair)])
         labels = self.partition.label(points)
+        return [points[labels == subdomain] for subdomain in range(self.count)]
+
+    @cached_property
+    def boxes(self) -> Array:
+        """The two corners of the box around each subdomain, shape (subdomains, 2, d)."""
+        return np.array([[own.min(axis=0), own.max(axis=0)] for own in self._outlines])
+
+    def _frames(self) -> list[Frame]:
         slants = {
             cut.normal: cut
             for cut in self.partition.cuts
             if isinstance(cut, Plane) and np.count_nonzero(cut.normal) > 1
         }
         frames = []
-        for subdomain in range(self.count):
-            own = points[labels == subdomain]
+        for subdomain, own in enumerate(self._outlines):
             if len(own) < 2:
                 raise InputError(f"subdomain {subdomain} is empty")
             frames.append(Frame.around(own, [np.array(normal) for normal in slants][:4]))

@@ -13,6 +13,9 @@ FLOPS_PER_SECOND = 3.2e10
 TRIAL_WORK = 5.5e10
 """Work for a trial of one field in up to two coordinates: enough to tell partitions apart."""
 
+SHORT_RUN = 0.2
+"""A trial has this share of the user's epochs. Runs of a twentieth rank partitions wrongly."""
+
 _WORK_PER_ITERATION = 3e8
 
 
@@ -42,7 +45,9 @@ def standard_work(problem: Problem) -> float:
 
 def trial_budget(problem: Problem) -> Budget:
     """Return what one trial may spend: the same for every partition."""
-    iterations = problem.training.iterations
+    iterations, epochs = problem.training.iterations, problem.training.epochs
+    if epochs and problem.follows_recipe and not iterations:
+        return Budget(iterations=max(SHORT_RUN * epochs, 1))
     return Budget(iterations=iterations) if iterations else Budget(standard_work(problem))
 
 

@@ -12,6 +12,7 @@ from adaptive_dd.planning.budget import (
 )
 from adaptive_dd.planning.memory import COORDINATOR, LEAST_ROOM, WORKER
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.recipes.size import epoch_work
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,21 @@ SHALLOW = Shares(search=0.2, networks=0.3, confirmation=2, owed_trials=2)
 check costs more than they do. Beside the baseline, one partition that refines is owed."""
 
 EITHER = replace(SHALLOW, networks=0.5)
+
+RECIPES = Shares(search=0.7, networks=0.9, confirmation=1, owed_trials=2)
+"""The user will do the long run themselves, so the search gets most of the time. The survey makes a
+check cheap. Beside one network, one partition is owed."""
+
+SECOND_RUNG, FINALISTS, SEEDS = 2.5, 4, 3
+"""A promoted recipe trains this many times as long. So many finalists get the full run, each on
+so many seeds, since two seeds can differ as much as two recipes."""
+
+SURVEY_WORK, SURVEY_SHARE = (1.5, 6.0), 0.35
+"""The survey has the first of these times a trial's work, and the second if that leaves it rough.
+It ends at this share of the seconds of the run that needs it."""
+
+_RECIPE_TRIALS, _SHORTEST = 30, 0.1
+"""By the clock, trials of recipes shrink until so many fit, but not below this share."""
 
 FIRST_RUNG, PROMOTION = 0.4, 3
 """A first trial on tiles has this share of a deep one's budget, and each rung this many times
@@ -107,6 +123,10 @@ class Plan:
         """The effort with which a search by the clock gets through a useful number of trials."""
         if self.problem.training.iterations:
             return 1.0
+        if self.problem.follows_recipe and self.problem.training.epochs:
+            work = trial_budget(self.problem).iterations * epoch_work(self.problem)
+            affordable = RECIPES.search * self.seconds * self.cores * FLOPS_PER_SECOND
+            return min(max(affordable / _RECIPE_TRIALS / work, _SHORTEST), 1.0)
         affordable = DEEP.search * self.seconds * self.cores * FLOPS_PER_SECOND
         effort = affordable / _TIMED_TRIALS / trial_budget(self.problem).work
         return min(max(effort, _EFFORTS[0]), _EFFORTS[1])

@@ -101,6 +101,11 @@ class Problem:
         """The kind of subnet that the file asks for; with None, the choice is left to us."""
         return subnet_kind(self.network, self.training)
 
+    @property
+    def follows_recipe(self) -> bool:
+        """Whether it is for the user's own XPINN, whose optimizer needs a recipe with its cuts."""
+        return self.training.optimizer != "lm"
+
     @cached_property
     def jets(self) -> list[Jet]:
         """The derivatives that the equations use."""

@@ -14,6 +14,7 @@ MAX_SUBDOMAINS = 20_000
 DEEP_SUBDOMAINS = 16
 MAX_DEEP_WIDTH = 512
 MAX_FEATURES = 2000
+MAX_OVERLAP = 4.0
 MAX_TRIALS = 100_000
 MAX_LM_WEIGHTS = 12_000
 """J^T J and its factor take 16 bytes for each pair of a subnet's weights: 2.3 GB here."""
@@ -35,6 +36,7 @@ class NetworkSettings(_Table):
     """The subnets: deep ones, or shallow ones with one layer of sine features.
 
     `depth` counts a deep subnet's hidden layers; without a `width` it starts narrow and grows.
+    Deep subnets may `overlap` by a share of their size, and are then blended by windows.
     For a shallow subnet, `width` is the number of features and `bandwidth` their top frequency.
     """
 
@@ -43,6 +45,7 @@ class NetworkSettings(_Table):
     depth: int = Field(default=3, ge=1, le=32)
     width: int | None = Field(default=None, ge=2, le=MAX_FEATURES)
     activation: Literal["tanh", "sine"] = "tanh"
+    overlap: Annotated[float, Field(ge=0, le=MAX_OVERLAP)] | Literal["search"] = 0.0
 
 
 class TrainingSettings(_Table):
@@ -50,6 +53,7 @@ class TrainingSettings(_Table):
 
     optimizer: Literal["lm", "adam", "lbfgs"] = "lm"
     learning_rate: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    epochs: Annotated[int, Field(ge=1, le=100_000_000)] | None = None
     iterations: Count | None = None
     sampling: Literal["adaptive", "fixed"] = "adaptive"
     residual_points: Count | None = None
@@ -158,7 +162,14 @@ def _refuse_for_deep(file: ProblemFile) -> None:
 
 
 def _consistent(file: ProblemFile) -> ProblemFile:
-    kind = subnet_kind(file.network, file.training)
+    kind, training = subnet_kind(file.network, file.training), file.training
+    is_users_own = kind == "deep" and (training.epochs or file.network.overlap)
+    if is_users_own and "optimizer" not in training.model_fields_set:
+        file = file.model_copy(
+            update={"training": training.model_copy(update={"optimizer": "adam"})}
+        )
+    if file.network.overlap and file.training.optimizer == "lm":
+        raise InputError('`network.overlap` is for deep subnets with optimizer = "adam" or "lbfgs"')
     if kind == "shallow":
         _refuse_for_shallow(file.network, file.training)
     elif kind == "deep":
@@ -177,6 +188,8 @@ def validated(document: dict[str, Any]) -> ProblemFile:
         # A misspelt key also makes a required one missing, and the misspelling is the cause.
         first = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
     *tables, key = map(str, first["loc"])
+    if tables[1:] == ["overlap"]:
+        raise InputError(f'`network.overlap` is a number from 0 to {MAX_OVERLAP:g}, or "search"')
     place = quoted(".".join([*tables, key]))
     if first["type"] == "extra_forbidden":
         annotation = ProblemFile.model_fields[tables[0]].annotation if tables else ProblemFile

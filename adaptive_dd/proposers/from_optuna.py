@@ -8,11 +8,12 @@ import optuna
 from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState
 
-from adaptive_dd.bounds.scores import fits
+from adaptive_dd.bounds.scores import finite, fits
 from adaptive_dd.partition.files import tree_from_json
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.proposers.ranking import bound_of, objectives
+from adaptive_dd.problem.schema import MAX_SUBDOMAINS
+from adaptive_dd.proposers.ranking import best_fit_loss, bound_of, guarded_with, objectives
 from adaptive_dd.proposers.structures import (
     Anchors,
     Candidate,
@@ -38,8 +39,8 @@ def distributions(space: Space) -> dict[str, BaseDistribution]:
     return {
         name: IntDistribution(low, high)
         if isinstance(low, int) and isinstance(high, int)
-        else FloatDistribution(low, high)
-        for name, (low, high) in space.items()
+        else FloatDistribution(low, high, log=getattr(space[name], "log", False))
+        for name, (low, high, *_) in space.items()
     }
 
 
@@ -99,8 +100,8 @@ def _as_trained(trial: Trial, problem: Problem) -> tuple[Structure, Anchors]:
 
 def draws_from_tpe(
     space: Space, observed: Sequence[tuple[Params, float]], seed: int
-) -> list[dict[str, float | int]]:
-    """Return TPE's next few points, given points of `space` with their objectives."""
+) -> Iterator[dict[str, float | int]]:
+    """Yield TPE's next few points, given points of `space` with their objectives."""
     kinds = distributions(space)
     with quiet_optuna():
         sampler = optuna.samplers.TPESampler(n_startup_trials=1, multivariate=True, seed=seed)
@@ -109,27 +110,59 @@ def draws_from_tpe(
             optuna.trial.create_trial(params=dict(params), distributions=kinds, value=value)
             for params, value in observed
         )
-        return [study.ask(kinds).params for _ in range(_DRAWS if space else 0)]
+    for _ in range(_DRAWS if space else 0):
+        yield study.ask(kinds).params
 
 
 def as_optuna_trial(
-    trial: Trial, space: Space, prefix: str, score: str, best_fit: float
+    trial: Trial, earlier: Sequence[Trial], space: Space, prefix: str, score: str
 ) -> FrozenTrial:
-    """Return a finished trial for the stored study, with a `prefix` to the names of its numbers."""
-    proposal, value = trial.proposal, bound_of(trial, score)
+    """Return a finished trial for the stored study, with a `prefix` to its family's own numbers.
+
+    Its intermediate values are the objective after each rung that led to it, by their iterations.
+    """
+    proposal, outcome, value = trial.proposal, trial.outcome, bound_of(trial, score)
+    assert outcome is not None
+    params, kinds, is_recipe = (
+        dict(proposal.params),
+        distributions(space),
+        proposal.kind == "recipe",
+    )
+    names = {n: n if is_recipe and not n.startswith("cut_") else prefix + n for n in kinds}
+    if is_recipe:
+        params["subdomains"], names["subdomains"] = proposal.subdomains, "subdomains"
+        kinds["subdomains"] = IntDistribution(1, MAX_SUBDOMAINS, log=True)
+    rungs, runs = {}, [trial]
+    while runs[-1].proposal.rung and (source := runs[-1].proposal.derived_from) is not None:
+        runs.append(earlier[source])
+    for run in runs:
+        if run.outcome and run.scores:
+            rungs[run.outcome.iterations or run.proposal.rung] = bound_of(run, score)
     state = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED}.get(trial.state)
-    fitting = score == "sharp" or fits(trial.fit_loss, best_fit)
+    figures = trial.scores and {
+        "log10_theorem_bound": trial.scores.log10_theorem_bound,
+        "sharp_bound": finite(trial.scores.overall.sharp_bound),
+        "error_estimate": finite(trial.scores.overall.error_estimate),
+        "error": trial.scores.overall.error,
+    }
     frozen = optuna.trial.create_trial(
         state=TrialState.FAIL if state is None else state,
         value=value if isfinite(value) else None,
-        params={prefix + name: value for name, value in proposal.params.items()},
-        distributions={prefix + name: d for name, d in distributions(space).items()},
+        params={names[name]: value for name, value in params.items()},
+        distributions={names[name]: kind for name, kind in kinds.items()},
+        intermediate_values=rungs,
         user_attrs={
             "origin": proposal.origin,
             "subdomains": proposal.subdomains,
+            "rung": proposal.rung,
+            "train_loss": finite(outcome.train_loss),
             "fit_loss": trial.fit_loss,
-            "cuts": list(trial.outcome.cuts if trial.outcome else ()),
+            "cuts": list(outcome.cuts),
+            **(figures or {}),
         },
+    )
+    fitting = score == "sharp" or fits(
+        trial.fit_loss, best_fit_loss(guarded_with(trial, [*earlier, trial]))
     )
     frozen.set_constraint("undertrained", 0.0 if fitting else 1.0)
     return frozen

@@ -128,7 +128,7 @@ def _refining(problem: Problem) -> str:
     return "march" if problem.marching else "cluster"
 
 
-def _fronts(problem: Problem) -> list[Cut]:
+def carried_fronts(problem: Problem) -> list[Cut]:
     """Return the characteristics along which a linear problem carries the breaks in its data."""
     groups = (
         fronts(problem) if problem.linear and len(cut_axes(problem)) == problem.dimension else []
@@ -146,7 +146,7 @@ def _settings(
     usual, space, has_fronts = (
         usual_params(problem),
         settings_space(problem),
-        bool(_fronts(problem)),
+        bool(carried_fronts(problem)),
     )
     if has_fronts:
         yield "characteristic", usual, True, None
@@ -179,7 +179,7 @@ def proposal_of_tiles(
     for origin, params, along, source in _settings(problem, seen, score, seed):
         structure = {"fronts": along}
         if (params, structure) not in tried:
-            roots = TileSettings.of(problem, params).roots(_fronts(problem) if along else ())
+            roots = TileSettings.of(problem, params).roots(carried_fronts(problem) if along else ())
             tree = tree_to_json(roots.partition.root, problem)
             return Proposal(
                 origin,

@@ -25,7 +25,7 @@ from adaptive_dd.proposers.from_trials import (
 )
 from adaptive_dd.proposers.ranking import leader
 from adaptive_dd.proposers.structures import Candidate, Template, cut_axes
-from adaptive_dd.store.rows import Proposal, Study, Trial
+from adaptive_dd.store.rows import Attachment, Proposal, Study, Trial
 
 MIN_SHARE = 0.002
 """The least share of the domain in a proposed subdomain, unless the problem itself draws it."""
@@ -52,11 +52,11 @@ class Proposer:
         self,
         problem: Problem,
         study: Study,
-        evidence: Callable[[Trial], bytes | None],
+        attachments: Callable[[Trial, Attachment], bytes | None],
         as_given: Literal["deep", "either"] = "deep",
     ) -> None:
         self._kind_as_given = as_given
-        self._problem, self._study, self._evidence = problem.blind, study, evidence
+        self._problem, self._study, self._attachments = problem.blind, study, attachments
         self._tried: set[str] = set()
         self._counted = 0
 
@@ -112,7 +112,12 @@ class Proposer:
 
     def _scored(self, candidates: Sequence[Trial | None]) -> ScoredTrial | None:
         for trial in candidates:
-            if trial and trial.outcome and trial.scores and (content := self._evidence(trial)):
+            if (
+                trial
+                and trial.outcome
+                and trial.scores
+                and (content := self._attachments(trial, "evidence"))
+            ):
                 partition = Partition(tree_from_json(trial.outcome.tree, self._problem))
                 return ScoredTrial(
                     trial.number, partition, trial.scores, Evidence.from_bytes(content)
@@ -129,7 +134,7 @@ class Proposer:
             return None
         partition = with_pinned(problem, candidate.structure.build(problem, params))
         tree = tree_to_json(partition.root, problem)
-        if json.dumps(tree) in self._tried or not self._is_sound(candidate, partition):
+        if json.dumps(tree) in self._tried or not is_sound(problem, candidate.origin, partition):
             return None
         cuts = partition.cuts
         anchors = tuple(
@@ -153,27 +158,28 @@ class Proposer:
             else candidate.derived_from,
         )
 
-    def _is_sound(self, candidate: Candidate, partition: Partition) -> bool:
-        problem = self._problem
-        if candidate.origin != "user" and partition.count > problem.search.max_deep_subdomains:
+
+def is_sound(problem: Problem, origin: str, partition: Partition) -> bool:
+    """Tell whether a proposed partition keeps to the limits, and has no sliver."""
+    if origin != "user" and partition.count > problem.search.max_deep_subdomains:
+        return False
+    try:
+        layout = lay_out(problem, partition)
+    except InputError:
+        return False
+    if origin == "user":
+        return True
+    barred = np.delete(np.arange(problem.dimension), cut_axes(problem))
+    rng = np.random.default_rng(0)
+    for cut in set(partition.cuts) - set(problem.pinned) if len(barred) else ():
+        normals = (
+            p.locate(rng.random((16, p.dimension)))[1] for p in cut.patches(problem.dimension)
+        )
+        if any(np.abs(normal[:, barred]).max() > NUDGE for normal in normals):
             return False
-        try:
-            layout = lay_out(problem, partition)
-        except InputError:
-            return False
-        if candidate.origin == "user":
-            return True
-        barred = np.delete(np.arange(problem.dimension), cut_axes(problem))
-        rng = np.random.default_rng(0)
-        for cut in set(partition.cuts) - set(problem.pinned) if len(barred) else ():
-            normals = (
-                p.locate(rng.random((16, p.dimension)))[1] for p in cut.patches(problem.dimension)
-            )
-            if any(np.abs(normal[:, barred]).max() > NUDGE for normal in normals):
-                return False
-        thinnest = lay_out(problem, with_pinned(problem, Partition())).shares.min()
-        drawn = candidate.origin in ("jump", "characteristic")
-        return drawn or layout.shares.min() >= min(MIN_SHARE, thinnest / 4)
+    thinnest = lay_out(problem, with_pinned(problem, Partition())).shares.min()
+    drawn = origin in ("jump", "characteristic")
+    return drawn or layout.shares.min() >= min(MIN_SHARE, thinnest / 4)
 
 
 def _pruning_threshold(seen: Sequence[Trial]) -> float | None:

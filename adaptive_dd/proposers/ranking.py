@@ -22,6 +22,13 @@ def best_fit_loss(trials: Sequence[Trial]) -> float:
     return min((t.fit_loss for t in trials if t.scores and t.fit_loss is not None), default=inf)
 
 
+def guarded_with(trial: Trial, trials: Sequence[Trial]) -> Sequence[Trial]:
+    """Return the trials against whose losses one is guarded. A recipe's are those of its rung."""
+    if trial.proposal.kind != "recipe":
+        return trials
+    return [each for each in trials if each.proposal.rung == trial.proposal.rung]
+
+
 def sharp_of(trial: Trial) -> float:
     return trial.scores.sharp.bound if trial.scores else inf
 
@@ -54,6 +61,14 @@ def simplest_best(trials: Sequence[Trial]) -> Trial | None:
         and sharp_of(trial) <= max(TIE * sharp_of(first), EXACT)
     ]
     return min(tied, key=lambda trial: (trial.proposal.subdomains, sharp_of(trial)))
+
+
+def baseline_among(trials: Sequence[Trial], runs: Sequence[Trial]) -> Trial | None:
+    """Return one network: trial 0 or, in a search of recipes, the best of `runs` with no cut."""
+    singles = [
+        t for t in runs if t.scores and t.proposal.kind == "recipe" and not t.proposal.family
+    ]
+    return min(singles, key=sharp_of, default=trials[0] if trials else None)
 
 
 def is_within(trial: Trial, tolerance: float | None) -> bool:

@@ -22,8 +22,8 @@ from adaptive_dd.problem.model import Problem
 
 Params: TypeAlias = Mapping[str, float | int]
 Anchors: TypeAlias = tuple[tuple[Cut, Numbers | None], ...]
-Space: TypeAlias = dict[str, tuple[float, float]]
-"""Each number's range. A range of two ints is a count."""
+Space: TypeAlias = dict[str, Any]
+"""Each number's range, as a tuple that starts with its ends. Between two ints it is a count."""
 
 MAX_TURN = 0.35
 """Radians by which a refinement may tilt a plane."""

@@ -48,6 +48,7 @@ def accepted(submission: Submission) -> Problem:
         ("a subnet's weights", weight_count(sizes), MAX_WEIGHTS),
         ("points of one kind", max(count or 0 for count in points), MAX_POINTS),
         ("training.iterations", training.iterations or 0, MAX_ITERATIONS),
+        ("training.epochs", training.epochs or 0, MAX_ITERATIONS),
         ("search.trials", search.trials, MAX_TRIALS),
         ("search.confirmation", search.confirmation, MAX_CONFIRMATION),
         ("search.timeout", search.timeout, MAX_TIMEOUT),

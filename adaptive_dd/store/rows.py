@@ -4,11 +4,14 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from adaptive_dd.allowance import Limit
-from adaptive_dd.bounds.scores import Scores
+from adaptive_dd.bounds.scores import Accuracy, Scores
 from adaptive_dd.fits.last_pass import LastPass
 
 Status = Literal["queued", "running", "stopped", "finished", "failed"]
 State = Literal["running", "complete", "pruned", "failed"]
+
+TRAINER_FAILED = "the trainer"
+"""How the `failure` of a trial begins, if the user's own trainer is its cause."""
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,8 @@ class Study:
 
     `trials` and `minutes` are what remains asked for: a total, and time not yet spent.
     `effort` multiplies each trial's standard budget. The study ends early once a trusted solution
-    is within `tolerance`.
+    is within `tolerance`. `trainer` only names the user's own, which each call must bring. `calls`
+    holds the version, the command and the budget of each call that has run it.
     """
 
     name: str
@@ -37,6 +41,8 @@ class Study:
     created: float
     tolerance: float | None = None
     broken_assumptions: tuple[str, ...] = ()
+    trainer: str | None = None
+    calls: tuple[dict[str, Any], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,7 @@ class Proposal:
     anchors: tuple[tuple[int, tuple[float, ...] | None], ...] = ()
     parent: int | None = None
     prune_above: float | None = None
-    kind: Literal["deep", "shallow", "either"] = "deep"
+    kind: Literal["deep", "shallow", "either", "recipe"] = "deep"
     rung: int = 0
     derived_from: int | None = None
 
@@ -75,7 +81,8 @@ class Proposal:
 class Outcome:
     """What came of training a proposal. Shock fitting may have changed its `tree`.
 
-    `limits` names those, besides its time, that made the run lower its aim.
+    `limits` names those, besides its time, that made the run lower its aim. A finalist that ran on
+    several `seeds` has the figures of each, and all else from its median run.
     """
 
     state: State
@@ -92,6 +99,8 @@ class Outcome:
     finished: float = 0.0
     last_pass: LastPass = field(default_factory=LastPass)
     limits: tuple[Limit, ...] = ()
+    recipe: dict[str, Any] | None = None
+    seeds: tuple[Accuracy, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -116,5 +125,5 @@ class Trial:
         return self.outcome.fit_loss if self.outcome else None
 
 
-Attachment = Literal["weights", "halfway", "evidence", "picture", "history", "correction"]
+Attachment = Literal["weights", "halfway", "evidence", "picture", "history", "correction", "survey"]
 """A trial's bulky parts, which are read one at a time."""

@@ -13,18 +13,19 @@ from optuna.trial import FrozenTrial
 from adaptive_dd.execution.executors import Executor, LocalExecutor, cores
 from adaptive_dd.execution.task import Progress, Report, Start, Task
 from adaptive_dd.kinds.choice import kind_of, trainer_of
+from adaptive_dd.kinds.trainers import Trainer
 from adaptive_dd.mirror.runs import BackgroundMirror
 from adaptive_dd.planning.budget import Budget
 from adaptive_dd.planning.plan import Plan
 from adaptive_dd.proposers.from_optuna import as_optuna_trial
 from adaptive_dd.proposers.proposer import horizon
-from adaptive_dd.proposers.ranking import EXACT, best_fit_loss, is_within, sharp_of
+from adaptive_dd.proposers.ranking import EXACT, is_within, sharp_of
 from adaptive_dd.store.lock import StudyLock
 from adaptive_dd.store.optuna_study import OptunaStudy
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Attachment, Study, Trial
 
-_POLL_SECONDS = 0.5
+_POLL_SECONDS, _FAILURES = 0.5, 3
 
 
 class Stopped(Exception):
@@ -44,10 +45,11 @@ class Coordinator:
         mirror: BackgroundMirror,
         began: float,
         observe: Callable[[Progress], None],
+        trainer: Trainer | None = None,
     ) -> None:
         self._record, self._study, self._plan, self._problem = record, study, plan, plan.problem
         self._executor, self._lock, self._mirror, self._observe = executor, lock, mirror, observe
-        self._began, self._kind = began, kind_of(plan.problem)
+        self._began, self._kind, self._trainer = began, kind_of(plan.problem), trainer
         stored = record.trials(study)
         self._trials = [trial for trial in stored if not trial.round]
         self._runs = [trial for trial in stored if trial.round]
@@ -55,7 +57,7 @@ class Coordinator:
         self._loaded: float | None = None
         self._running: dict[Future[Report], Trial] = {}
         self._propose = self._kind.proposer(
-            plan.problem.blind, study, lambda trial: record.attachment(study, trial, "evidence")
+            plan.problem.blind, study, lambda trial, name: record.attachment(study, trial, name)
         )
         self._optuna = OptunaStudy(record.database, study.name)
         mirror.add(stored)
@@ -73,7 +75,10 @@ class Coordinator:
         return time.monotonic() - self._began
 
     def _is_done(self, trials: list[Trial]) -> bool:
-        return any(is_within(trial, self._study.tolerance) for trial in trials)
+        """Tell whether the tolerance is met, or the user's trainer fails on whatever it gets."""
+        new = [trial.state for trial in trials[self._resumed_at :]]
+        is_broken = self._trainer and len(new) >= _FAILURES and set(new) == {"failed"}
+        return bool(is_broken) or any(is_within(trial, self._study.tolerance) for trial in trials)
 
     def _is_in_time(self, number: int) -> bool:
         has_time = self._plan.starts_trial(number, self._elapsed(), self._loaded)
@@ -112,7 +117,7 @@ class Coordinator:
                 return
 
     def _submit(self, trial: Trial) -> None:
-        proposal, kind, start = trial.proposal, trainer_of(trial.proposal), None
+        proposal, kind, start = trial.proposal, trainer_of(self._problem, trial.proposal), None
         if proposal.parent is not None:
             start = self._start(self._trials[proposal.parent], kind.starts_from)
         seed = int(np.random.SeedSequence([self._study.seed, trial.number]).generate_state(1)[0])
@@ -121,7 +126,8 @@ class Coordinator:
         self._hand_out(trial, Task(self._problem.source, proposal, seed, budget, timeout, start))
 
     def _hand_out(self, trial: Trial, task: Task) -> None:
-        self._running[self._executor.submit(replace(task, tolerance=self._study.tolerance))] = trial
+        task = replace(task, tolerance=self._study.tolerance, trainer=self._trainer)
+        self._running[self._executor.submit(task)] = trial
 
     def _start(self, trial: Trial, weights: Attachment) -> Start:
         content = self._record.attachment(self._study, trial, weights)
@@ -198,9 +204,10 @@ class Coordinator:
 
     def _tell_optuna(self) -> None:
         def frozen(trial: Trial) -> FrozenTrial:
-            best = best_fit_loss(self._trials[: trial.number + 1])
-            space = trainer_of(trial.proposal).space_of(self._problem.blind, trial.proposal)
-            return as_optuna_trial(trial, *space, self._study.score, best)
+            space = trainer_of(self._problem, trial.proposal).space_of(
+                self._problem.blind, trial.proposal
+            )
+            return as_optuna_trial(trial, self._trials[: trial.number], *space, self._study.score)
 
         self._optuna.catch_up(self._trials, frozen)
 

@@ -6,10 +6,20 @@ from typing import TYPE_CHECKING, Any
 
 from adaptive_dd.bounds.scores import fits
 from adaptive_dd.errors import InputError
-from adaptive_dd.proposers.ranking import best_fit_loss, is_within, leader, simplest_best
+from adaptive_dd.proposers.ranking import (
+    baseline_among,
+    best_fit_loss,
+    guarded_with,
+    is_within,
+    leader,
+    simplest_best,
+)
+from adaptive_dd.proposers.xpinn.rungs import on_rung
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Trial
 from adaptive_dd.study.agreement import disagreements
+from adaptive_dd.study.calls import provenance_of
+from adaptive_dd.study.gains import contributions, recipe_comparison, recipe_verdict
 from adaptive_dd.study.summary import assumptions_json, trial_json
 from adaptive_dd.study.verdict import comparison, limits_met, verdict
 
@@ -42,8 +52,11 @@ class Result:
         self._best = self._choose([trial for trial in self._trials if trial.scores])
         last = self._best.round if self._best else 0
         self._rivals = [trial for trial in stored if trial.round == last and trial.scores]
-        self._baseline = self._longest(self._trials[0]) if self._trials else None
-        by_theorem = leader(self._trials, "theorem")
+        rung = self._best.proposal.rung if self._best else 0
+        equals = [t for t in self._rivals if t.round or t.proposal.rung == rung]
+        baseline = baseline_among(self._trials, equals)
+        self._baseline = baseline and self._longest(baseline)
+        by_theorem = leader(on_rung(self._trials, 0) or self._trials, "theorem")
         self._by_theorem = by_theorem and self._longest(by_theorem)
 
     def _choose(self, short_runs: list[Trial]) -> Trial | None:
@@ -76,6 +89,8 @@ class Result:
 
     @property
     def verdict(self) -> str:
+        if self._best and self._best.proposal.kind == "recipe":
+            return recipe_verdict(self._best, self._baseline, self._study.pinned, self._distrust)
         return verdict(
             self._best,
             self._baseline,
@@ -87,12 +102,15 @@ class Result:
 
     @property
     def _comparison(self) -> str | None:
+        if self._best and self._best.proposal.kind == "recipe":
+            return recipe_comparison(self._best, self._baseline, self._study.pinned)
         rest = self._baseline, self._rivals, self._study.pinned, self._distrust, self._trials
-        return self._best and comparison(self._best, *rest)
+        return comparison(self._best, *rest) if self._best else None
 
     @property
     def warnings(self) -> list[str]:
         found = [*self._distrust, *(limits_met(self._best) if self._best else ())]
+        found += self._best.scores.notes if self._best and self._best.scores else ()
         tolerance, is_over = self._study.tolerance, self._status.status == "finished"
         if is_over and tolerance and self._best and not is_within(self._best, tolerance):
             found.append(f"the tolerance {tolerance:g} was not reached; give it more time")
@@ -102,14 +120,19 @@ class Result:
         return list(dict.fromkeys([*found, *self._study.warnings, *self._warnings]))
 
     @cached_property
-    def _best_fit(self) -> float:
-        return best_fit_loss(self._trials)
+    def _best_fits(self) -> dict[int, float]:
+        rungs = {trial.proposal.rung: trial for trial in self._trials}
+        return {rung: best_fit_loss(guarded_with(t, self._trials)) for rung, t in rungs.items()}
 
     def _json(self, trial: Trial | None) -> dict[str, Any] | None:
         if trial is None:
             return None
-        fitting = trial.scores is not None and fits(trial.fit_loss, self._best_fit)
-        shown = trial_json(trial, fitting, any(run.number == trial.number for run in self._runs))
+        fitting = trial.scores is not None and fits(
+            trial.fit_loss, self._best_fits[trial.proposal.rung]
+        )
+        confirmed = any(run.number == trial.number for run in self._runs)
+        single = self._baseline if trial.round else self._trials[0]
+        shown = trial_json(trial, fitting, confirmed, single)
         idle = trial.outcome is None and self._status.status != "running"
         return shown | {"state": "waiting"} if idle else shown
 
@@ -151,6 +174,8 @@ class Result:
             "confirmations": [self._json(run) for run in self._rivals if run.round],
             "trials": self.trials,
             "warnings": self.warnings,
+            "contributions": contributions(self._trials),
+            "provenance": provenance_of(study),
         }
 
     def _chosen(self, trial: int | None, by: str) -> Trial:

@@ -16,6 +16,7 @@ from adaptive_dd.execution.executors import (
 )
 from adaptive_dd.execution.processes import Workers, collector_paused
 from adaptive_dd.execution.task import Progress
+from adaptive_dd.kinds.trainers import Trainer
 from adaptive_dd.mirror.runs import BackgroundMirror
 from adaptive_dd.planning.memory import COORDINATOR, GB, WORKER, memory_limit, workers_within
 from adaptive_dd.problem.schema import MAX_TRIALS
@@ -24,6 +25,7 @@ from adaptive_dd.store.database import StoreError
 from adaptive_dd.store.record import Record, StudyStatus
 from adaptive_dd.store.rows import Study
 from adaptive_dd.store.workspace import redacted
+from adaptive_dd.study.calls import refuse_other_trainer, with_call
 from adaptive_dd.study.result import Result
 
 
@@ -45,6 +47,7 @@ class Request:
     tolerance: float | None = None
     loading: Workers | None = None
     memory: float | None = None
+    trainer: Trainer | None = None
 
     def __post_init__(self) -> None:
         for name, most in (("trials", MAX_TRIALS), ("workers", MAX_WORKERS)):
@@ -130,6 +133,7 @@ def carry_out(
         state = record.status_of(name)
         if request.from_queue and not state.queued:
             return Result(record, name)
+        refuse_other_trainer(state.study, request.trainer)
         study, why_not = extended(record, state, request)
         if why_not:
             note(f"no trial was added to the study: {why_not}")
@@ -137,6 +141,7 @@ def carry_out(
         executor = stack.enter_context(closing(_executor(study, request, note)))
         if request.scheduler and not request.workers and not state.finished_trials:
             study = replace(study, workers=executor.workers)
+        study = with_call(study, request.trainer, request.memory)
         cleared = {} if request.from_queue else {"stop": False}
         started = time.time() - (time.monotonic() - request.began)
         deadline = study.minutes and started + 60 * study.minutes
@@ -160,7 +165,15 @@ def carry_out(
             stack.callback(mirror.close, patience=0)
             try:
                 Coordinator(
-                    record, study, plan, executor, lock, mirror, request.began, observe
+                    record,
+                    study,
+                    plan,
+                    executor,
+                    lock,
+                    mirror,
+                    request.began,
+                    observe,
+                    request.trainer,
                 ).run()
             except Stopped:
                 record.update(name, status="stopped", stop=False)

@@ -10,15 +10,15 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from adaptive_dd.bounds.sharp import sharp_bound
-from adaptive_dd.deep.training import optimizer_for
 from adaptive_dd.errors import InputError, located
 from adaptive_dd.execution.executors import cores
 from adaptive_dd.execution.reporting import report_on
 from adaptive_dd.export.folder import refuse_to_overwrite
+from adaptive_dd.export.provenance import call_of
 from adaptive_dd.fits.checkpoint import Checkpoint
 from adaptive_dd.fits.fit import Fit
 from adaptive_dd.inverse.trials import fitted
-from adaptive_dd.kinds.choice import kind_of
+from adaptive_dd.kinds.choice import kind_of, load_libraries
 from adaptive_dd.kinds.kind import Job, Observer
 from adaptive_dd.kinds.learned_scales import with_learned_scales
 from adaptive_dd.partition.files import from_document, parse_json, tree_to_json
@@ -33,7 +33,7 @@ from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.diagnosis import broken_assumptions, warnings_for_study
 from adaptive_dd.problem.reading.build import load_problem
 from adaptive_dd.readers.files import read_bytes
-from adaptive_dd.solution import PARTITION, WEIGHTS, Solution
+from adaptive_dd.solution import PARTITION, PROBLEM, WEIGHTS, Solution
 from adaptive_dd.store.rows import Proposal, Trial
 from adaptive_dd.study.studies import ProblemLike, check_seed
 from adaptive_dd.study.summary import assumptions_json, trial_json
@@ -96,8 +96,17 @@ def train_once(
     unfinished = None if out is None else Path(f"{Path(out).resolve()}.unfinished")
     if unfinished and CHECK_SECONDS < plan.seconds < inf and not problem.observations:
         journal = FolderJournal(unfinished, blind, [tree_to_json(chosen.root, blind), seed])
-    job = Job(blind, chosen, seed, journal.networks or start, None, journal, observe)
-    optimizer_for(blind.training)  # The limit on threads holds only for libraries that are loaded.
+    job = Job(
+        blind,
+        chosen,
+        seed,
+        journal.networks or start,
+        None,
+        journal,
+        observe,
+        recipe=recipe_in(partition),
+    )
+    load_libraries(blind)
     with using_cores(plan.cores):
         meter = Meter(plan.single_run)
         fit = (journal.is_trained and journal.networks) or kind.as_given(job, meter)
@@ -108,12 +117,14 @@ def train_once(
         sharp = sharp_bound(fit, budget, due=due, journal=journal, run=meter)
         outcome = report_on(sharp, problem).outcome
     outcome = replace(outcome, seconds=spent, limits=tuple(sorted(meter.limits_met)))
+    source = partition if isinstance(partition, str | Path) else partition and PARTITION
+    options = {"partition": str(source) if source else None, "seconds": seconds, "memory": memory}
+    call = call_of("train", PROBLEM, seed=seed, **options, out="again") | {"workers": plan.cores}
     solution = Solution(
         problem,
         sharp.solution,
-        _summary(
-            problem, Trial(0, Proposal("user", outcome.tree, fit.partition.count, 0), outcome)
-        ),
+        _summary(problem, Trial(0, Proposal("user", outcome.tree, fit.partition.count, 0), outcome))
+        | {"provenance": {**call, "calls": [call]}},
     )
     if out is not None and unfinished:
         observe("writing the export")
@@ -147,10 +158,24 @@ def _summary(problem: Problem, trial: Trial) -> dict[str, Any]:
         "trials": [shown],
         "warnings": list(
             dict.fromkeys(
-                [*trial.scores.warnings, *limits_met(trial), *warnings_for_study(problem)]
+                [
+                    *trial.scores.warnings,
+                    *trial.scores.notes,
+                    *limits_met(trial),
+                    *warnings_for_study(problem),
+                ]
             )
         ),
     }
+
+
+def recipe_in(given: PartitionLike) -> Mapping[str, Any] | None:
+    """Return the recipe that a partition's document carries, if any."""
+    if isinstance(given, str | Path):
+        given = parse_json(
+            read_bytes(Path(given) / PARTITION if Path(given).is_dir() else Path(given))
+        )
+    return given.get("recipe") if isinstance(given, Mapping) else None
 
 
 def starting_point(

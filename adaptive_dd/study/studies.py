@@ -2,19 +2,21 @@
 
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from adaptive_dd.errors import InputError, located
 from adaptive_dd.execution.executors import cores
+from adaptive_dd.kinds.trainers import trainer_from
 from adaptive_dd.partition.layout import lay_out, with_pinned
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.planning.memory import workers_within
 from adaptive_dd.planning.plan import DEEP, Plan
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.diagnosis import broken_assumptions, warnings_for_study
-from adaptive_dd.problem.reading.build import load_problem
+from adaptive_dd.problem.reading.build import load_problem, with_settings
+from adaptive_dd.problem.schema import MAX_SUBDOMAINS
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Study
 from adaptive_dd.store.workspace import DEFAULT_FOLDER, Workspace, checked_name
@@ -22,6 +24,7 @@ from adaptive_dd.study.result import Result
 from adaptive_dd.study.running import Request, carry_out
 
 ProblemLike: TypeAlias = str | Path | Mapping[str, Any] | Problem
+TrainerLike: TypeAlias = Callable[..., object] | str | None
 
 
 def search(
@@ -39,11 +42,21 @@ def search(
     scheduler: str | None = None,
     tolerance: float | None = None,
     memory: float | None = None,
+    subdomains: int | None = None,
+    trainer: TrainerLike = None,
 ) -> Result:
     """Search for the best partition of a problem. The arguments are those of the command."""
-    request = Request(trials, minutes, workers, scheduler, tolerance=tolerance, memory=memory)
+    request = Request(
+        trials,
+        minutes,
+        workers,
+        scheduler,
+        tolerance=tolerance,
+        memory=memory,
+        trainer=trainer_from(trainer),
+    )
     record = Record(Workspace.at(workspace, storage, tracking_uri))
-    study = create(record, load_problem(problem), request, name, seed, score)
+    study = create(record, load_problem(problem), request, name, seed, score, subdomains)
     return carry_out(record, study.name, request)
 
 
@@ -59,13 +72,22 @@ def resume(
     scheduler: str | None = None,
     tolerance: float | None = None,
     memory: float | None = None,
+    trainer: TrainerLike = None,
 ) -> Result:
     """Finish a study, or extend it to `trials` in all, or by `minutes`."""
     record = Record(Workspace.at(workspace, storage, tracking_uri))
     return carry_out(
         record,
         study,
-        Request(trials, minutes, workers, scheduler, tolerance=tolerance, memory=memory),
+        Request(
+            trials,
+            minutes,
+            workers,
+            scheduler,
+            tolerance=tolerance,
+            memory=memory,
+            trainer=trainer_from(trainer),
+        ),
     )
 
 
@@ -81,6 +103,19 @@ def check_seed(seed: int) -> None:
         raise InputError("seed must be a whole number, 0 or more")
 
 
+def for_own_xpinn(problem: Problem, subdomains: int | None, has_trainer: bool) -> Problem:
+    """Return the problem with the settings that a limit on subdomains, or a trainer, stands for."""
+    if subdomains is not None and not (
+        type(subdomains) is int and 1 <= subdomains <= MAX_SUBDOMAINS
+    ):
+        raise InputError(f"subdomains must be a whole number from 1 to {MAX_SUBDOMAINS:,}")
+    if subdomains or has_trainer:
+        problem = with_settings(problem, "network", kind="deep")
+    if has_trainer and not problem.follows_recipe:
+        problem = with_settings(problem, "training", optimizer="adam")
+    return with_settings(problem, "search", max_subdomains=subdomains)
+
+
 def create(
     record: Record,
     problem: Problem,
@@ -88,11 +123,13 @@ def create(
     name: str | None = None,
     seed: int = 0,
     score: str | None = None,
+    subdomains: int | None = None,
 ) -> Study:
     """Put a new study in the record, with no trials yet."""
     check_seed(seed)
     if score not in (None, "theorem", "sharp"):
         raise InputError("score is theorem or sharp")
+    problem = for_own_xpinn(problem, subdomains, bool(request.trainer))
     with located("the pinned cuts"):
         lay_out(problem.blind, with_pinned(problem, Partition()))
     if problem.training.device != "cpu" and not request.scheduler:
@@ -121,6 +158,7 @@ def create(
         warnings=tuple(warnings_for_study(problem)),
         created=time.time(),
         tolerance=request.tolerance,
+        trainer=request.trainer.name if request.trainer else None,
         broken_assumptions=tuple(broken_assumptions(problem)),
     )
     record.create(study, problem.source, request.from_queue)

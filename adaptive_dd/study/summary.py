@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import exp
 from typing import Any
 
-from adaptive_dd.bounds.scores import Accuracy, SubnetBound, finite
+from adaptive_dd.bounds.scores import Accuracy, SubnetBound, finite, percentages
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Outcome, Trial
 
@@ -31,6 +31,8 @@ def _subnet(subnet: SubnetBound) -> dict[str, Any]:
         "complexity": _from_log(subnet.log_complexity),
         "residual_gap": _from_log(subnet.log_residual_gap),
         "boundary_gap": _from_log(subnet.log_boundary_gap),
+        "measured_residual_gap": finite(subnet.measured_residual_gap),
+        "measured_boundary_gap": finite(subnet.measured_boundary_gap),
     }
 
 
@@ -42,9 +44,13 @@ def assumptions_json(broken: Sequence[str]) -> dict[str, Any]:
     return {"hold": not broken, "broken": list(broken)}
 
 
-def trial_json(trial: Trial, fits: bool, confirmed: bool) -> dict[str, Any]:
+def trial_json(
+    trial: Trial, fits: bool, confirmed: bool, single: Trial | None = None
+) -> dict[str, Any]:
+    """Return a TRIAL. Its percentages are of the like run of a `single` network."""
     outcome, scores = trial.outcome or Outcome("running", None), trial.scores
     corrected = scores.corrected if scores else None
+    bounded = scores if scores and scores.subnets else None
     return {
         "number": trial.number,
         "state": trial.state,
@@ -57,8 +63,9 @@ def trial_json(trial: Trial, fits: bool, confirmed: bool) -> dict[str, Any]:
         "train_loss": finite(outcome.train_loss),
         "fit_loss": finite(outcome.fit_loss),
         "fits": fits,
-        "theorem_bound": scores and _from_log(scores.log_theorem_bound),
-        "log10_theorem_bound": scores and finite(scores.log10_theorem_bound),
+        "theorem_bound": bounded and _from_log(bounded.log_theorem_bound),
+        "log10_theorem_bound": bounded and finite(bounded.log10_theorem_bound),
+        **percentages(scores, single.scores if single else None),
         **_accuracy(scores.overall if scores else None),
         "by_field": _by_field(scores.by_field if scores else {}),
         "subnets": [_subnet(subnet) for subnet in (scores.subnets if scores else ())],
@@ -74,6 +81,10 @@ def trial_json(trial: Trial, fits: bool, confirmed: bool) -> dict[str, Any]:
         "outputs": scores.outputs if scores else {},
         "unknowns": scores.unknowns if scores else {},
         "inference": scores.inference if scores else {},
+        "recipe": outcome.recipe,
+        "epochs": outcome.iterations if outcome.recipe else None,
+        "seeds": [{name: finite(getattr(s, name)) for name in _FIGURES} for s in outcome.seeds],
+        "notes": list(scores.notes if scores else ()),
     }
 
 

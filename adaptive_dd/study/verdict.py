@@ -67,7 +67,7 @@ def accuracy_of(trial: Trial) -> str:
     return words
 
 
-def _partition_of(trial: Trial) -> str:
+def partition_of(trial: Trial) -> str:
     cuts = trial.outcome.cuts if trial.outcome else ()
     more = f"; and {len(cuts) - _CUTS_SHOWN} more" if len(cuts) > _CUTS_SHOWN else ""
     where = f": {'; '.join(cuts[:_CUTS_SHOWN])}{more}" if cuts else ""
@@ -142,7 +142,7 @@ def verdict(
     sentences = opening(best, distrust)
     gained = comparison(best, baseline, rivals, pinned, distrust, short_runs)
     if best.proposal.origin not in ("baseline", "repeat"):
-        sentences.append(f"Best: trial {best.number}, with {_partition_of(best)}.")
+        sentences.append(f"Best: trial {best.number}, with {partition_of(best)}.")
         sentences += [accuracy_of(best), gained]
     else:
         sentences += [gained, accuracy_of(best)]

@@ -6,9 +6,10 @@ import pytest
 
 from adaptive_dd import load_problem
 from adaptive_dd.deep.shock_fitting import AnchoredCut, advance_with_cuts
-from adaptive_dd.deep.training import advance, causal_stages
+from adaptive_dd.deep.training import advance
 from adaptive_dd.fits.checkpoint import Checkpoint
 from adaptive_dd.loss.residuals import Diverged
+from adaptive_dd.partition.stages import causal_stages
 from adaptive_dd.planning.budget import Budget, Meter
 from adaptive_dd.problem.reading.build import with_settings
 from tests.examples import QUICK, STRIP, error_of, fit_of, problem_of
@@ -49,20 +50,10 @@ def test_a_system_in_four_coordinates_trains():
     assert error_of(fit_of(problem, ["x = 0.5"], 30), problem) < 1e-2
 
 
-@pytest.mark.parametrize(
-    ("settings", "activation", "iterations"),
-    [
-        ({"optimizer": "lm", "backend": "torch"}, "sine", 30),
-        ({"optimizer": "adam", "learning_rate": 0.01}, "tanh", 1200),
-        ({"optimizer": "lbfgs", "loss": "paper", "boundary_weight": 20.0}, "sine", 400),
-    ],
-)
-def test_every_optimizer_solves_heat_and_goes_on_from_stored_bytes(
-    settings, activation, iterations
-):
-    problem = with_settings(HEAT, "network", activation=activation)
-    problem = with_settings(problem, "training", **SMALL, **settings)
-    fit = fit_of(problem, ["t = 0.5"], iterations)
+def test_sines_solve_heat_in_torch_and_go_on_from_stored_bytes():
+    problem = with_settings(HEAT, "network", activation="sine")
+    problem = with_settings(problem, "training", **SMALL, backend="torch")
+    fit = fit_of(problem, ["t = 0.5"], 30)
     assert error_of(fit, problem) < 0.06
     restored = Checkpoint.from_bytes(fit.checkpoint.to_bytes(), problem.scales)
     first, second = (

@@ -117,7 +117,7 @@ def test_a_peak_is_enclosed_and_a_ridge_is_followed():
 def test_tpe_closes_in_on_the_least_of_a_known_objective():
     space, observed = {"a": (-4.0, 4.0), "b": (0, 12)}, []
     for seed in range(30):
-        params = draws_from_tpe(space, observed, seed)[0]
+        params = next(draws_from_tpe(space, observed, seed))
         observed.append((params, (params["a"] - 1) ** 2 + abs(params["b"] - 9)))
     values = [value for _, value in observed]
     # The objective's mean over the space is about 10.
@@ -148,7 +148,7 @@ def test_the_users_seed_pin_axes_and_limit_hold_in_every_trial(tmp_path):
     problem = load_problem(tomllib.loads(QUICK) | {"search": limits})
     study = create(record_at(tmp_path), problem, Request(9))
     trials, evidence = [], {}
-    proposer = Proposer(problem, study, lambda trial: evidence.get(trial.number))
+    proposer = Proposer(problem, study, lambda trial, name: evidence.get(trial.number))
     for number in range(9):
         proposal = replace(proposer.propose(trials, trials), parent=None)
         report = run(Task(problem.source, proposal, 0, Budget(iterations=4), 60))

@@ -4,6 +4,7 @@ import hashlib
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from numba import njit
@@ -11,15 +12,17 @@ from numba import njit
 from adaptive_dd.networks.kernels import lanes
 
 
-def cached(signature: str) -> Callable[[Callable[..., None]], Any]:
-    """Compile now, and keep the result on disk wherever Numba finds a place that it can write.
+def cached(signature: str | None, *modules: ModuleType) -> Callable[[Callable[..., None]], Any]:
+    """Compile, and keep the result on disk wherever Numba finds a place that it can write.
 
-    Numba notices changes to the function's own file alone, but `lanes` is compiled in too. So the
-    function's name, under which the result is filed, carries a digest of that module.
+    Without a `signature`, compiling waits for the first call. Numba notices changes to the
+    function's own file alone, but `lanes` and other `modules` are compiled in too. So the
+    function's name, under which the result is filed, carries a digest of those.
     """
 
     def compiled(function: Callable[..., None]) -> Any:
-        digest = hashlib.sha256(Path(lanes.__file__).read_bytes()).hexdigest()
+        sources = (Path(str(module.__file__)).read_bytes() for module in (lanes, *modules))
+        digest = hashlib.sha256(b"".join(sources)).hexdigest()
         function.__qualname__ += f"_{digest[:12]}"
         try:
             return njit(signature, cache=True, nogil=True)(function)

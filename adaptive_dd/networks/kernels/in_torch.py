@@ -36,7 +36,7 @@ class Torch:
         inputs, outputs = [self._tensor(start).requires_grad_(backward)], list[torch.Tensor]()
         for matrix, bias in subnet.layers:
             if outputs:
-                inputs.append(_activated(outputs[-1], channels, subnet.activation))
+                inputs.append(activated(outputs[-1], channels, subnet.activation))
             outputs.append(inputs[-1] @ self._tensor(matrix).T)
             outputs[-1][0] += self._tensor(bias)
         return inputs, outputs
@@ -82,7 +82,7 @@ class Torch:
         return jacobian.cpu().numpy()
 
 
-def _activated(z: torch.Tensor, channels: Channels, activation: str) -> torch.Tensor:
+def activated(z: torch.Tensor, channels: Channels, activation: str) -> torch.Tensor:
     if activation == "sine":
         value, slope = torch.sin(z[0]), torch.cos(z[0])
         higher = [lambda: -value, lambda: -slope, lambda: value]

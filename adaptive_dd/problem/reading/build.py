@@ -76,6 +76,10 @@ def build_problem(source: Source) -> Problem:
     outputs = read_outputs(file.outputs, names, laws, conditions.periodic)
     materials = material_cuts(map(at_guess, laws.residuals), domain)
     materials = distinct_cuts([*names.regions.cuts, *materials], domain)
+    if file.network.overlap and materials:
+        raise InputError(
+            "subnets that overlap are smooth across materials; remove `network.overlap`"
+        )
     singular_part = singular_parts(sources, names, materials, conditions.periodic, at_guess)
     whole = Formulas(
         laws.residuals, conditions.on_fields, outputs, laws, conditions.between, singular_part

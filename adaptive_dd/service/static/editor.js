@@ -115,8 +115,16 @@ async function useExample() {
   filesChanged();
 }
 
+const XPINN_EXAMPLES = ["wave", "convection", "peak", "shock", "front"];
+
 export function listExamples(names) {
-  $("pick").replaceChildren($("pick").options[0], ...names.map((name) => element("option", {}, name)));
+  const group = (label, own) => element("optgroup", { label }, ...own.map((name) => element("option", {}, name)));
+  const forXpinn = XPINN_EXAMPLES.filter((name) => names.includes(name));
+  $("pick").replaceChildren(
+    $("pick").options[0],
+    group("Where to cut your XPINN", forXpinn),
+    group("Solve to high accuracy", names.filter((name) => !forXpinn.includes(name))),
+  );
 }
 
 for (const id of KEPT) $(id).value = sessionStorage.getItem(id) ?? "";

@@ -1,0 +1,1 @@
+"""The search for a partition and its recipe, for the user's own XPINN."""
