@@ -125,7 +125,7 @@ class Solution:
         return values
 
     def plot(self, field: str | None = None, time: float | None = None) -> "Figure":
-        """Return the partition over one field or each, as a Matplotlib figure."""
+        """Return the partition over each field, or one field or output, as a Matplotlib figure."""
         from adaptive_dd.plots.fields import solution_slices
         from adaptive_dd.plots.panels import draw_slices
 
@@ -167,6 +167,11 @@ class Solution:
         from adaptive_dd.export.tables import summary_html
 
         return summary_html(self._summary)
+
+
+def with_error(solution: Solution) -> Corrected:
+    """Return what a solution's pictures are drawn from."""
+    return solution._with_error
 
 
 def _write_problem(problem: Problem, folder: Path) -> None:

@@ -190,7 +190,8 @@ class _Account:
             more = len(numbers) - _NUMBERS_IN_HEADLINE
             answer += f": {', '.join(numbers[:_NUMBERS_IN_HEADLINE])}"
             answer += f", and {more} more below" * (more > 0)
-        estimate = figure((shown.get("corrected") or shown)["error_estimate"])
+        of_unknowns = (shown.get("inference") or {}).get("solution_error") or 0
+        estimate = figure(((shown.get("corrected") or shown)["error_estimate"] or 0) + of_unknowns)
         trust = f"The solution's relative error is estimated at {estimate}, "
         tone: Tone = "lead"
         if not self._is_best:

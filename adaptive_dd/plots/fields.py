@@ -1,13 +1,19 @@
 """Slices through a fit: its fields, its residual and its estimated error."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError, quoted, suggestion
 from adaptive_dd.fits.corrected import Corrected
-from adaptive_dd.fits.fit import Fit
+from adaptive_dd.plots.outputs import mapped_outputs, output_slices
 from adaptive_dd.plots.slices import ERROR, RESIDUAL, Slice
+from adaptive_dd.plots.subdomains import subdomains_of
 from adaptive_dd.plots.views import Sample, views_of
+
+_ROUNDING = 1e-14
+"""Of the scaled fields and their residuals."""
 
 
 def error_magnitudes(solution: Corrected, points: Array) -> Array:
@@ -25,25 +31,30 @@ def _quality(solution: Corrected) -> Sample:
 
 def quality_slice(solution: Corrected) -> Slice:
     """Return the small picture that the record keeps of each trial."""
-    return views_of(
-        solution.problem.domain, solution.partition, _quality(solution), size=96, most=1
-    )[0]
+    return quality_slices(solution, size=96, most=1)[0]
 
 
-def quality_slices(solution: Corrected, time: float | None = None) -> list[Slice]:
-    return views_of(solution.problem.domain, solution.partition, _quality(solution), time, size=200)
+def quality_slices(solution: Corrected, size: int = 200, most: int = 3) -> list[Slice]:
+    problem, named = solution.problem, subdomains_of(solution).named
+    floors = {RESIDUAL: _ROUNDING, ERROR: _ROUNDING * float(problem.scales.sizes.max())}
+    sample = _quality(solution)
+    views = views_of(problem.domain, solution.partition, sample, None, size, most, named=named)
+    return [replace(view, floors=floors) for view in views]
 
 
 def solution_slices(
-    fit: Fit | Corrected, field: str | None = None, time: float | None = None
+    solution: Corrected, field: str | None = None, time: float | None = None
 ) -> list[Slice]:
-    """Return slices of one field or of all, at a `time` in the user's units if one is given."""
-    names = fit.problem.fields
+    """Return slices of all fields, or of one field or output, at a `time` if one is given."""
+    names, outputs = solution.problem.fields, mapped_outputs(solution.problem)
+    if field in outputs:
+        return output_slices(solution, field, time)
     if field is not None and field not in names:
-        raise InputError(f"{quoted(field)} is no field{suggestion(field, names)}")
+        raise InputError(f"{quoted(field)} is no field{suggestion(field, [*names, *outputs])}")
 
     def sample(points: Array) -> dict[str, Array]:
-        columns = zip(names, fit.values(points).T, strict=True)
+        columns = zip(names, solution.values(points).T, strict=True)
         return {name: values for name, values in columns if field in (None, name)}
 
-    return views_of(fit.problem.domain, fit.partition, sample, time)
+    named = subdomains_of(solution).all_if_few
+    return views_of(solution.problem.domain, solution.partition, sample, time, named=named)

@@ -1,7 +1,6 @@
-"""Pictures of a study, from its JSON: the search's course, bounds against errors, complexities."""
+"""Pictures of a study, from its JSON: the search's course, and its bounds against errors."""
 
 from collections.abc import Mapping, Sequence
-from math import log
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from adaptive_dd.bounds.scores import SubnetBound
-from adaptive_dd.plots.sheets import FONT, label_axes, sheet
+from adaptive_dd.arrays import Array
+from adaptive_dd.plots.sheets import is_narrow
 
 Trial = Mapping[str, Any]
-_MAX_BARS = 32
 _THEOREM = "log10 theorem bound"
 
 
@@ -28,10 +26,15 @@ def _in_decades(axes: Axes, which: str) -> None:
         axis.set_minor_formatter(NullFormatter())
 
 
-def draw_history(trials: Sequence[Trial]) -> Figure:
+def _two_panels() -> tuple[Figure, Array]:
+    size, shape = ((5, 6.5), (2, 1)) if is_narrow.get() else ((10, 3.6), (1, 2))
+    figure = Figure(figsize=size, layout="constrained")
+    return figure, figure.subplots(*shape)
+
+
+def draw_history(trials: Sequence[Trial], winner: int) -> Figure:
     """Return both bounds of each complete trial, by origin; hollow marks do not fit."""
-    figure = Figure(figsize=(10, 3.6), layout="constrained")
-    sharp, theorem = figure.subplots(1, 2)
+    figure, (sharp, theorem) = _two_panels()
     for index, origin in enumerate(dict.fromkeys(trial["origin"] for trial in trials)):
         own, colour = [trial for trial in trials if trial["origin"] == origin], f"C{index}"
         numbers = [trial["number"] for trial in own]
@@ -39,6 +42,10 @@ def draw_history(trials: Sequence[Trial]) -> Figure:
         faces = [colour if trial["fits"] else "none" for trial in own]
         bounds = [trial["log10_theorem_bound"] for trial in own]
         theorem.scatter(numbers, bounds, edgecolors=colour, facecolors=faces)
+    for trial in (trial for trial in trials if trial["number"] == winner):
+        ring = {"s": 220, "facecolors": "none", "edgecolors": "black", "linewidths": 1.5}
+        sharp.scatter(winner, trial["sharp_bound"], label="the winner", **ring)
+        theorem.scatter(winner, trial["log10_theorem_bound"], **ring)
     sharp.set(xlabel="trial", ylabel="sharp bound")
     _in_decades(sharp, "y")
     theorem.set(xlabel="trial (hollow: undertrained, cannot win)", ylabel=_THEOREM)
@@ -49,8 +56,7 @@ def draw_history(trials: Sequence[Trial]) -> Figure:
 
 
 def draw_bounds_against_error(trials: Sequence[Trial]) -> Figure:
-    figure = Figure(figsize=(10, 3.6), layout="constrained")
-    sharp, theorem = figure.subplots(1, 2)
+    figure, (sharp, theorem) = _two_panels()
     errors = [trial["error"] for trial in trials]
     for key, marker in (("sharp_bound", "o"), ("error_estimate", "x")):
         sharp.scatter(errors, [t[key] for t in trials], marker=marker, label=key.replace("_", " "))
@@ -61,30 +67,4 @@ def draw_bounds_against_error(trials: Sequence[Trial]) -> Figure:
     theorem.scatter(errors, [trial["log10_theorem_bound"] for trial in trials], color="C2")
     theorem.set(xlabel="true error", ylabel=_THEOREM)
     _in_decades(theorem, "x")
-    return figure
-
-
-def draw_complexities(subnets: Sequence[SubnetBound]) -> Figure:
-    """Return each subnet's complexity and points: by number if they are few, else as a cloud."""
-    points = np.array([subnet.n_residual for subnet in subnets])
-    complexities = np.array([subnet.log_complexity / log(10) for subnet in subnets])
-    if len(subnets) > _MAX_BARS:
-        figure, (axes,) = sheet([(6.0, 3.0)], right=0.4)
-        axes.scatter(
-            points, complexities, s=12, alpha=max(0.1, len(subnets) ** -0.15), linewidths=0
-        )
-        worst = ", ".join(map(str, np.argsort(-complexities)[:5]))
-        title = f"{len(subnets):,} subdomains; the most complex are {worst}"
-        axes.set_title(title, fontsize=FONT + 1, loc="left")
-        label_axes(axes, ["residual points", "log10 complexity"])
-        return figure
-    width = max(2.8, 0.25 * len(subnets))
-    figure, (first, second) = sheet([(width, 2.0)] * 2, right=0.3)
-    first.plot(complexities, "o")
-    first.margins(y=0.15)
-    second.bar(range(len(subnets)), points)
-    for axes, name in ((first, "log10 complexity"), (second, "residual points")):
-        axes.set_xlim(-0.7, len(subnets) - 0.3)
-        label_axes(axes, ["subdomain", name])
-        axes.set_xticks(range(len(subnets)), map(str, range(len(subnets))))
     return figure

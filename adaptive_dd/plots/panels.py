@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -20,9 +21,12 @@ from adaptive_dd.plots.sheets import (
     panel_size,
     sheet,
 )
-from adaptive_dd.plots.slices import ERROR, MAX_NUMBERED, RESIDUAL, Slice
+from adaptive_dd.plots.slices import COMPLEXITY, ERROR, MAX_NUMBERED, RESIDUAL, SHARE, Slice
 
 DECADES = 3.5
+CUTS = "the cuts"
+"""The title of a layer that is drawn blank, to show the cuts alone."""
+_NOTHING = 1e-30
 _LINE_COLOUR, _CUT_ON_LINE, _CUT_ON_MAGNITUDE = "#1f4e8c", "#d1495b", "#00e5ff"
 
 
@@ -41,12 +45,15 @@ def cut_line(view: Slice) -> tuple[Array, dict[str, Any]]:
     return broken.reshape(-1, 2).T, style
 
 
-def _limits(layers: Sequence[Array], is_magnitude: bool) -> tuple[float, float]:
+def scale_top(view: Slice, title: str, largest: float) -> float:
+    """Return the top of a scale of magnitudes, at which rounding still has the best colour."""
+    return max(largest, view.floors.get(title, 10 * _NOTHING) * 10**DECADES)
+
+
+def _limits(layers: Sequence[Array]) -> tuple[float, float]:
     """Return the range of values that the panels of one layer share."""
     finite = np.concatenate([values[np.isfinite(values)] for values in layers])
     low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 0.0)
-    if is_magnitude:
-        return high - DECADES, high
     # Rounding in a constant field is not worth a picture.
     least = 1e-4 * max(abs(low), abs(high)) or 1.0
     middle = (low + high) / 2
@@ -54,54 +61,82 @@ def _limits(layers: Sequence[Array], is_magnitude: bool) -> tuple[float, float]:
 
 
 def _draw(
-    axes: Axes, view: Slice, values: Array, limits: tuple[float, float], is_magnitude: bool
+    axes: Axes,
+    view: Slice,
+    title: str,
+    values: Array,
+    limits: tuple[float, float],
+    is_magnitude: bool,
 ) -> None:
     low, high = limits
     line, style = cut_line(view)
     if values.ndim == 1:
         axes.plot(*line, color=_CUT_ON_LINE, transform=axes.transAxes, **style)
         positions = np.linspace(view.extent[0], view.extent[1], 2 * len(values) + 1)[1::2]
-        axes.plot(positions, values, color=_LINE_COLOUR, linewidth=1.2)
+        axes.plot(positions, np.maximum(values, low), color=_LINE_COLOUR, linewidth=1.2)
         low -= (0.5 if is_magnitude else 0.05) * (high - low)
         axes.set(
             xlim=view.extent, ylim=(low, high + (0.16 if view.numbers else 0.05) * (high - low))
         )
+    elif title == CUTS:
+        axes.imshow(
+            values, "Greys", origin="lower", extent=view.extent, aspect="auto", vmin=-1, vmax=9
+        )  # type: ignore[arg-type]
+        axes.plot(*line, color="black", transform=axes.transAxes, linewidth=0.25)
     else:
         colours = {"cmap": "magma" if is_magnitude else "viridis", "vmin": low, "vmax": high}
         image = axes.imshow(values, origin="lower", extent=view.extent, aspect="auto", **colours)  # type: ignore[arg-type]
         colour = _CUT_ON_MAGNITUDE if is_magnitude else "white"
-        axes.plot(*line, color=colour, transform=axes.transAxes, **style)
+        if not (view.is_crowded and is_magnitude):
+            axes.plot(*line, color=colour, transform=axes.transAxes, **style)
         width, height = inches(axes)
         tall = max(height, 0.7)  # Even beside a thin strip, a scale needs a few ticks.
         place = (1 + 0.1 / width, (1 - tall / height) / 2, 0.13 / width, tall / height)
         bar = axes.figure.colorbar(image, cax=axes.inset_axes(place)).ax
         fit_ticks(bar.yaxis, tall, horizontal=False)
+    if view.mark is not None:
+        across = (view.mark + 1) / 2
+        height = across[1] if values.ndim == 2 else None
+        if height is None:
+            axes.axvline(np.interp(across[0], (0, 1), view.extent), color="black", linestyle=":")
+        else:
+            cross = {"ms": 10, "mfc": "red", "mec": "white", "clip_on": False, "zorder": 5}
+            axes.plot(across[0], height, "X", transform=axes.transAxes, **cross)
     label_axes(axes, view.names)
 
 
-def _number_subdomains(axes: Axes, view: Slice) -> None:
-    """Write each subdomain's number in it or, where that is crowded, nearby with a pointer."""
+def number_subdomains(axes: Axes, view: Slice) -> list[Artist]:
+    """Write each subdomain's number in it or, where that is crowded, nearby with a pointer.
+
+    The number of one that lies behind the slice is in brackets.
+    """
+    texts = {k: f"({k})" if k in view.behind else str(k) for k in view.numbers}
     size = np.array(inches(axes))
-    box = np.array([CHARACTER * len(str(max(view.numbers))) + 0.08, LINE + 0.02])
+    box = np.array([CHARACTER * max(map(len, texts.values()), default=1) + 0.08, LINE + 0.02])
     spots = np.stack(np.meshgrid(*map(np.arange, box / 2, size - box / 2, box / 4)), -1).reshape(
         -1, 2
     )
+    points = {k: np.r_[(x + 1) / 2, 1 - LINE / size[1]][:2] * size for k, x in view.numbers.items()}
+    for point in points.values() if view.is_crowded else ():  # A number would cover its subdomain.
+        spots = spots[(np.abs(spots - point) > 0.8 * box).any(axis=1)]
     placed = []
-    for number, point in view.numbers.items():
-        wanted = np.r_[(point + 1) / 2, 1 - LINE / size[1]][:2] * size
+    for number, wanted in points.items():
         if not len(spots):
-            return  # Numbers on some subdomains and not on others would mislead.
+            return []  # Numbers on some subdomains and not on others would mislead.
         spot = spots[np.linalg.norm(spots - wanted, axis=1).argmin()]
         spots = spots[(np.abs(spots - spot) > 0.99 * box).any(axis=1)]
         placed.append((number, wanted, spot))
     plate = {"boxstyle": "round,pad=0.12", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
+    drawn: list[Artist] = []
     for number, wanted, spot in placed:
-        if (np.abs(spot - wanted) > box / 2).any():
+        if view.is_crowded or (np.abs(spot - wanted) > box / 2).any():
             pointer = np.transpose([spot, wanted] / size)
-            axes.plot(*pointer, "o-k", markevery=[1], ms=2, lw=0.6, transform=axes.transAxes)
+            dot = {"markevery": [1], "ms": 3.5, "mec": "white", "mew": 0.5, "lw": 0.6}
+            drawn += axes.plot(*pointer, "o-k", transform=axes.transAxes, **dot)
         style = {"ha": "center", "va": "center", "fontsize": FONT - 1, "bbox": plate}
         x, y = spot / size
-        axes.text(x, y, str(number), transform=axes.transAxes, **style)  # type: ignore[arg-type]
+        drawn.append(axes.text(x, y, texts[number], transform=axes.transAxes, **style))  # type: ignore[arg-type]
+    return drawn
 
 
 def _title(axes: Axes, view: Slice, label: str) -> None:
@@ -116,7 +151,9 @@ def _title(axes: Axes, view: Slice, label: str) -> None:
 
 
 def draw_slices(
-    views: Sequence[Slice], heading: str = "", magnitudes: Collection[str] = (RESIDUAL, ERROR)
+    views: Sequence[Slice],
+    heading: str = "",
+    magnitudes: Collection[str] = (RESIDUAL, ERROR, SHARE),
 ) -> Figure:
     """Return a figure with a panel for each layer of each view; `magnitudes` are logarithmic."""
     titles = list(views[0].layers)
@@ -127,12 +164,15 @@ def draw_slices(
     for title in titles:
         is_magnitude = title in magnitudes
         layers = [view.layers[title] for view in views]
-        layers = [np.log10(values + 1e-30) for values in layers] if is_magnitude else layers
+        limits = _limits(layers)
+        if is_magnitude:
+            top = np.log10(scale_top(views[0], title, max(np.nanmax(x, initial=0) for x in layers)))
+            layers, limits = [np.log10(x + _NOTHING) for x in layers], (top - DECADES, top)
         for view, values, axes in zip(views, layers, free, strict=False):
-            _draw(axes, view, values, _limits(layers, is_magnitude), is_magnitude)
+            _draw(axes, view, title, values, limits, is_magnitude)
             _title(axes, view, f"log10 {title}" if is_magnitude else title)
-            if view.numbers and title == titles[0]:
-                _number_subdomains(axes, view)
+            if title in (titles[0], COMPLEXITY, CUTS):
+                number_subdomains(axes, view)
     if heading:
         top = 1 - 0.08 / figure.get_figheight()
         figure.suptitle(heading, y=top, fontsize=FONT + 2, parse_math=False)

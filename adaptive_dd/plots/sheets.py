@@ -5,6 +5,7 @@ A layout engine would double the time that a picture takes, and cannot keep labe
 
 import re
 from collections.abc import Sequence
+from contextvars import ContextVar
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,14 +20,18 @@ CHARACTER, LINE = 0.08, 0.17
 """The width of a digit and the height of a line, in inches, in that font."""
 WIDTH = 10.6
 """A row of panels is at most this wide, which a page shows without shrinking it."""
+is_narrow = ContextVar("is_narrow", default=False)
+"""While this is set, panels are small and stand one below the other, for a phone."""
 _LEFT, _TOP, _BOTTOM = 1.0, 0.5, 0.55
 
 
 def panel_size(aspect: float | None, alone: bool) -> tuple[float, float]:
     """Return the inches of a panel's axes, given the width over the height if it is fixed."""
+    has_room = not is_narrow.get()
     if aspect is None:
-        return (6.0, 3.6) if alone else (3.2, 2.6)
-    width, height = (8.4, 4.2) if alone or aspect > 2.5 else (3.2, 3.2 if aspect > 0.4 else 4.2)
+        return (6.0, 3.6) if alone and has_room else (3.2, 2.6)
+    is_large = has_room and (alone or aspect > 2.5)
+    width, height = (8.4, 4.2) if is_large else (3.2, 3.2 if aspect > 0.4 else 4.2)
     return min(width, height * aspect), min(height, width / aspect)
 
 
@@ -40,7 +45,7 @@ def sheet(
     corners, x, top, tallest, width = [], 0.0, above, 0.0, 0.0
     for w, h in sizes:
         cell = _LEFT + max(w + right, 3.6)  # A narrow panel still needs room for its title.
-        if x and x + cell > WIDTH:
+        if x and (x + cell > WIDTH or is_narrow.get()):
             x, top, tallest = 0.0, top + _TOP + tallest + _BOTTOM, 0.0
         corners.append((x + _LEFT, top + _TOP + h))
         x, tallest = x + cell, max(tallest, h)

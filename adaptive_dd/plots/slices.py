@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
+from types import MappingProxyType
 
 import numpy as np
 
@@ -12,14 +13,17 @@ from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.readers.grids import read_npz, write_npz
 
-RESIDUAL, ERROR = "residual", "estimated error"
+RESIDUAL, ERROR, SHARE = "residual", "estimated error", "share of the error"
+COMPLEXITY = "log10 complexity"
 MAX_NUMBERED = 32
-"""With more subdomains than this in view, their numbers would hide the picture."""
+"""With more subdomains than this, all their numbers would hide the picture."""
 MAX_ELONGATION = 25
 """A plane that is longer than this many times its width is stretched, or nothing would show."""
 _FINER = 3
 """Cuts are traced on a grid this much finer than the values."""
-_FORMAT = 2
+_CROWDED = 30
+"""Cuts that are this many times as long as the map is wide would hide what lies under them."""
+_FORMAT = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +31,11 @@ class Slice:
     """`layers` are (n,) or (rows, columns), with NaN outside the domain.
 
     `names` and `extent` describe the horizontal axis and then the vertical, in the user's units,
-    and `held` says where the other coordinates are. `cuts` are segments (k, 2, axes), and `numbers`
-    give a point in each subdomain, both in unit coordinates. `spatial` says that both axes are
-    lengths, and `caption` counts the subdomains.
+    and `held` says where the other coordinates are. `cuts` are segments (k, 2, axes), `numbers`
+    give a point in some subdomains, and `mark` is a point of note, all in unit coordinates. Those
+    subdomains that are `behind` the slice are projected on it. `spatial` says that both axes are
+    lengths, and `caption` counts the subdomains. `floors` give the size of rounding in some layers.
+    `labels` are the subdomains on a finer grid, with -1 outside, and `axes` number the coordinates.
     """
 
     names: tuple[str, ...]
@@ -40,6 +46,15 @@ class Slice:
     spatial: bool = False
     numbers: Mapping[int, Array] = field(default_factory=dict)
     caption: str = ""
+    behind: frozenset[int] = frozenset()
+    floors: Mapping[str, float] = field(default_factory=dict)
+    mark: Array | None = None
+    labels: Array | None = None
+    axes: tuple[int, ...] = ()
+
+    @property
+    def is_crowded(self) -> bool:
+        return len(self.names) == 2 and np.abs(np.diff(self.cuts, axis=1)).sum() / 2 > _CROWDED
 
     @property
     def aspect(self) -> float | None:
@@ -48,7 +63,9 @@ class Slice:
 
     def to_bytes(self) -> bytes:
         """Pack a slice of magnitudes, as half-precision logarithms."""
-        header = json.dumps([self.names, self.extent, self.held, list(self.layers)]).encode()
+        numbers = [(k, point.tolist(), k in self.behind) for k, point in self.numbers.items()]
+        parts = [self.names, self.extent, self.held, list(self.layers), numbers, self.floors]
+        header = json.dumps(parts).encode()
         logs = np.log10(np.array(list(self.layers.values())) + 1e-30).astype(np.float16)
         return write_npz(
             {
@@ -63,12 +80,23 @@ class Slice:
     @classmethod
     def from_bytes(cls, content: bytes) -> "Slice":
         arrays = read_npz(content)
-        names, extent, held, titles = json.loads(arrays["header"].tobytes())
+        names, extent, held, titles, *more = json.loads(arrays["header"].tobytes())
+        numbers, floors = more or ([], {})  # Formats 1 and 2 had neither.
         layers = dict(zip(titles, 10 ** arrays["logs"].astype(float), strict=True))
         cuts = arrays["cuts"].astype(float)
         if "format" not in arrays:  # The first format held points on the cuts.
             cuts = np.stack([cuts, cuts + 1e-3], axis=1)
-        return cls(tuple(names), tuple(extent), held, layers, cuts, bool(arrays.get("spatial")))
+        return cls(
+            tuple(names),
+            tuple(extent),
+            held,
+            layers,
+            cuts,
+            bool(arrays.get("spatial")),
+            numbers={k: np.array(point) for k, point, _ in numbers},
+            behind=frozenset(k for k, _, is_behind in numbers if is_behind),
+            floors=floors,
+        )
 
 
 def _aspect(extent: tuple[float, ...]) -> float | None:
@@ -103,10 +131,12 @@ def take_slice(
     axes: tuple[int, ...],
     through: Array,
     size: int,
+    named: Mapping[int, Array] = MappingProxyType({}),
 ) -> Slice:
     """Call `sample` on the domain's part of a grid along `axes` that passes `through` a point.
 
     A plane has about `size` squared points, which are equally spaced if it is drawn to scale.
+    The subdomains that are `named`, each with a point in it, get their numbers.
     """
     extent = tuple(float(end[axis]) for axis in axes for end in (domain.lower, domain.upper))
     spatial = len(axes) == 2 and domain.time not in axes
@@ -120,15 +150,16 @@ def take_slice(
         layers[title] = np.full(shape, np.nan)
         layers[title].flat[np.flatnonzero(inside)] = values
     cuts, numbers, caption = np.zeros((0, 2, len(axes))), {}, ""
+    labels, behind = np.where(inside, 0, -1).reshape(shape), set[int]()
     if partition.count > 1:
         shape = tuple(_FINER * count for count in shape)
         points = _grid(axes, through, shape)
         labels, inside = np.full(len(points), -1), domain.contains(points)
         labels[inside] = partition.label(points[inside])
         labels, seen = labels.reshape(shape), np.unique(labels[inside])
-        cuts = _edges(labels)
-        if len(seen) <= MAX_NUMBERED and partition.count <= 2 * MAX_NUMBERED:
-            numbers = {k: points[pixel, list(axes)] for k, pixel in _middles(labels, seen).items()}
+        cuts, pixels = _edges(labels), _middles(labels, np.intersect1d(seen, list(named)))
+        numbers = {k: (points[pixels[k]] if k in pixels else named[k])[list(axes)] for k in named}
+        behind = named.keys() - pixels.keys() if len(axes) < domain.dimension else behind
         part = f"{len(seen):,} of " * (len(seen) < partition.count)
         caption = f"{part}{partition.count:,} subdomains"
     position = domain.to_user(through)
@@ -136,7 +167,19 @@ def take_slice(
         f"{n} = {position[k]:.4g}" for k, n in enumerate(domain.names) if k not in axes
     )
     names = tuple(domain.names[axis] for axis in axes)
-    return Slice(names, extent, held, layers, cuts, spatial, numbers, caption)
+    return Slice(
+        names,
+        extent,
+        held,
+        layers,
+        cuts,
+        spatial,
+        numbers,
+        caption,
+        frozenset(behind),
+        labels=labels,
+        axes=axes,
+    )
 
 
 def _edges(labels: Array) -> Array:
@@ -159,7 +202,7 @@ def _middles(labels: Array, seen: Array) -> dict[int, int]:
     )
     depths, flat = distance_transform_cdt(plain).ravel(), labels.ravel()
     middles = {}
-    for number in seen.tolist():
+    for number in map(int, seen):
         own = np.flatnonzero(flat == number)
         deepest = own[depths[own] >= depths[own].max() - 1]
         places = np.column_stack(np.unravel_index(deepest, labels.shape))

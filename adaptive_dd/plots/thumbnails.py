@@ -2,13 +2,22 @@
 
 import io
 import threading
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.image import imsave
 
-from adaptive_dd.plots.panels import DECADES, as_png, cut_line, draw_slices
+from adaptive_dd.plots.panels import (
+    CUTS,
+    DECADES,
+    as_png,
+    cut_line,
+    draw_slices,
+    number_subdomains,
+    scale_top,
+)
 from adaptive_dd.plots.sheets import FONT
 from adaptive_dd.plots.slices import Slice
 
@@ -42,12 +51,16 @@ class _Stencil:
         line, style = cut_line(view)
         for axes, (title, values) in zip(self.figure.axes, view.layers.items(), strict=True):
             largest = np.nanmax(values, initial=1e-30)
-            axes.images[0].set_data(np.maximum(np.log10(values / largest), -DECADES))
+            shares = np.log10(values / scale_top(view, title, largest))
+            axes.images[0].set_data(np.maximum(shares, -DECADES))
             axes.lines[0].set(data=line, **style)
             text = f"{title}, at most {largest:.1e}"
             label = axes.set_title(text, fontsize=FONT + 1, loc="left", y=1)
             for artist in (axes.images[0], axes.lines[0], label):
                 axes.draw_artist(artist)
+        for artist in number_subdomains(self.figure.axes[0], view):
+            self.figure.draw_artist(artist)
+            artist.remove()
         self.figure.texts[0].set_text(f"{heading}, at {view.held}" if view.held else heading)
         self.figure.draw_artist(self.figure.texts[0])
         buffer = io.BytesIO()
@@ -66,7 +79,9 @@ _stencil = lru_cache(maxsize=8)(_Stencil)
 def thumbnail(view: Slice, heading: str) -> bytes:
     """Return a PNG of a slice of magnitudes."""
     with _DRAWING:
-        if len(view.names) == 1:
+        if view.is_crowded:
+            view = replace(view, layers={**view.layers, CUTS: 0 * next(iter(view.layers.values()))})
+        if len(view.names) == 1 or view.is_crowded:
             return as_png(draw_slices([view], heading))
         return _stencil(view.names, view.extent, tuple(view.layers), view.spatial).png(
             view, heading

@@ -13,7 +13,7 @@ from adaptive_dd.plots.slices import Slice, planes_of, take_slice
 Sample = Callable[[Array], Mapping[str, Array]]
 """Named values (n,) at points (n, d) in unit coordinates."""
 
-_SLABS = 9
+_SLABS, _INSIDE = 9, 1e-7
 
 
 def _liveliest(domain: Domain, sample: Sample) -> Array:
@@ -55,14 +55,23 @@ def views_of(
     time: float | None = None,
     size: int = 280,
     most: int = 3,
+    held: Mapping[int, float] | None = None,
+    named: Mapping[int, Array] | None = None,
 ) -> list[Slice]:
-    """Return at `most` so many slices, at the given `time` or else where the values vary most."""
+    """Return at `most` so many slices, at the given `time` or else where the values vary most.
+
+    They pass through the positions that are `held`, and number the subdomains that are `named`.
+    """
     planes = planes_of(domain, at_one_time=time is not None)[:most]
     chosen = len(planes[0]) + (time is not None) >= domain.dimension
     through = np.zeros(domain.dimension) if chosen else _liveliest(domain, sample)
+    for axis, position in (held or {}).items():  # A slice in a wall would be half outside.
+        through[axis] = position * (1 - _INSIDE)
     if time is not None:
         through[domain.time] = _unit_time(domain, time)
-    return [take_slice(domain, partition, sample, axes, through, size) for axes in planes]
+    return [
+        take_slice(domain, partition, sample, axes, through, size, named or {}) for axes in planes
+    ]
 
 
 def moments(domain: Domain, count: int = 5) -> list[float]:

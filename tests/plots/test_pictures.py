@@ -1,4 +1,6 @@
 import io
+import json
+from dataclasses import replace
 from itertools import combinations
 from types import SimpleNamespace
 
@@ -9,10 +11,12 @@ from matplotlib.image import imread
 from matplotlib.text import Text
 
 from adaptive_dd import InputError
+from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.geometry.regions import Box
+from adaptive_dd.plots.fields import solution_slices
 from adaptive_dd.plots.geometry import draw_domain
-from adaptive_dd.plots.history import draw_bounds_against_error, draw_complexities
+from adaptive_dd.plots.history import draw_bounds_against_error, draw_history
 from adaptive_dd.plots.observations import draw_observations
 from adaptive_dd.plots.panels import draw_slices
 from adaptive_dd.plots.slices import Slice
@@ -20,6 +24,7 @@ from adaptive_dd.plots.thumbnails import thumbnail
 from adaptive_dd.plots.views import views_of
 from adaptive_dd.readers.grids import read_npz, write_npz
 from tests.examples import STRIP, problem_of
+from tests.tiled import tiled
 
 
 def domain_of(box):
@@ -88,7 +93,9 @@ def test_no_text_overlaps_and_lengths_are_to_scale(box, partition):
 def test_every_one_of_a_few_subdomains_has_its_number_however_thin(counts):
     box = dict(zip("xt", [[0.5, 0.6]] * len(counts), strict=False))
     partition = tiles(*counts, grading=0.4)
-    (view,) = views_of(domain_of(box), partition, fields)
+    (view,) = views_of(
+        domain_of(box), partition, fields, named=dict.fromkeys(range(partition.count))
+    )
     assert all(partition.label(point[None]) == k for k, point in view.numbers.items())
     assert set(map(str, range(partition.count))) <= set(legible_texts(draw_slices([view])))
 
@@ -120,7 +127,10 @@ def test_a_stored_slice_of_either_format_makes_a_thumbnail():
     (view,) = views_of(domain, tiles(2, 1), lambda x: {"residual": 2 + x[:, 0]}, size=20)
     arrays = read_npz(view.to_bytes())
     on_the_cut = np.column_stack([np.zeros(400), np.linspace(-1, 1, 400)])
-    first = write_npz({"header": arrays["header"], "logs": arrays["logs"], "cuts": on_the_cut})
+    header = json.dumps(json.loads(arrays["header"].tobytes())[:4]).encode()
+    first = write_npz(
+        {"header": np.frombuffer(header, np.uint8), "logs": arrays["logs"], "cuts": on_the_cut}
+    )
     for content in (view.to_bytes(), first):
         pixels = imread(io.BytesIO(thumbnail(Slice.from_bytes(content), "trial 1")))
         assert (pixels[..., 2] - pixels[..., 0] > 0.2).sum(axis=0).max() > 200  # A cyan line.
@@ -134,11 +144,47 @@ def test_the_domain_is_drawn_with_every_condition_named():
     assert texts[-2:] == ["u = 0 on bore;  u_n = 1 on bore", "u = 1 at x = 0"]
 
 
-def test_pictures_of_a_study_are_legible():
-    for count in (1, 32, 2000):
-        subnets = [SimpleNamespace(n_residual=100, log_complexity=9.0) for _ in range(count)]
-        texts = legible_texts(draw_complexities(subnets))
-        assert count > 32 or set(map(str, range(count))) <= set(texts)
+def test_among_thousands_the_named_subdomains_are_found_and_the_cuts_hide_nothing():
+    partition, places = tiles(70, 60, 2), {0: [-0.99, -0.99, -0.5], 4261: [0.01, 0.01, 0.5]}
+    named = {k: np.array(place) for k, place in places.items()}
+    domain, held = domain_of({name: [0, 1] for name in "xyz"}), {2: 0.5}
+    (view,) = views_of(
+        domain, partition, lambda x: {"residual": 2 + x[:, 0]}, None, 96, 1, held, named
+    )
+    stored = Slice.from_bytes(view.to_bytes())
+    assert partition.label(np.r_[stored.numbers[4261], 0.5][None]) == 4261
+    figure = draw_slices([stored])
+    assert {"(0)", "4261"} <= set(legible_texts(figure))
+    assert max(len(line.get_xdata()) for line in figure.axes[0].lines) == 2  # Only pointers.
+
+
+@pytest.mark.parametrize(("error", "share"), [(0, 0), (1e-17, 0), (1e-6, 1)])
+def test_rounding_has_the_best_colour(error, share):
+    (view,) = views_of(
+        domain_of(STRIP), tiles(1, 1), lambda x: {"residual": error + 0 * x[:, 0]}, size=9
+    )
+    (image,) = draw_slices([replace(view, floors={"residual": 1e-14})]).axes[0].images
+    assert image.norm(image.get_array()[0, 0], clip=True) == pytest.approx(share)
+
+
+def test_an_outputs_expression_is_mapped_with_a_mark_at_its_maximum():
+    outputs = {"top": "2*maximum(u_x^2*x*(1 - x))", "flux": "integral(u_n, x = 1)"}
+    problem = problem_of(
+        "u_xx = 2", ["u = 0 at x = 0", "u = 1 at x = 1"], {"x": [0, 1]}, outputs=outputs
+    )
+    solution = Corrected(tiled(problem, {"x": 1}, formula=lambda x: x**2))
+    (view,), (flux,) = (solution_slices(solution, name) for name in outputs)
+    (values,), (fluxes,) = view.layers.values(), flux.layers.values()
+    assert (values.max(), view.mark[0]) == pytest.approx((27 / 64, 0.5), abs=1e-3)  # At x = 3/4.
+    assert (np.isnan(fluxes[0]), fluxes[-1]) == (True, pytest.approx(2))
+
+
+def test_pictures_of_a_study_are_legible_and_ring_the_winner():
+    common = {"origin": "user", "fits": True, "log10_theorem_bound": 9}
+    trials = [common | {"number": k, "sharp_bound": 0.1**k} for k in range(3)]
+    history = draw_history(trials, winner=1)
+    assert "the winner" in legible_texts(history)
+    assert history.axes[0].collections[-1].get_offsets().tolist() == [[1, 0.1]]
     keys = ("error", "sharp_bound", "error_estimate", "log10_theorem_bound")
     legible_texts(draw_bounds_against_error([dict.fromkeys(keys, e) for e in (2e-3, 3e-3, 7e-3)]))
 
