@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # would take several times as long to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup servers demo test lint
+.PHONY: setup servers demo test lint vendor
 
 setup: $(VENV)/.compiled
 
@@ -36,3 +36,10 @@ lint: $(VENV)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The page's libraries are committed as one file, with their licences, so that only this needs Node.
+STATIC := ../adaptive_dd/service/static
+vendor:
+	cd vendor && npm install --no-package-lock && npx esbuild entry.js --bundle --minify --format=esm \
+	  --banner:js="// Built by make vendor. The licences are in vendor-licences.txt." --outfile=$(STATIC)/vendor.js
+	cd vendor && find node_modules -name 'LICEN?E*' -not -path '*esbuild*' | sort | xargs tail -n +1 > $(STATIC)/vendor-licences.txt

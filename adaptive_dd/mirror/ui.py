@@ -105,12 +105,19 @@ def run_ui(
     if workspace.tracking_url.startswith("http"):
         repair(record, warn)
         return announce({"url": without_login(workspace.tracking_url), "studies": {}})
+    listening_socket(LOOPBACK, port).close()
+    repair(record, warn)
+    with ui_server(workspace, port) as (url, server):
+        names = [state.study.name for state in record.statuses()]
+        announce({"url": url, "studies": study_links(workspace, names, url)})
+        raise RunError(f"MLflow ended with status {server.wait()}")
+
+
+@contextlib.contextmanager
+def ui_server(workspace: Workspace, port: int = 0) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+    """Serve MLflow on a workspace, on loopback, and yield its address and its process."""
     with listening_socket(LOOPBACK, port) as probe:
         port = probe.getsockname()[1]
-    repair(record, warn)
-    url, names = f"http://{LOOPBACK}:{port}", [state.study.name for state in record.statuses()]
-    links = {"url": url, "studies": study_links(workspace, names, url)}
     options = ["--no-serve-artifacts", "--default-artifact-root", workspace.artifacts.as_uri()]
     with mlflow_server(workspace.tracking_url, LOOPBACK, port, options, workspace.folder) as server:
-        announce(links)
-        raise RunError(f"MLflow ended with status {server.wait()}")
+        yield f"http://{LOOPBACK}:{port}", server

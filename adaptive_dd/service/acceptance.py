@@ -3,6 +3,7 @@
 import base64
 import binascii
 import re
+from unicodedata import normalize
 
 from adaptive_dd.errors import InputError, quoted
 from adaptive_dd.networks.subnet import weight_count
@@ -13,12 +14,19 @@ from adaptive_dd.problem.reading.source import (
     Source,
     file_slots,
     parse_document,
-    refuse_if_too_long,
+    to_toml,
 )
-from adaptive_dd.service.submissions import MAX_TRIALS, Submission
+from adaptive_dd.service.submissions import (
+    MAX_FILE_BYTES,
+    MAX_TRIALS,
+    TOO_LARGE,
+    Submission,
+    TooLarge,
+)
 
 MAX_WEIGHTS, MAX_POINTS, MAX_ITERATIONS = 5000, 100_000, 50_000
 MAX_CONFIRMATION, MAX_TIMEOUT = 100, 3600
+_MAX_FILE_NAME = 255
 
 
 def accepted(submission: Submission) -> Problem:
@@ -31,13 +39,26 @@ def accepted(submission: Submission) -> Problem:
         raise InputError(
             "`problem` and `files` hold valid text, and `files_base64` base64"
         ) from None
-    named = [table[key] for table, key in file_slots(parse_document(refuse_if_too_long(text)))]
+    if sum(map(len, files.values())) > MAX_FILE_BYTES:
+        raise TooLarge(TOO_LARGE)
+    document = parse_document(text)
+    named = [table[key] for table, key in file_slots(document)]
     for name in [*named, *files]:
-        if not re.fullmatch(r"\w[\w .+()-]{0,127}", name):
+        if re.search(r"[/\\]", name):
             raise InputError(
                 f"{quoted(name)} is a path; give the file's name alone, and send the file too"
             )
-    source = Source(submission.name or "problem", text, {n: files[n] for n in named if n in files})
+        if not 0 < len(name) <= _MAX_FILE_NAME or re.search(r"[\0-\x1f\ud800-\udfff]", name):
+            raise InputError(f"{quoted(name)} cannot name a file")
+    # A Mac names its files with accents apart from their letters, and a keyboard types them joined.
+    sent = {normalize("NFC", name): content for name, content in files.items()}
+    used = {name: sent[own] for name in named if (own := normalize("NFC", name)) in sent}
+    if submission.settings:
+        for name, keys in submission.settings.items():
+            own = document.get(name, {})
+            document[name] = own | keys if isinstance(own, dict) else own
+        text = to_toml(document)
+    source = Source(submission.name or "problem", text, used)
     problem = build_problem(source)
     refuse_ill_posed(problem)
     network, training, search = problem.network, problem.training, problem.search

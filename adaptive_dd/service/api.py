@@ -3,8 +3,9 @@
 import base64
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 from urllib.parse import quote
 
 from fastapi import FastAPI, HTTPException, Query, Request
@@ -17,11 +18,12 @@ from adaptive_dd.export.account import account_of
 from adaptive_dd.export.markup import section_html
 from adaptive_dd.mirror.ui import TRAINING_VIEW
 from adaptive_dd.problem.reading.source import built_in_names, read_source
-from adaptive_dd.service import jobs
+from adaptive_dd.service import drawings, jobs
 from adaptive_dd.service.apart import Apart
 from adaptive_dd.service.pages import add_pages
 from adaptive_dd.service.progress import progress_of
-from adaptive_dd.service.submissions import MAX_BODY_BYTES, Limits, NewName, Submission
+from adaptive_dd.service.submissions import MAX_BODY_BYTES, Limits, NewName, Submission, TooLarge
+from adaptive_dd.service.tracking import Tracking
 from adaptive_dd.store.record import NameInUse, NoSuchStudy, Record, StudyIsBusy
 from adaptive_dd.store.workspace import BadName, checked_name, redacted
 from adaptive_dd.study.result import Result
@@ -33,27 +35,34 @@ MAX_QUEUE = 16
 CHECK_SECONDS, EXPORT_SECONDS = 60.0, 900.0
 """The time limits for reading a problem, and for work on a stored study."""
 
-_STATUS = {NoSuchStudy: 404, NameInUse: 409, StudyIsBusy: 409, InputError: 422, RunError: 503}
+_STATUS = {
+    TooLarge: 413,
+    NoSuchStudy: 404,
+    NameInUse: 409,
+    StudyIsBusy: 409,
+    InputError: 422,
+    RunError: 503,
+}
 Json = dict[str, Any]
+_T = TypeVar("_T")
 
 
-def create_app(record: Record, mlflow_url: str, request: StudyRequest, apart: Apart) -> FastAPI:
+def create_app(record: Record, tracking: Tracking, request: StudyRequest, apart: Apart) -> FastAPI:
     # FastAPI's own /docs loads its scripts from a CDN, so ours stands in for it.
     app = FastAPI(title="adaptive-dd", version="1", docs_url=None, redoc_url=None)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
-    all_experiments = f"{mlflow_url}/#/experiments?{TRAINING_VIEW}"
     _add_errors(app)
     add_pages(app)
-    _add_problems(app, all_experiments, apart)
+    _add_problems(app, apart)
     _add_changes(app, record, request, apart)
     _add_results(app, record, apart)
 
     @app.get("/studies/{name}/mlflow")
     def mlflow(name: str, client: Request) -> Json:
-        """Return the link to the study's runs in MLflow, or to all experiments if it has none."""
+        """Return the link to the study's runs in MLflow, which is started if need be."""
         record.status_of(name)
-        job = (jobs.mlflow_link, record.workspace, name, mlflow_url)
-        return {"url": apart.call(client, CHECK_SECONDS, *job) or all_experiments}
+        runs = apart.call(client, EXPORT_SECONDS, jobs.mlflow_link, record.workspace, name)
+        return {"url": tracking.url() + (runs or f"/#/experiments?{TRAINING_VIEW}")}
 
     return app
 
@@ -78,7 +87,7 @@ def _add_errors(app: FastAPI) -> None:
         return JSONResponse({k: v.encode(errors="replace").decode() for k, v in body.items()}, 422)
 
 
-def _add_problems(app: FastAPI, mlflow_link: str, apart: Apart) -> None:
+def _add_problems(app: FastAPI, apart: Apart) -> None:
     @app.get("/health")
     async def health() -> Json:
         """Say that the service is up."""
@@ -86,8 +95,8 @@ def _add_problems(app: FastAPI, mlflow_link: str, apart: Apart) -> None:
 
     @app.get("/problems")
     def problems() -> Json:
-        """List the built-in problems, and say where MLflow is."""
-        return {"problems": built_in_names(), "mlflow": mlflow_link}
+        """List the built-in problems."""
+        return {"problems": built_in_names()}
 
     @app.get("/problems/{name}")
     def problem(name: str) -> Json:
@@ -152,16 +161,16 @@ def _add_changes(app: FastAPI, record: Record, request: StudyRequest, apart: Apa
 
     @app.post("/studies/{name}/resume", status_code=202)
     def resume(name: str, limits: Limits | None = None) -> Json:
-        """Queue a study again, to finish it or to extend it. A `note` says if that adds nothing."""
+        """Queue a study again, to finish or extend it. If that adds nothing, `note` says why."""
         with one_at_a_time:
             state = record.status_of(name)
             if state.status in ("queued", "running"):
                 raise StudyIsBusy(f"the study is already {state.status}")
             require_room()
             study, why_not = extended(record, state, asking(limits or Limits.model_validate({})))
-            record.update(
-                name, study, status="queued", queued=time.time(), stop=False, message=None
-            )
+            if not why_not:
+                queued = {"queued": time.time(), "stop": False, "message": None}
+                record.update(name, study, status="queued", **queued)
         return answer(name) | {"note": why_not and f"No trial will be added: {why_not}."}
 
     @app.patch("/studies/{name}")
@@ -202,23 +211,50 @@ def _add_results(app: FastAPI, record: Record, apart: Apart) -> None:
         """Return what `adaptive-dd show` prints, as `sections` of HTML, and the best trial."""
         summary = Result(record, name).to_json()
         sections = {section.key: section_html(section) for section in account_of(summary)}
-        best = summary["best"] and {key: summary["best"][key] for key in ("number", "seconds")}
+        best = summary["best"] and {
+            key: summary["best"][key] for key in ("number", "seconds", "subdomains")
+        }
+        best = best and best | {"has_recipe": bool(summary["best"].get("recipe"))}
         return {"sections": sections, "best": best}
 
     @app.get("/studies/{name}/problem")
     def problem(name: str, client: Request) -> Json:
-        """Return the study's problem as text, with the fields and times that can be drawn."""
+        """Return the study's problem as text, with the fields, outputs and times to draw."""
         return apart.call(client, CHECK_SECONDS, jobs.problem_of, workspace, name)
+
+    def drawn(
+        client: Request, job: Callable[..., _T], name: str, narrow: bool, *more: object
+    ) -> _T:
+        require_a_solution(name)
+        best = drawings.Best(workspace, name, progress_of(record, name)["revision"])
+        return apart.call(client, EXPORT_SECONDS, drawings.drawn, job, best, narrow, *more)
 
     @app.get("/studies/{name}/picture", response_class=Response)
     def solution_picture(
-        name: str, client: Request, field: str | None = None, time: float | None = None
+        name: str,
+        client: Request,
+        field: str | None = None,
+        time: float | None = None,
+        narrow: bool = False,
     ) -> Response:
-        """Return a PNG of the best solution with its cuts: of one field, and at one time."""
-        require_a_solution(name)
-        job = (jobs.solution_picture, workspace, name, progress_of(record, name)["revision"])
-        content = apart.call(client, EXPORT_SECONDS, *job, field, time)
+        """Return a PNG of the best solution with its cuts: of a field or an output, at a time."""
+        content = drawn(client, drawings.solution_picture, name, narrow, field, time)
         return Response(content, media_type="image/png")
+
+    @app.get("/studies/{name}/pictures")
+    def pictures(name: str, client: Request) -> Json:
+        """List the further pictures of the best solution and the search, with their captions."""
+        return drawn(client, drawings.captions, name, False)
+
+    @app.get("/studies/{name}/pictures/{key}", response_class=Response)
+    def further_picture(name: str, key: str, client: Request, narrow: bool = False) -> Response:
+        """Return one of them as a PNG. A `narrow` one has its panels one below the other."""
+        return Response(drawn(client, drawings.picture, name, narrow, key), media_type="image/png")
+
+    @app.get("/studies/{name}/subdomains")
+    def subdomains(name: str, client: Request, narrow: bool = False) -> Json:
+        """Return a map of the best partition, with the figures of the subdomain at each pixel."""
+        return drawn(client, drawings.subdomain_map, name, narrow)
 
     @app.get("/studies/{name}/trials/{number}/picture", response_class=Response)
     def picture(name: str, number: int, client: Request) -> Response:

@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from adaptive_dd.service.pages import PAGES
-from adaptive_dd.service.submissions import MAX_BODY_BYTES
+from adaptive_dd.service.submissions import TOO_LARGE
 
 PUBLIC = (*PAGES, "/openapi.json", "/health")
 """Routes that hold nobody's data. A browser loads them before it can send a token."""
@@ -17,7 +17,9 @@ PUBLIC = (*PAGES, "/openapi.json", "/health")
 _HEADERS = [
     (
         b"content-security-policy",
-        b"default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
+        # The editor writes its own style sheet.
+        b"default-src 'self'; style-src 'self' 'unsafe-inline'; "
+        b"img-src 'self' blob: data:; frame-ancestors 'none'",
     ),
     (b"x-content-type-options", b"nosniff"),
     (b"cache-control", b"no-store"),
@@ -46,7 +48,7 @@ class Guard:
                 return 403, "requests from another Origin are refused"
         except ValueError:
             return 400, "the Host or the Origin is malformed"
-        given = headers.get("authorization", "").encode()
+        given = headers.get("authorization", "").encode("latin-1")  # The bytes as they came.
         if (
             self._token
             and path not in PUBLIC
@@ -73,7 +75,7 @@ class Guard:
         if not refusal:
             await self._app(scope, receive, send_unless_too_large)
         if is_too_large:  # Starlette's own answer is no JSON, and does not name the limit.
-            refusal = 413, f"a request is limited to {MAX_BODY_BYTES // 10**6} MB"
+            refusal = 413, TOO_LARGE
         if refusal:
             await JSONResponse({"detail": refusal[1]}, refusal[0])(scope, receive, send_guarded)
         return None

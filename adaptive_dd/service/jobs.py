@@ -6,9 +6,9 @@ import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from unicodedata import normalize
 
 from adaptive_dd.errors import RunError
 from adaptive_dd.store.record import Record
@@ -18,7 +18,6 @@ from adaptive_dd.study.running import Request
 
 if TYPE_CHECKING:
     from adaptive_dd.service.submissions import Submission
-    from adaptive_dd.solution import Solution
 
 Json = dict[str, Any]
 
@@ -54,7 +53,12 @@ def preview(submission: "Submission") -> Json:
 
     problem = accepted(submission)
     found = checked(problem)
-    unused = sorted({*submission.files, *submission.files_base64} - set(problem.source.files))
+    used = {normalize("NFC", name) for name in problem.source.files}
+    unused = sorted(
+        name
+        for name in (*submission.files, *submission.files_base64)
+        if normalize("NFC", name) not in used
+    )
     found["warnings"] += [f"the problem does not name the file `{name}`" for name in unused]
     picture = base64.b64encode(as_png(draw_domain(problem))).decode()
     return {"html": blocks_html(findings_of(found)), "picture": picture}
@@ -84,6 +88,7 @@ def delete(workspace: Workspace, name: str) -> Json:
 
 
 def problem_of(workspace: Workspace, name: str) -> Json:
+    from adaptive_dd.plots.outputs import mapped_outputs
     from adaptive_dd.problem.reading.build import build_problem
 
     with _record(workspace) as record:
@@ -93,15 +98,25 @@ def problem_of(workspace: Workspace, name: str) -> Json:
     if axis is not None and problem.dimension > 1:
         span = [float(domain.lower[axis]), float(domain.upper[axis])]
         time = {"name": domain.names[axis], "range": span}
-    return {"problem": problem.source.text, "fields": list(problem.fields), "time": time}
+    outputs = [
+        {"name": name, "text": own.text} for name, (own, _) in mapped_outputs(problem).items()
+    ]
+    return {
+        "problem": problem.source.text,
+        "fields": problem.fields,
+        "outputs": outputs,
+        "time": time,
+    }
 
 
-def mlflow_link(workspace: Workspace, name: str, url: str) -> str | None:
-    """Return the link to a study's runs, or None if it is not mirrored or MLflow is away."""
+def mlflow_link(workspace: Workspace, name: str) -> str | None:
+    """Bring a study's runs up to date. Return their path, or None if MLflow is away."""
+    from adaptive_dd.mirror.runs import repair
     from adaptive_dd.mirror.ui import study_links
 
-    with suppress(RunError):
-        return study_links(workspace, [name], url).get(name)
+    with _record(workspace) as record, suppress(RunError):
+        repair(record, lambda warning: None, [name])
+        return study_links(workspace, [name], "").get(name)
     return None
 
 
@@ -114,21 +129,6 @@ def trial_picture(workspace: Workspace, name: str, number: int) -> bytes | None:
             trial for trial in record.trials(study) if trial.number == number and trial.outcome
         ]
         return runs.trial_picture(record, study, ended[-1]) if ended else None
-
-
-@lru_cache(maxsize=1)
-def _solution(workspace: Workspace, name: str, revision: str) -> "Solution":
-    with _record(workspace) as record:
-        return Result(record, name).solution()
-
-
-def solution_picture(
-    workspace: Workspace, name: str, revision: str, field: str | None, time: float | None
-) -> bytes:
-    """Draw the best solution. It stays loaded for as long as the study's `revision` is the same."""
-    from adaptive_dd.plots.panels import as_png
-
-    return as_png(_solution(workspace, name, revision).plot(field, time))
 
 
 def export(

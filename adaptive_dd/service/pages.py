@@ -12,6 +12,7 @@ _MEDIA = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
 PAGES = {
     "/": _STATIC / "page.html",
     "/docs": _STATIC / "docs.html",
+    "/mlflow": _STATIC / "mlflow.html",
     **{f"/{file.name}": file for file in (STYLE, *_STATIC.glob("*.js"), *_STATIC.glob("*.css"))},
 }
 

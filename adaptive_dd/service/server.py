@@ -12,8 +12,8 @@ from adaptive_dd.service.apart import Apart
 from adaptive_dd.service.api import create_app
 from adaptive_dd.service.dispatcher import Dispatcher
 from adaptive_dd.service.guard import Guard, is_loopback
+from adaptive_dd.service.tracking import Tracking
 from adaptive_dd.store.record import Record
-from adaptive_dd.store.workspace import without_login
 from adaptive_dd.study.running import Request
 
 
@@ -38,17 +38,14 @@ def run_service(
     request = Request(workers=workers, scheduler=scheduler, from_queue=True, memory=for_search)
     if not is_loopback(host) and not token:
         raise InputError(f"serving on {host} needs a token: set ADAPTIVE_DD_TOKEN, or pass --token")
-    tracking = record.workspace.tracking_url
-    mlflow_url = mlflow_url or (
-        tracking if tracking.startswith("http") else "http://127.0.0.1:5000"
-    )
     with listening_socket(host, port) as socket:
         record.database.create()
         with (
             closing(Apart(is_stopping=lambda: server.should_exit)) as apart,
             closing(Dispatcher(record, request)),
+            closing(Tracking(record.workspace, mlflow_url, is_loopback(host))) as tracking,
         ):
-            app = create_app(record, without_login(mlflow_url).rstrip("/"), request, apart)
+            app = create_app(record, tracking, request, apart)
             guarded = Guard(app, token, is_loopback(host))
             server = uvicorn.Server(uvicorn.Config(guarded, log_level="warning"))
             apart.wait_until_loaded()  # A client's first request should not wait for imports.

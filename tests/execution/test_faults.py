@@ -7,6 +7,7 @@ import time
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
+import httpx
 import psutil
 
 import adaptive_dd
@@ -128,6 +129,21 @@ def assert_a_trial_ends_with_its_search(scheduler, problem, nanny):
     assert_ended([trainer])
 
 
+def assert_the_service_manages_the_study(record, where):
+    with started(words("serve", "--port", 0, "--workers", 1, *where)) as server:
+        url = server.stdout.readline().split()[-1]
+        service = httpx.Client(base_url=f"{url}/studies/", timeout=200, trust_env=False)
+        assert service.patch("quick", json={"name": "new"}).json()["warnings"] == []
+        service.post("new/resume", json={"trials": 13})
+        wait_for(lambda: record.status_of("new").status == "finished")
+        assert_whole(record, "new", 13)
+        client, (run, *_) = runs_of(record, "new")
+        link = f"{record.workspace.tracking_uri}/#/experiments/{run.info.experiment_id}/runs"
+        assert service.get("new/mlflow").json()["url"].startswith(link)
+        assert service.delete("new").json()["warnings"] == []
+        assert (record.statuses(), client.get_experiment_by_name("new")) == ([], None)
+
+
 def test_a_cluster_study_outlives_postgresql_mlflow_and_a_worker(
     finished, quick, postgres, postgres_url, tmp_path
 ):
@@ -181,7 +197,8 @@ def test_a_cluster_study_outlives_postgresql_mlflow_and_a_worker(
         assert_whole(record, "quick", 12)
         client, runs = runs_of(record, "quick")
         assert "partition.png" in [file.path for file in client.list_artifacts(runs[0].info.run_id)]
-    adaptive_dd.load_study("quick", storage=postgres_url).export(tmp_path / "out")
+        adaptive_dd.load_study("quick", storage=postgres_url).export(tmp_path / "out")
+        assert_the_service_manages_the_study(record, where)
     password = (postgres.folder / "password").read_text().encode()
     kept = [log, tmp_path / "team" / "mlflow-server.log", *(tmp_path / "out").iterdir()]
     assert all(password not in file.read_bytes() for file in kept)

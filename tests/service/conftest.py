@@ -9,6 +9,7 @@ from adaptive_dd.service.apart import Apart
 from adaptive_dd.service.api import create_app
 from adaptive_dd.service.dispatcher import Dispatcher
 from adaptive_dd.service.guard import Guard
+from adaptive_dd.service.tracking import Tracking
 from adaptive_dd.study.running import Request
 from tests.processes import record_at
 
@@ -28,7 +29,8 @@ def serving(apart):
 
     def serve(workspace, searches=False, token=None):
         record, request = record_at(workspace), Request(workers=1, from_queue=True)
-        app = Guard(create_app(record, "http://127.0.0.1:5000", request, apart), token, True)
+        tracking = stack.enter_context(closing(Tracking(record.workspace, None, True)))
+        app = Guard(create_app(record, tracking, request, apart), token, True)
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         thread = threading.Thread(target=server.run, args=([listener],))

@@ -3,11 +3,14 @@
 import io
 import re
 import zipfile
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+import adaptive_dd
+from tests.examples import QUICK
 from tests.processes import record_at
 
 expect.set_options(timeout=120_000)
@@ -73,12 +76,27 @@ class User:
         assert not re.search(r"--\w|adaptive-dd ", error.inner_text())
 
     def sees_all_of_the_study(self):
-        runs = re.compile(r"/experiments/\d+/runs\?workflowType=machine_learning")
-        expect(self.page.locator("#mlflow")).to_have_attribute("href", runs)
         expect(self.page.locator("#solution-picture")).to_be_visible()
 
     def sees_nothing_cut_off(self):
         assert self.page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+@contextmanager
+def held(page, is_meant):
+    """Keep some requests from the service until the block ends."""
+    waiting = []
+
+    def hold(route):
+        return waiting.append(route) if is_meant(route.request) else route.fallback()
+
+    page.route("**/*", hold)
+    yield
+    while not waiting:
+        page.wait_for_timeout(20)
+    for route in waiting:
+        route.fallback()
+    page.unroute("**/*", hold)
 
 
 @pytest.fixture(params=["desktop", "phone"])
@@ -92,7 +110,8 @@ def test_a_problem_is_mended_given_two_files_checked_and_submitted_once(user, se
     user.type("#problem", TWO_FILES.replace("laplace(u)", "<b>laplace(u)"))
     user.attach("notch.csv", FILES["notch.csv"])
     user.press("#check")
-    user.sees_error("#problem", "<b>")
+    user.sees_error("#problem-frame", "<b>")
+    expect(page.locator("#editor .error button")).to_have_text("Go to line 3")
     user.type("#problem", TWO_FILES)
     expect(page.locator("#editor .error")).to_have_count(0)
     user.press("#check")
@@ -104,13 +123,16 @@ def test_a_problem_is_mended_given_two_files_checked_and_submitted_once(user, se
     user.press("#use")
     user.press("#replace-dialog .cancel")
     page.reload()
-    expect(page.locator("#problem")).to_have_value(TWO_FILES)
+    expect(page.locator("#problem .cm-line")).to_have_text(TWO_FILES.split("\n"))
+    expect(page.locator("#file-list code")).to_have_text(list(FILES))
     user.press("#check")
     expect(page.locator("#findings")).to_contain_text("u = x on boundary")
     assert page.evaluate("document.getElementById('domain').naturalWidth")
     user.sees_nothing_cut_off()
+    user.type("#problem", TWO_FILES + "# Changed.")
+    expect(page.locator("#understood")).to_be_hidden()
 
-    user.type("#name", "heat")
+    user.type("#name", "heat ")
     user.press("#submit")
     user.sees_error("#name", "already exists")
     user.type("#name", MARKUP)
@@ -134,8 +156,8 @@ def test_a_problem_is_mended_given_two_files_checked_and_submitted_once(user, se
 
 def test_a_study_is_read_extended_renamed_and_deleted(user, serving, release_1):
     page, record = user.page, record_at(release_1 / "dd-workspace")
-    page.goto(serving(record.workspace.folder, token="secret")[0])
-    user.type("#token", "secret")
+    page.goto(serving(record.workspace.folder, token="пароль")[0])
+    user.type("#token", "пароль")
     user.press("#login button")
     user.press("#studies a[href='#heat']")
     expect(page.locator("#answer")).to_contain_text("3 subdomains")
@@ -170,10 +192,63 @@ def test_a_study_is_read_extended_renamed_and_deleted(user, serving, release_1):
     page.reload()
     user.sees_all_of_the_study()
     user.press("#delete")
-    user.press("#delete-dialog .danger")
+    expect(page.locator("#delete-title")).to_have_text(f"Delete {MARKUP}?")
+    with held(page, lambda request: request.method == "DELETE"):
+        user.press("#delete-dialog .danger")
+        expect(page.locator("#delete-dialog .cancel")).to_be_disabled()
     expect(page.locator("#notice")).to_have_text(f"Deleted {MARKUP}.")
     assert [state.study.name for state in record.statuses()] == ["wall", "killed"]
     expect(page.locator("#studies li")).to_have_count(2)
+
+
+def test_a_large_file_outlives_a_reload_and_a_late_check_is_not_shown(page, serving, tmp_path):
+    user = User(page, on_phone=False)
+    page.goto(serving(tmp_path)[0])
+    user.attach("large.csv", "0" * 6_000_000)
+    expect(page.locator("#file-list code")).to_have_text(["large.csv"])
+    user.attach("larger.csv", "0" * 14_100_000)
+    user.sees_error("#files", "20.1 MB")
+    page.reload()
+    expect(page.locator("#file-list code")).to_have_text(["large.csv"])
+    user.press("#file-list button")
+    user.type("#problem", QUICK)
+    with held(page, lambda request: "u_xx + 7" not in (request.post_data or "u_xx + 7")):
+        user.press("#check")
+        user.type("#problem", QUICK.replace("u_xx", "u_xx + 7"))
+    expect(page.locator("#findings")).to_contain_text("7")
+    assert "- 7" in page.locator("#findings").inner_text()
+
+
+def test_subdomains_are_found_and_failed_requests_downloads_and_links_work(
+    page, serving, release_1
+):
+    user, record = User(page, on_phone=False), record_at(release_1 / "dd-workspace")
+    page.route("**/subdomains?*", lambda route: route.abort(), times=1)
+    page.goto(f"{serving(record.workspace.folder)[0]}/#heat")
+    expect(page.locator("#map-figures")).to_contain_text("Share of the error")
+    page.locator("#map-overlay").hover(position={"x": 110, "y": 350})  # Near x = -1, t = 0.
+    solution = adaptive_dd.load_study("heat", workspace=record.workspace.folder).solution()
+    corner = np.array(list(solution.partition["domain"].values())) @ [0.96, 0.04]
+    expect(page.locator("#map-figures")).to_contain_text(
+        f"Subdomain {solution.subdomain_of(corner)[0]}"
+    )
+    expect(page.locator("#study .error")).to_have_count(0)
+
+    saved = []
+    page.on("download", lambda download: saved.append(download.suggested_filename))
+    with held(page, lambda request: "heat/export" in request.url):
+        user.press("#download")
+        user.press("#studies a[href='#wall']")
+        expect(page.locator("#title")).to_have_text("wall")
+        with page.expect_download():
+            user.press("#download")
+    while len(saved) < 2:
+        page.wait_for_timeout(50)
+    assert saved == ["wall.zip", "heat.zip"]
+
+    with page.expect_popup() as opened:
+        user.press("#mlflow")
+    opened.value.get_by_text("trial 0", exact=True).first.wait_for(timeout=120_000)
 
 
 def test_an_inverse_problem_is_searched_watched_stopped_and_downloaded(page, serving, tmp_path):
@@ -188,9 +263,10 @@ def test_an_inverse_problem_is_searched_watched_stopped_and_downloaded(page, ser
     rate = page.locator("#unknowns td[data-column=value]").inner_text()
     assert float(rate) == pytest.approx(2, abs=0.01)
     expect(page.locator("#progress-text")).to_have_text(re.compile(r"\d+ of 500 trials"))
+    expect(page.locator("#study .bad")).to_have_count(0)
     user.press("#stop")
     expect(page.locator("#status")).to_have_text("stopped")
-    expect(page.locator("#picture")).to_be_visible()
+    expect(page.locator("#figure-fit img")).to_be_visible()
     user.sees_nothing_cut_off()
     user = User(page, on_phone=False)
     with page.expect_download() as download:

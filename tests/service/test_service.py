@@ -1,6 +1,8 @@
 import json
 import os
 import time
+from base64 import b64encode
+from dataclasses import replace
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -9,10 +11,12 @@ import psutil
 import pytest
 from fastapi.testclient import TestClient
 
+from adaptive_dd.problem.reading.build import build_problem
 from adaptive_dd.service import api, jobs
 from adaptive_dd.service.api import MAX_QUEUE, create_app
 from adaptive_dd.service.guard import Guard
 from adaptive_dd.service.submissions import MAX_BODY_BYTES
+from adaptive_dd.service.tracking import Tracking
 from adaptive_dd.study.running import Request
 from tests.examples import QUICK
 from tests.processes import (
@@ -33,7 +37,8 @@ WITH_FILE = QUICK[: QUICK.index("[reference]")] + '[reference]\nfile = "{}"\n'
 def client_of(apart):
     def client(workspace, token=None):
         request = Request(from_queue=True)
-        app = create_app(record_at(workspace), "http://127.0.0.1:5000", request, apart)
+        record = record_at(workspace)
+        app = create_app(record, Tracking(record.workspace, None, False), request, apart)
         return TestClient(Guard(app, token, loopback=True), base_url="http://127.0.0.1:8000")
 
     return client
@@ -49,7 +54,7 @@ def client_of(apart):
         ({"problem": QUICK.replace("width = 6", "width = 80")}, "limits a subnet's weights"),
         ({"files_base64": {"r.csv": "?"}}, "base64"),
         ({"name": "../up"}, "cannot name a study"),
-        ({"trials": 10**6}, "trials"),
+        ({"trials": 10**6}, "trials: it is past the limit of 2,000"),
         ({"minutes": -1}, "minutes"),
         ({"score": "error"}, "score"),
         ({"workers": 9}, "workers"),
@@ -71,6 +76,57 @@ def test_host_origin_token_and_size_are_checked(client_of, tmp_path):
     for body in (b" " * (MAX_BODY_BYTES + 1), iter([b" " * MAX_BODY_BYTES, b" "])):
         answer = client.post("/check", content=body, headers=right)
         assert (answer.status_code, "limited to" in answer.json()["detail"]) == (413, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "sent"),
+    [
+        *((name, name) for name in ("nu=0.1.csv", "run 1, final.csv", "R&D.csv")),
+        ("é.csv", "e\u0301.csv"),
+    ],
+)
+def test_a_file_may_have_any_name_that_is_no_path(client_of, tmp_path, name, sent):
+    body = {"problem": WITH_FILE.format(name), "files": {sent: "x,t,u\n0,0,0\n"}}
+    assert client_of(tmp_path).post("/check", json=body).json()["reference"]["points"] == 1
+
+
+@pytest.mark.parametrize(("size", "status"), [(20_000_000, 200), (20_000_001, 413)])
+def test_the_limit_is_on_the_files_and_not_on_their_base64(client_of, tmp_path, size, status):
+    body = {"problem": QUICK, "files_base64": {"a.csv": b64encode(bytes(size)).decode()}}
+    assert client_of(tmp_path).post("/check", json=body).status_code == status
+
+
+def test_the_size_and_the_optimizer_of_ones_own_xpinn_go_into_the_problem(client_of, tmp_path):
+    own = {"subdomains": 3, "width": 9, "optimizer": "lbfgs"}
+    client_of(tmp_path).post("/studies", json={"name": "a", "problem": QUICK} | own)
+    record = record_at(tmp_path)
+    problem = build_problem(record.source(record.status_of("a").study))
+    assert (problem.kind, problem.search.max_subdomains) == ("deep", 3)
+    assert (problem.network.width, problem.training.optimizer) == (9, "lbfgs")
+
+
+def test_a_study_goes_past_a_tolerance_that_it_met_or_says_why_it_cannot(client_of, release_1):
+    record, client = record_at(release_1 / "dd-workspace"), client_of(release_1 / "dd-workspace")
+    study = replace(record.status_of("wall").study, tolerance=1e9)
+    first = record.trials(study)[0]
+
+    def with_outcome(**changes):
+        return [replace(t, outcome=replace(first.outcome, **changes)) for t in record.trials(study)]
+
+    def resumed(**limits):
+        answer = client.post("/studies/wall/resume", json=limits).json()
+        return answer["note"] or answer["status"]
+
+    record.save(study, with_outcome(state="failed", scores=None, failure="it hung"))
+    assert "trials failed, and would fail again" in resumed()
+    record.save(study, with_outcome(scores=replace(first.scores, trusted=True)))
+    assert "has met a tolerance of 1e+08 already" in resumed(trials=5, tolerance=1e8)
+    assert (resumed(trials=5), record.status_of("wall").study.tolerance) == ("queued", None)
+
+
+def test_a_shared_service_starts_no_mlflow(client_of, release_1):
+    answer = client_of(release_1 / "dd-workspace").get("/studies/wall/mlflow")
+    assert (answer.status_code, "--mlflow-url" in answer.json()["detail"]) == (422, True)
 
 
 def test_an_address_off_loopback_needs_a_token(tmp_path):

@@ -13,7 +13,8 @@ export function element(tag, properties, ...children) {
 export async function call(path, method = "GET", body = undefined) {
   const headers = { "Content-Type": "application/json" };
   const token = sessionStorage.getItem("token");
-  if (token) headers.Authorization = `Bearer ${token}`;
+  // A header holds bytes, so a token in any script is sent as UTF-8.
+  if (token) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`;
   const response = await fetch(path, { method, headers, body: JSON.stringify(body) }).catch(() => {
     throw new Error("The service does not answer.");
   });
@@ -33,18 +34,23 @@ export function clearErrors(within) {
   }
 }
 
-/** Show a message just below `cause`, and bring it into view. A control also takes the focus. */
-export function showError(cause, message) {
+/**
+ * Show a message just below `cause`, and return it. Unless that is done `quietly`, it is brought
+ * into view, and a control takes the focus.
+ */
+export function showError(cause, message, { quietly } = {}) {
   const parts = message.split(/`([^`]+)`/).map((part, k) => (k % 2 ? element("code", {}, part) : part));
   const note = element("p", { className: "error", role: "alert", id: `${cause.id}-error` }, ...parts);
   $(note.id)?.remove();
   cause.after(note);
-  if (cause.matches("input, select, textarea")) {
+  if (quietly) return note;
+  if (cause.matches("input, select")) {
     cause.setAttribute("aria-invalid", "true");
     cause.setAttribute("aria-describedby", note.id);
     cause.focus({ preventScroll: true });
   }
   note.scrollIntoView({ block: "nearest" });
+  return note;
 }
 
 /** Tell whether the browser accepts each control, and show the first that it does not. */
@@ -73,10 +79,10 @@ export function once(button, action, onError) {
   };
 }
 
-/** Return the limits in the inputs whose ids begin with `prefix`, as the service takes them. */
-export function limits(prefix) {
-  const number = (key) => ($(prefix + key).value ? Number($(prefix + key).value) : null);
-  return Object.fromEntries(["trials", "minutes", "tolerance"].map((key) => [key, number(key)]));
+/** Return what is in the inputs whose ids are `prefix` and a key, as the service takes it. */
+export function valuesOf(keys, prefix = "") {
+  const value = ({ type, value }) => (type === "number" ? Number(value) : value.trim());
+  return Object.fromEntries(keys.map((key) => [key, $(prefix + key).value ? value($(prefix + key)) : null]));
 }
 
 export const linkTo = (name) => `#${encodeURIComponent(name)}`;

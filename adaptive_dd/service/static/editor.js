@@ -1,96 +1,80 @@
 // The form for a new study. What is typed survives a reload and a visit to another study.
-import { $, areValid, clearErrors, element, json, limits, linkTo, once, showError } from "./controls.js";
+import { attach, attachOnly, attachedInBase64, attachedNames, restoreAttachments } from "./attachments.js";
+import { $, areValid, clearErrors, element, json, linkTo, once, showError, valuesOf } from "./controls.js";
+import { sourceEditor } from "./source.js";
 
-const KEPT = ["problem", "name", "trials", "minutes", "tolerance", "score"];
+const AIMS = {
+  solution: ["tolerance"],
+  partition: ["subdomains", "depth", "width", "optimizer", "epochs"],
+};
+const INPUTS = ["name", "trials", "minutes", "score", ...Object.values(AIMS).flat()];
 const form = $("editor");
-const files = new Map(JSON.parse(sessionStorage.getItem("files")) ?? []); // Name to base64.
-let reading = Promise.resolve();
+const source = sourceEditor($("problem-frame"), "problem", () => changed(true));
+let version = 0; // It counts the changes that make a Check stale.
+let isRestored = false;
 
-function changed() {
-  for (const id of KEPT) sessionStorage.setItem(id, $(id).value);
-}
+const aim = () => form.elements.aim.value;
 
-function filesChanged() {
+function changed(outdatesTheCheck) {
+  if (!isRestored) return;
   clearErrors(form);
+  for (const each of Object.keys(AIMS)) $(`for-${each}`).hidden = $(`for-${each}`).disabled = each !== aim();
+  const typed = Object.fromEntries(INPUTS.map((id) => [id, $(id).value]));
+  sessionStorage.setItem("draft", JSON.stringify({ ...typed, aim: aim(), problem: source.value }));
+  if (!outdatesTheCheck) return;
+  version += 1;
   $("understood").hidden = true;
-  try {
-    sessionStorage.setItem("files", JSON.stringify([...files]));
-  } catch {
-    sessionStorage.removeItem("files"); // Too large to keep: after a reload the list is empty.
-  }
-  $("file-list").replaceChildren(...[...files.keys()].map((name) => {
-    const remove = element("button", { type: "button", ariaLabel: `Remove ${name}` }, "Remove");
-    remove.addEventListener("click", () => {
-      files.delete(name);
-      filesChanged();
-      $("files").focus();
-    });
-    return element("li", {}, element("code", {}, name), remove);
-  }));
 }
 
-function base64(file) {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve(reader.result.split(",")[1] ?? "");
-    reader.onerror = () => reject(new Error(`${file.name} cannot be read.`));
-    reader.readAsDataURL(file);
-  });
+async function submission() {
+  if (!source.value.trim()) throw Object.assign(new Error("Type a problem, or start from an example."), { status: 422 });
+  const asked = valuesOf(["name", "trials", "minutes", "score", ...AIMS[aim()]]);
+  return { ...asked, problem: source.value, files_base64: await attachedInBase64() };
 }
 
-async function addFiles(chosen) {
-  for (const file of chosen) files.set(file.name, await base64(file));
-  filesChanged();
-}
-
-async function problem() {
-  await reading;
-  return { name: $("name").value || null, problem: $("problem").value, files_base64: Object.fromEntries(files) };
-}
-
-/** Select what a message points to in the problem: the line that it numbers, or what it quotes. */
-function pointAt(message) {
-  const text = $("problem").value;
-  const line = message.includes("TOML") && text.split("\n")[message.match(/at line (\d+)/)?.[1] - 1];
-  const quoted = [...message.matchAll(/`([^`]+?)(\.\.\.)?`/g)].map((match) => match[1]);
-  const found = [line, ...quoted].find((piece) => piece && text.includes(piece));
-  if (found) $("problem").setSelectionRange(text.indexOf(found), text.indexOf(found) + found.length);
+function refusedProblem(message) {
+  const note = showError($("problem-frame"), message);
+  const line = source.pointAt(message);
+  if (!line) return;
+  const jump = element("button", { type: "button" }, `Go to line ${line}`);
+  jump.addEventListener("click", () => source.pointAt(message));
+  note.append(" ", jump);
 }
 
 function refused(error) {
   const aboutFiles = error.status === 413 || error.key?.startsWith("files") || /was not supplied/.test(error.message);
   if (aboutFiles) showError($("files"), error.message);
-  else if (KEPT.includes(error.key)) showError($(error.key), error.message);
+  else if (INPUTS.includes(error.key)) showError($(error.key), error.message);
   else if (error.status !== 422) showError($("submit").parentElement, error.message);
-  else {
-    showError($("problem"), error.message);
-    pointAt(error.message);
-  }
+  else refusedProblem(error.message);
 }
 
 async function check() {
   clearErrors(form);
-  if (!areValid([$("problem")])) return;
-  const { html, picture } = await json("/preview", "POST", await problem());
-  $("findings").innerHTML = html;
-  $("domain").src = `data:image/png;base64,${picture}`;
-  await $("domain").decode();
+  if (!areValid($(`for-${aim()}`).elements)) return;
+  const body = await submission();
+  const asked = version;
+  const isStale = () => asked !== version;
+  const found = await json("/preview", "POST", body).catch((error) => isStale() || Promise.reject(error));
+  if (isStale()) return check();
+  $("findings").innerHTML = found.html;
+  $("domain").src = `data:image/png;base64,${found.picture}`;
   $("understood").hidden = false;
-  $("understood").querySelector("h2").focus({ preventScroll: true });
+  // Whoever has gone back to typing keeps the focus.
+  if (document.activeElement === $("check")) $("understood").querySelector("h2").focus({ preventScroll: true });
   $("check").scrollIntoView();
 }
 
 async function search() {
   clearErrors(form);
-  if (!areValid(form.elements)) return;
-  const body = { ...(await problem()), ...limits(""), score: $("score").value || null };
-  location.hash = linkTo((await json("/studies", "POST", body)).study);
+  const body = await submission();
+  if (areValid(form.querySelectorAll("input, select"))) location.hash = linkTo((await json("/studies", "POST", body)).study);
 }
 
 function mayReplace() {
-  const typed = $("problem").value.trim();
+  const typed = source.value.trim();
   const example = JSON.parse(sessionStorage.getItem("example")) ?? { text: "", files: [] };
-  const ownFiles = [...files.keys()].some((name) => !example.files.includes(name));
+  const ownFiles = attachedNames().some((name) => !example.files.includes(name));
   if (!ownFiles && (!typed || typed === example.text)) return true;
   const dialog = $("replace-dialog");
   dialog.returnValue = "kept";
@@ -106,13 +90,10 @@ async function useExample() {
   if (!$("pick").value) throw new Error("Choose an example first.");
   if (!(await mayReplace())) return;
   const example = await json(`/problems/${$("pick").value}`);
-  $("problem").value = example.problem;
   $("name").value = example.name;
-  files.clear();
-  for (const entry of Object.entries(example.files_base64)) files.set(...entry);
-  sessionStorage.setItem("example", JSON.stringify({ text: $("problem").value.trim(), files: [...files.keys()] }));
-  changed();
-  filesChanged();
+  source.value = example.problem;
+  await attachOnly(example.files_base64);
+  sessionStorage.setItem("example", JSON.stringify({ text: source.value.trim(), files: attachedNames() }));
 }
 
 const XPINN_EXAMPLES = ["wave", "convection", "peak", "shock", "front"];
@@ -127,17 +108,20 @@ export function listExamples(names) {
   );
 }
 
-for (const id of KEPT) $(id).value = sessionStorage.getItem(id) ?? "";
-filesChanged();
+const draft = JSON.parse(sessionStorage.getItem("draft")) ?? {};
+for (const id of INPUTS) $(id).value = draft[id] ?? $(id).value;
+form.elements.aim.value = draft.aim ?? aim();
+source.value = draft.problem ?? "";
+isRestored = true;
+changed(true);
+const aboutFiles = (error) => showError($("files"), error.message);
+restoreAttachments(() => changed(true)).catch(aboutFiles);
 form.addEventListener("input", ({ target }) => {
-  clearErrors(form);
-  if (target === $("problem")) $("understood").hidden = true;
-  changed();
+  if (target.matches("input, select")) changed(target.name === "aim" || AIMS.partition.includes(target.id));
 });
 $("files").addEventListener("change", () => {
-  const chosen = [...$("files").files];
+  attach([...$("files").files]).catch(aboutFiles);
   $("files").value = ""; // The list below holds them, and the same file may be chosen again.
-  reading = reading.then(() => addFiles(chosen)).catch((error) => showError($("files"), error.message));
 });
 $("use").addEventListener("click", once($("use"), useExample, (error) => showError($("use").parentElement, error.message)));
 $("check").addEventListener("click", once($("check"), check, refused));

@@ -71,7 +71,7 @@ window.addEventListener("hashchange", (event) => {
 });
 $("login").addEventListener("submit", (event) => {
   event.preventDefault();
-  sessionStorage.setItem("token", $("token").value);
+  sessionStorage.setItem("token", $("token").value.trim());
   refresh();
 });
 for (const button of document.querySelectorAll("dialog .cancel")) {

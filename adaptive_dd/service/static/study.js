@@ -1,20 +1,26 @@
-// One study: its progress, the account of its result, its pictures, and what can be done to it.
-import { $, areValid, call, clearErrors, element, json, limits, linkTo, once, showError } from "./controls.js";
+// One study: its progress, the account of its result, and what can be done to it.
+import { $, areValid, call, clearErrors, element, json, linkTo, once, showError, valuesOf } from "./controls.js";
+import { clearParts, isBusy, showParts } from "./parts.js";
+
+const MORE_TRIALS = 12;
 
 /** The study on show, and what has been fetched of it. Answers about any other are dropped. */
 let shown = null;
+const downloading = new Set();
 
 const setText = (id, text) => $(id).textContent === text || ($(id).textContent = text);
-const isBusy = (status) => status === "queued" || status === "running";
 
 export function openStudy(name) {
-  shown = name === null ? null : { name, path: `/studies/${encodeURIComponent(name)}`, html: {} };
+  if (shown) shown.isShown = false;
+  const path = `/studies/${encodeURIComponent(name)}`;
+  shown = name === null ? null : { name, path, html: {}, fetched: new Map(), isShown: true };
   for (const dialog of document.querySelectorAll("dialog[open]")) dialog.close();
   clearErrors($("study"));
+  clearParts();
   setText("title", name ?? "");
-  $("study-body").hidden = $("solution").hidden = $("quality").hidden = $("source").hidden = true;
-  for (const id of ["solution-picture", "picture"]) $(id).removeAttribute("src");
-  $("mlflow").removeAttribute("href");
+  $("study-body").hidden = true;
+  $("remark").replaceChildren();
+  $("mlflow").href = `/mlflow${linkTo(name)}`;
 }
 
 /** Replace a part of the account, and keep what was unfolded, scrolled and focused within it. */
@@ -26,69 +32,15 @@ function replaceHtml(container, html) {
   if (focused) $(focused)?.focus({ preventScroll: true });
 }
 
-/** Load a picture, unless `stamp` says that the image shows it already. */
-async function showPicture(study, id, path, stamp) {
-  const image = $(id);
-  if (study[id] === path + stamp) return;
-  study[id] = path + stamp;
-  const isCurrent = () => study === shown && study[id] === path + stamp;
-  image.ariaBusy = "true";
-  try {
-    const content = await (await call(path)).blob();
-    if (!isCurrent()) return;
-    clearErrors(image.parentElement);
-    URL.revokeObjectURL(image.src);
-    image.src = URL.createObjectURL(content);
-  } catch (error) {
-    if (isCurrent()) showError(image, error.message);
-  } finally {
-    if (isCurrent()) image.ariaBusy = null;
-  }
-}
-
-function showSolution(study) {
-  const choice = new URLSearchParams({ field: $("field").value });
-  if ($("time").value) choice.set("time", $("time").value);
-  return showPicture(study, "solution-picture", `${study.path}/picture?${choice}`, study.stamp);
-}
-
-async function showProblem(study) {
-  const { problem, fields, time } = await json(`${study.path}/problem`);
-  if (study !== shown) return;
-  setText("source-text", problem);
-  $("source").hidden = false;
-  $("field").replaceChildren(...fields.map((name) => element("option", {}, name)));
-  $("field").parentElement.hidden = fields.length < 2;
-  $("time").parentElement.hidden = !time;
-  $("time").value = "";
-  if (!time) return;
-  [$("time").min, $("time").max] = time.range;
-  setText("time-label", `At ${time.name} (${time.range.map((end) => Number(end.toPrecision(4))).join(" to ")})`);
-}
-
-/** Fetch what takes seconds, one request at a time: each may need a process of its own. */
-async function showSlowParts(study) {
-  if (!study.hasProblem) await showProblem(study);
-  study.hasProblem = true;
-  if (study !== shown || !study.best) return;
-  $("quality").hidden = false;
-  // Drawing the solution takes a core, which a running search has better use for.
-  $("solution").hidden = isBusy(study.status);
-  await showPicture(study, "picture", `${study.path}/trials/${study.best.number}/picture`, study.stamp);
-  if (study === shown && !isBusy(study.status)) await showSolution(study);
-  if (study !== shown || $("mlflow").href.includes("/runs")) return;
-  const { url } = await json(`${study.path}/mlflow`);
-  if (study === shown) $("mlflow").href = url;
-}
-
-function showProgress({ status, text, share }, best) {
+function showProgress(study) {
+  const { status, text, share, best } = study;
   setText("status", status);
   $("status").dataset.status = status;
   setText("progress-text", text);
   $("progress").hidden = status !== "running";
   if (share === null) $("progress").removeAttribute("value");
   else $("progress").value = share;
-  const busy = isBusy(status);
+  const busy = isBusy(study);
   const offered = { stop: busy, resume: !busy && status !== "finished", extend: !busy, download: best, rename: !busy, delete: !busy };
   const hadFocus = Object.keys(offered).find((id) => $(id) === document.activeElement);
   for (const [id, isOffered] of Object.entries(offered)) $(id).hidden = !isOffered;
@@ -106,18 +58,15 @@ export async function refreshStudy() {
     Object.assign(study, progress);
     if (account) {
       study.best = account.best;
-      study.stamp = JSON.stringify(account.best);
       for (const key of ["answer", "trust", "partition"]) {
         const html = account.sections[key] ?? "";
         if (html !== study.html[key]) replaceHtml($(`account-${key}`), (study.html[key] = html));
       }
-      study.slow = (study.slow ?? Promise.resolve())
-        .then(() => showSlowParts(study))
-        .catch((error) => study === shown && error.status !== 404 && showError($("actions"), error.message));
     }
-    showProgress(progress, study.best);
+    showProgress(study);
     $("title-error")?.remove();
     $("study-body").hidden = false;
+    showParts(study);
   } catch (error) {
     if (error.status !== 404) throw error;
     if (study !== shown || study.isLeaving || $("title-error")) return;
@@ -128,7 +77,7 @@ export async function refreshStudy() {
 
 function onAction(id, action) {
   const act = async () => {
-    clearErrors($("study"));
+    $("actions-error")?.remove();
     await action();
     await refreshStudy();
   };
@@ -147,10 +96,16 @@ function onDialog(id, prepare, action) {
     dialog.showModal();
     form.querySelector("input")?.select();
   });
+  // Once the request is under way it cannot be taken back, so the dialog does not offer that.
+  const mayCancel = (may) => {
+    form.querySelector(".cancel").disabled = !may;
+    dialog.setAttribute("closedby", may ? "closerequest" : "none");
+  };
   const act = async () => {
     clearErrors(form);
     if (!areValid(form.elements)) return;
-    await action();
+    mayCancel(false);
+    await Promise.resolve().then(action).finally(() => mayCancel(true));
     dialog.close();
     await refreshStudy();
   };
@@ -170,27 +125,46 @@ async function leave(method, body, hash, done) {
   window.dispatchEvent(new CustomEvent("hashchange", { detail: done + behind }));
 }
 
+async function resume(limits) {
+  const { note } = await json(`${shown.path}/resume`, "POST", limits);
+  if (note) throw new Error(note);
+}
+
+/** Several studies may be packed at once. A browser may block a save that comes late, so a link stays. */
+async function download() {
+  const study = shown;
+  const remark = (...parts) => study.name === shown?.name && $("remark").replaceChildren(...parts);
+  remark(`Packing ${study.name}.zip…`);
+  if (downloading.has(study.name)) return;
+  downloading.add(study.name);
+  try {
+    const formats = study.best.has_recipe ? "?format=xpinn" : "";
+    const href = URL.createObjectURL(await (await call(`${study.path}/export${formats}`)).blob());
+    const link = element("a", { href, download: `${study.name}.zip` }, `${study.name}.zip`);
+    remark("If your browser has not saved it: ", link);
+    link.click();
+  } catch (error) {
+    remark();
+    showError($("actions"), error.message);
+  } finally {
+    downloading.delete(study.name);
+  }
+}
+
 onAction("stop", () => call(`${shown.path}/stop`, "POST"));
-onAction("resume", () => call(`${shown.path}/resume`, "POST"));
-onAction("download", async () => {
-  const { name, path } = shown;
-  const href = URL.createObjectURL(await (await call(`${path}/export`)).blob());
-  element("a", { href, download: `${name}.zip` }).click();
-});
+onAction("resume", resume);
+$("download").addEventListener("click", download);
 onDialog("extend", () => {
   $("extend-trials").min = shown.trials + 1;
-  $("extend-trials").value = shown.trials + 12;
+  $("extend-trials").value = Math.max(shown.trials, shown.wanted) + MORE_TRIALS;
 }, () => {
-  const asked = limits("extend-");
+  const asked = valuesOf(["trials", "minutes", "tolerance"], "extend-");
   if (!asked.trials && !asked.minutes) throw new Error("Give more trials, or some minutes.");
-  return call(`${shown.path}/resume`, "POST", asked);
+  return resume(asked);
 });
 onDialog("rename", () => ($("rename-name").value = shown.name), () => {
-  const name = $("rename-name").value;
+  const { name } = valuesOf(["name"], "rename-");
   return leave("PATCH", { name }, linkTo(name), `Renamed ${shown.name} to ${name}.`);
 });
-onDialog("delete", () => {}, () => leave("DELETE", undefined, "#", `Deleted ${shown.name}.`));
-$("solution").addEventListener("change", () => {
-  clearErrors($("solution"));
-  if (areValid([$("time")])) showSolution(shown);
-});
+onDialog("delete", () => setText("delete-title", `Delete ${shown.name}?`), () => leave("DELETE", undefined, "#", `Deleted ${shown.name}.`));
+$("solution").addEventListener("change", () => showParts(shown));
