@@ -70,6 +70,7 @@ def _draw(
 ) -> None:
     low, high = limits
     line, style = cut_line(view)
+    placed: dict[str, Any] = {"origin": "lower", "extent": view.extent, "aspect": "auto"}
     if values.ndim == 1:
         axes.plot(*line, color=_CUT_ON_LINE, transform=axes.transAxes, **style)
         positions = np.linspace(view.extent[0], view.extent[1], 2 * len(values) + 1)[1::2]
@@ -79,13 +80,11 @@ def _draw(
             xlim=view.extent, ylim=(low, high + (0.16 if view.numbers else 0.05) * (high - low))
         )
     elif title == CUTS:
-        axes.imshow(
-            values, "Greys", origin="lower", extent=view.extent, aspect="auto", vmin=-1, vmax=9
-        )  # type: ignore[arg-type]
+        axes.imshow(values, "Greys", vmin=-1, vmax=9, **placed)
         axes.plot(*line, color="black", transform=axes.transAxes, linewidth=0.25)
     else:
-        colours = {"cmap": "magma" if is_magnitude else "viridis", "vmin": low, "vmax": high}
-        image = axes.imshow(values, origin="lower", extent=view.extent, aspect="auto", **colours)  # type: ignore[arg-type]
+        colours = "magma" if is_magnitude else "viridis"
+        image = axes.imshow(values, colours, vmin=low, vmax=high, **placed)
         colour = _CUT_ON_MAGNITUDE if is_magnitude else "white"
         if not (view.is_crowded and is_magnitude):
             axes.plot(*line, color=colour, transform=axes.transAxes, **style)
@@ -94,14 +93,11 @@ def _draw(
         place = (1 + 0.1 / width, (1 - tall / height) / 2, 0.13 / width, tall / height)
         bar = axes.figure.colorbar(image, cax=axes.inset_axes(place)).ax
         fit_ticks(bar.yaxis, tall, horizontal=False)
-    if view.mark is not None:
-        across = (view.mark + 1) / 2
-        height = across[1] if values.ndim == 2 else None
-        if height is None:
-            axes.axvline(np.interp(across[0], (0, 1), view.extent), color="black", linestyle=":")
-        else:
-            cross = {"ms": 10, "mfc": "red", "mec": "white", "clip_on": False, "zorder": 5}
-            axes.plot(across[0], height, "X", transform=axes.transAxes, **cross)
+    if view.mark is not None and values.ndim == 1:
+        axes.axvline(np.interp(view.mark[0], (-1, 1), view.extent), color="black", linestyle=":")
+    elif view.mark is not None:
+        cross = axes.plot(*(view.mark + 1) / 2, "rX", ms=10, mec="white", transform=axes.transAxes)
+        cross[0].set(clip_on=False, zorder=5)
     label_axes(axes, view.names)
 
 
@@ -131,7 +127,13 @@ def number_subdomains(axes: Axes, view: Slice) -> list[Artist]:
     for number, wanted, spot in placed:
         if view.is_crowded or (np.abs(spot - wanted) > box / 2).any():
             pointer = np.transpose([spot, wanted] / size)
-            dot = {"markevery": [1], "ms": 3.5, "mec": "white", "mew": 0.5, "lw": 0.6}
+            dot: dict[str, Any] = {
+                "markevery": [1],
+                "ms": 3.5,
+                "mec": "white",
+                "mew": 0.5,
+                "lw": 0.6,
+            }
             drawn += axes.plot(*pointer, "o-k", transform=axes.transAxes, **dot)
         style = {"ha": "center", "va": "center", "fontsize": FONT - 1, "bbox": plate}
         x, y = spot / size

@@ -58,9 +58,9 @@ class _Stencil:
             label = axes.set_title(text, fontsize=FONT + 1, loc="left", y=1)
             for artist in (axes.images[0], axes.lines[0], label):
                 axes.draw_artist(artist)
-        for artist in number_subdomains(self.figure.axes[0], view):
-            self.figure.draw_artist(artist)
-            artist.remove()
+        for number in number_subdomains(self.figure.axes[0], view):
+            self.figure.draw_artist(number)
+            number.remove()
         self.figure.texts[0].set_text(f"{heading}, at {view.held}" if view.held else heading)
         self.figure.draw_artist(self.figure.texts[0])
         buffer = io.BytesIO()
