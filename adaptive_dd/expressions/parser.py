@@ -71,7 +71,7 @@ class Parser:
         """Read the rest of `value if test else other`, if there is any."""
         if not self.accept("if"):
             return value
-        with self._nested():
+        with self.nested():
             test = scalar(self._disjunction())
             self.expect("else")
             return Where(test, scalar(value), self.member())
@@ -90,7 +90,7 @@ class Parser:
 
     def comparison(self) -> Value:
         if self.accept("not"):
-            with self._nested():
+            with self.nested():
                 return 1 - scalar(self.comparison())
         left, tests = self.sum(), []
         while mark := self.accept(*_COMPARISONS):
@@ -132,13 +132,13 @@ class Parser:
 
     def _signed(self) -> Value:
         if mark := self.accept("+", "-"):
-            with self._nested():
+            with self.nested():
                 value = self._signed()
             return operations.multiply(sp.Integer(-1), value) if mark.kind == "-" else value
         start = self.next.start
         value = self._marked()
         if caret := self.accept("^"):
-            with self._nested():
+            with self.nested():
                 value = operations.power(value, self._signed())
             if self.next.start == self.tokens[self.position - 1].stop:
                 self._refuse_two_readings(start, caret)
@@ -205,19 +205,19 @@ class Parser:
         return self._named(name)
 
     def _operand(self) -> Value:
-        with self._nested():
+        with self.nested():
             return self._atom()
 
     def _named(self, name: str) -> Value:
         meaning = self.scope.lookup(name)
         self._grow(meaning.size)
         is_formula = name in self.scope.parameters and not getattr(meaning.value, "is_Atom", False)
-        with self._nested(meaning.depth + is_formula):
+        with self.nested(meaning.depth + is_formula):
             return meaning.value
 
     def arguments(self) -> list[Value]:
         self.expect("(")
-        with self._nested():
+        with self.nested():
             values = [self.expression()]
             while self.accept(","):
                 values.append(self.expression())
@@ -297,7 +297,7 @@ class Parser:
             )
 
     @contextmanager
-    def _nested(self, levels: int = 1) -> Iterator[None]:
+    def nested(self, levels: int = 1) -> Iterator[None]:
         self.depth += levels
         self.deepest = max(self.deepest, self.depth)
         if self.depth > MAX_DEPTH:

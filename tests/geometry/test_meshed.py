@@ -5,6 +5,7 @@ of copper. The step is [0, 2] x [0, 1] x [0, 1] of steel and [2, 3] x [0, 0.6] x
 In the loose ones the two materials were meshed apart.
 """
 
+import re
 from pathlib import Path
 
 import meshio
@@ -17,8 +18,10 @@ from scipy.spatial import ConvexHull
 from adaptive_dd import InputError
 from adaptive_dd.geometry.closed_surfaces import boundary_of, closed
 from adaptive_dd.geometry.meshed import Polyhedron
+from adaptive_dd.outputs.values import output_values
 from adaptive_dd.problem.reading.build import build_problem
 from adaptive_dd.problem.reading.source import Source, to_toml
+from tests.tiled import tiled
 
 MESHES = Path(__file__).parent / "meshes"
 PLATE = {"x": [0, 3], "y": [0, 1]}
@@ -60,6 +63,47 @@ def test_physical_groups_name_the_edges_and_the_parts_of_a_plate(name):
     points = domain.to_unit(np.array([[0.2, 0.5], [0.7, 0.5], [2.5, 0.5], [2.5, 0.7]]))
     assert domain.parts["steel"].contains(points).tolist() == [True, False, False, False]
     assert domain.parts["copper"].contains(points).tolist() == [False, False, True, False]
+
+
+def plate_with(content=None, **tables):
+    document = {"fields": "u", "equations": "laplace(u) = 0", "conditions": "u = x on boundary"}
+    document |= {"domain": PLATE, "shapes": {"part": {"file": "a.msh"}}} | tables
+    content = content or (MESHES / "plate.msh").read_bytes()
+    return build_problem(Source("part", to_toml(document), {"a.msh": content}))
+
+
+def measure_of(problem):
+    return output_values(problem, tiled(problem, {"x": 1}))["size"]
+
+
+@pytest.mark.parametrize(
+    ("place", "size"),
+    [
+        ("boundary and not window", 8),
+        ("not (window or hot_end)", 7),
+        ("not window and not x = 0 and y > 0.5", 3.5),
+        ("(window or hot_end) and y < 0.5", 1.5),
+        ("boundary and not (window and x > 0.75)", 9),
+        ("not steel", 0.6),
+        ("steel and not (x < 1 and y < 0.5)", 1.375),
+    ],
+)
+def test_places_are_joined_and_left_out_as_in_logic(place, size):
+    assert measure_of(plate_with(outputs={"size": f"integral(1, {place})"})) == pytest.approx(
+        size, rel=1e-4
+    )
+
+
+def test_a_group_of_cells_is_a_place_even_if_the_groups_are_no_regions():
+    outputs, halves = {"size": "integral(1, copper)"}, {"left": "x < 1", "right": "not left"}
+    assert measure_of(plate_with(outputs=outputs, regions=halves)) == pytest.approx(0.6)
+    # Here `steel` holds the copper too, so the two groups overlap.
+    text = (MESHES / "plate.msh").read_text()
+    content, count = re.subn(r"(?m)^(2 (?:\S+ ){6})1 2 (4 )", r"\g<1>2 1 2 \2", text)
+    whole = {"size": "integral(k, steel)"}
+    problem = plate_with(content.encode(), outputs=whole, parameters={"k": "10 if copper else 1"})
+    assert (count, problem.regions.names) == (1, ("copper", "rest"))
+    assert measure_of(problem) == pytest.approx(1.75 + 10 * 0.6)
 
 
 def test_physical_groups_name_the_faces_and_the_parts_of_a_solid():

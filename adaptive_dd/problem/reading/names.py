@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+import numpy as np
 import sympy as sp
 
 from adaptive_dd.errors import InputError, located, quoted, suggestion
@@ -62,10 +63,18 @@ def read_names(file: ProblemFile, source: Source) -> Names:
             unknowns.append(declare_unknown(name, given, scope))
         meanings[name] = Parsed(unknowns[-1].symbol)
     plain, regional = _in_order_of_use(file, scope)
+    faults = {}  # A parameter that names a mesh's group of cells must wait for the mesh.
     for name in plain:
-        with located(f"parameter `{name}`"):
-            meanings[name] = _parameter(file.parameters[name], scope)
-    domain = read_domain(file, scope, source)
+        try:
+            with located(f"parameter `{name}`"):
+                meanings[name] = _parameter(file.parameters[name], scope)
+        except InputError as fault:
+            faults[name] = fault
+    try:
+        domain = read_domain(file, scope, source)
+    except InputError as fault:
+        raise next(iter(faults.values()), fault) from None
+    regional = [*faults, *regional]
     with located("[regions]"):
         regions = _regions(file, scope, domain)
     for name, test in zip(regions.names, regions.tests, strict=True):
@@ -185,7 +194,9 @@ def _regions(file: ProblemFile, scope: Scope, domain: Domain) -> Regions:
     shapes = {
         n: s for n, s in (domain.shapes | dict(domain.parts)).items() if n not in scope.declared
     }
-    texts = file.regions or _mesh_regions(file, [name for name in domain.parts if name in shapes])
+    texts = file.regions or _mesh_regions(
+        file, domain, [name for name in domain.parts if name in shapes]
+    )
     declared = {*scope.declared, *shapes, *texts}
     uses = {}
     for name, text in texts.items():
@@ -204,11 +215,26 @@ def _regions(file: ProblemFile, scope: Scope, domain: Domain) -> Regions:
     return Regions(domain, {n: tests[n] for n in texts}, [shapes[n] for n in outlined])
 
 
-def _mesh_regions(file: ProblemFile, parts: list[str]) -> dict[str, str]:
-    """Return a mesh's groups of cells as the regions, if the file names any of them."""
-    keys = (key for given in file.parameters.values() if isinstance(given, dict) for key in given)
-    text = " ".join([*file.equations, *file.conditions, *file.outputs.values(), *keys])
-    return {name: name for name in parts} if set(re.findall(NAME, text)) & set(parts) else {}
+def _mesh_regions(file: ProblemFile, domain: Domain, parts: list[str]) -> dict[str, str]:
+    """Return a mesh's groups of cells as the regions, if the file names any of them.
+
+    Where the groups overlap or leave a gap, the regions are those that the problem itself is
+    stated in, and the rest. An output can be taken over any group, without its being a region.
+    """
+
+    def named(*texts: str) -> list[str]:
+        return [name for name in parts if name in re.findall(NAME, " ".join(texts))]
+
+    stated = named(*file.equations, *file.conditions, *map(str, file.parameters.values()))
+    if not stated and not named(*file.outputs.values()):
+        return {}
+    points = domain.spread(13)
+    inside = {name: domain.parts[name].contains(points).astype(int) for name in parts}
+    chosen = parts if np.all(sum(inside.values()) == 1) else stated
+    texts = {name: name for name in chosen}
+    if chosen and not np.all(sum(inside[name] for name in chosen)):
+        texts["rest" + "_" * ("rest" in inside)] = " and ".join(f"not {name}" for name in chosen)
+    return texts
 
 
 def _looked_up(tests: Iterable[sp.Expr], shapes: Iterable[str]) -> list[str]:

@@ -11,6 +11,7 @@ from adaptive_dd.arrays import Array, sobol
 from adaptive_dd.errors import InputError, located, quoted
 from adaptive_dd.expressions.complex_parts import IMAGINARY, parts
 from adaptive_dd.expressions.form import compiled, evaluate
+from adaptive_dd.expressions.lookups import lookups_in
 from adaptive_dd.expressions.operations import Value, scalar
 from adaptive_dd.expressions.parser import Parser
 from adaptive_dd.expressions.scope import Parsed, Scope
@@ -123,7 +124,7 @@ class _OutputParser(Parser):
             return super()._called(name, before)
         self._reducing = True
         self.expect("(")
-        with self._nested():
+        with self.nested():
             integrand = scalar(self.expression())
             where: list[Place] | tuple[int, int] = [Place(self._places.names.regions)]
             if self.accept(","):
@@ -179,10 +180,10 @@ class _Places:
             placed = self._on(reduction, self.names.regions.edges[where], {})
         elif not isinstance(where, list):
             placed = self._at_point(reduction, where)
-        elif all(place.fixed or place.named or place.zeros for place in where):
+        elif all(place.is_surface for place in where):
             surfaces = [s for p in where for s in p.surfaces(self.periodic, has_normal(real))]
             placed = self._on(reduction, surfaces, shared_positions(where))
-        elif any(place.fixed or place.named or place.zeros for place in where):
+        elif any(place.is_surface for place in where):
             raise InputError("its place mixes a part of the domain with a surface")
         else:
             placed = self._inside(reduction, where)
@@ -219,10 +220,14 @@ class _Places:
 
     def _inside(self, reduction: Reduction, places: Sequence[Place]) -> Reduction:
         regions, domain = self.names.regions, self.names.domain
-        tests = [sp.Mul(*place.tests, *map(regions.test_of, place.inside)) for place in places]
-        indicator = 1 - sp.Mul(*(1 - test for test in tests))
+        indicator = 1 - sp.Mul(*(1 - place.indicator for place in places))
         indicator *= regions.test_of(self.equations.home(reduction.integrand))
-        cuts = distinct_cuts([*regions.cuts, *cuts_at_jumps(indicator, domain)], domain)
+        parts = [
+            domain.parts[n.supplied.name]
+            for n in lookups_in(indicator)
+            if n.supplied.name in domain.parts
+        ]
+        cuts = distinct_cuts([*regions.cuts, *parts, *cuts_at_jumps(indicator, domain)], domain)
         points = np.vstack([domain.spread(13), points_beside(cuts, domain)])
         placed = replace(reduction, indicator=indicator, cuts=tuple(cuts))
         return self._in_regions(placed, points[evaluate(indicator, domain.to_user(points)) != 0])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import sympy as sp
@@ -13,16 +13,18 @@ from adaptive_dd.errors import InputError, quoted, suggestion
 from adaptive_dd.expressions.form import evaluate
 from adaptive_dd.expressions.operations import scalar
 from adaptive_dd.expressions.parser import Parser
+from adaptive_dd.expressions.scope import CONSTANTS
 from adaptive_dd.expressions.symbols import axes_in, coordinate, has_normal, jets_in
 from adaptive_dd.geometry.domain import Domain, Surface
 from adaptive_dd.geometry.patches import NUDGE, Stratum, flat
 from adaptive_dd.problem.statements.equations import read_regions
-from adaptive_dd.problem.statements.regions import Regions
+from adaptive_dd.problem.statements.regions import Regions, shape_test
 from adaptive_dd.problem.statements.unknowns import holds_unknown
 
 NEAR = 1e-6
 """How near, in unit coordinates, a typed position must be to a face to mean that face."""
 
+_MOST_ALTERNATIVES = 64
 _ENDS = ("and", "or", ",", "in", ")", "end")
 
 
@@ -67,6 +69,7 @@ class Place:
 
     `fixed` holds positions in unit coordinates, `named` surfaces, and `inside` sets of regions.
     `zeros` and `tests` are functions of position, which vanish and do not vanish there.
+    The places that it is `without` are left out of it.
     """
 
     regions: Regions
@@ -75,6 +78,7 @@ class Place:
     inside: list[tuple[int, ...]] = field(default_factory=list)
     zeros: list[sp.Expr] = field(default_factory=list)
     tests: list[sp.Expr] = field(default_factory=list)
+    without: list["Place"] = field(default_factory=list)
 
     @property
     def domain(self) -> Domain:
@@ -86,8 +90,27 @@ class Place:
         in_space = any(axis != self.domain.time for axis in self.fixed)
         return not in_space and bool(self.named or self.zeros or not self.fixed)
 
+    @property
+    def is_surface(self) -> bool:
+        return bool(
+            self.fixed or self.named or self.zeros or any(p.is_surface for p in self.without)
+        )
+
+    @property
+    def is_narrowed(self) -> bool:
+        """Whether it is only a part of the surfaces that it names or fixes."""
+        return bool(self.tests or self.inside or self.without)
+
+    @property
+    def indicator(self) -> sp.Expr:
+        """A function of position that is 1 in this part of the domain, and else 0."""
+        outside = (1 - place.indicator for place in self.without)
+        return sp.Mul(*self.tests, *map(self.regions.test_of, self.inside), *outside)
+
     def fix(self, axis: int, value: float) -> None:
-        position = unit_position(axis, value, self.domain)
+        self.hold(axis, unit_position(axis, value, self.domain))
+
+    def hold(self, axis: int, position: float) -> None:
         if self.fixed.setdefault(axis, position) != position:
             name = self.domain.names[axis]
             raise InputError(f"{name} cannot have two values at once; join them by `or`")
@@ -105,6 +128,8 @@ class Place:
         for zero in self.zeros:
             size = rms(np.nan_to_num(evaluate(zero, domain.to_user(domain.spread(8)))))
             kept &= np.abs(evaluate(zero, domain.to_user(points))) <= NEAR * size
+        for place in self.without:
+            kept &= ~place.covers(points, normals)
         return kept
 
     def covers(self, points: Array, normals: Array) -> Array:
@@ -128,7 +153,11 @@ class Place:
         return narrowed(surfaces, self.holds, 100 * NEAR if self.zeros else 0)
 
     def _walls(self, periodic: Collection[int]) -> list[Surface]:
-        closed = sorted(periodic) if self.named in (["boundary"], ["box"]) else []
+        closed = (
+            sorted(periodic)
+            if self.named in (["boundary"], ["box"]) or (self.without and not self.named)
+            else []
+        )
         walls = [
             s.where(lambda x, n: (x * n)[:, closed].max(axis=1, initial=0) < 1 - NUDGE)
             for s in self.domain.boundary
@@ -165,9 +194,7 @@ class Place:
 
 def read_places(parser: Parser, regions: Regions, prefer_regions: bool = False) -> list[Place]:
     """Read a WHERE. A name of both a shape and a region means the shape, unless told otherwise."""
-    places = [_place(parser, regions, prefer_regions)]
-    while parser.accept("or"):
-        places.append(_place(parser, regions, prefer_regions))
+    places = _alternatives(parser, regions, prefer_regions)
     if parser.accept("in"):
         inside = read_regions(parser, regions)
         for place in places:
@@ -175,30 +202,83 @@ def read_places(parser: Parser, regions: Regions, prefer_regions: bool = False) 
     return places
 
 
-def _place(parser: Parser, regions: Regions, prefer_regions: bool) -> Place:
-    place, domain = Place(regions), regions.domain
+def _alternatives(parser: Parser, regions: Regions, prefer_regions: bool) -> list[Place]:
+    """Read places joined by `or`, each of them parts joined by `and`."""
+    places: list[Place] = []
+    while not places or parser.accept("or"):
+        joined = [Place(regions)]
+        while parser.next.kind != "in":
+            parts = _part(parser, regions, prefer_regions)
+            joined = [_both(first, second) for first in joined for second in parts]
+            if len(joined) > _MOST_ALTERNATIVES:
+                raise InputError(f"a place is limited to {_MOST_ALTERNATIVES} alternatives")
+            if not parser.accept("and", ","):
+                break
+        places += joined
+    return places
+
+
+def _both(first: Place, second: Place) -> Place:
+    lists = ("named", "inside", "zeros", "tests", "without")
+    both = Place(
+        first.regions, dict(first.fixed), *(getattr(first, n) + getattr(second, n) for n in lists)
+    )
+    for axis, position in second.fixed.items():
+        both.hold(axis, position)
+    return both
+
+
+def _part(parser: Parser, regions: Regions, prefer_regions: bool) -> list[Place]:
+    """Read a name, a point, a relation, a place in brackets, or `not` one of these."""
+    place, domain, word = Place(regions), regions.domain, parser.next.text
     surfaces = ["boundary", "box", *domain.surface_names]
-    while parser.next.kind != "in":
-        word = parser.next.text
-        if word and parser.tokens[parser.position + 1].kind in _ENDS and parser.accept("name"):
-            if word in regions.names and (prefer_regions or word not in surfaces):
-                place.inside.append((regions.index(word),))
-            elif word in surfaces:
-                place.named.append(word)
-            else:
-                hint = suggestion(word, [*surfaces, *regions.names])
-                raise InputError(f"{quoted(word)} is no shape or region{hint}")
-        elif point := _point(parser):
-            axes = range(domain.dimension) if len(point) == domain.dimension else domain.space
-            if len(point) != len(axes):
-                raise InputError(f"a point has the coordinates ({', '.join(domain.names)})")
-            for axis, value in zip(axes, point, strict=True):
-                place.fix(axis, value)
+    if parser.next.kind in ("not", "(") and _is_more_than_a_test(
+        parser, {*surfaces, *regions.names}
+    ):
+        with parser.nested():
+            if parser.accept("not"):
+                return [Place(regions, without=_part(parser, regions, prefer_regions))]
+            parser.expect("(")
+            places = _alternatives(parser, regions, prefer_regions)
+            parser.expect(")")
+            return places
+    if word and parser.tokens[parser.position + 1].kind in _ENDS and parser.accept("name"):
+        if word in regions.names and (prefer_regions or word not in surfaces):
+            place.inside.append((regions.index(word),))
+        elif word in domain.parts and prefer_regions:
+            place.tests.append(shape_test(word, domain.parts[word], domain))
+        elif word in surfaces:
+            place.named.append(word)
         else:
-            _relation(parser, place)
-        if not parser.accept("and", ","):
+            hint = suggestion(word, [*surfaces, *regions.names])
+            raise InputError(f"{quoted(word)} is no shape or region{hint}")
+    elif point := _point(parser):
+        axes = range(domain.dimension) if len(point) == domain.dimension else domain.space
+        if len(point) != len(axes):
+            raise InputError(f"a point has the coordinates ({', '.join(domain.names)})")
+        for axis, value in zip(axes, point, strict=True):
+            place.fix(axis, value)
+    else:
+        _relation(parser, place)
+    return [place]
+
+
+def _is_more_than_a_test(parser: Parser, names: Collection[str]) -> bool:
+    """Tell whether the next part names a place or fixes a position, which no expression can."""
+    depth, tokens = 0, parser.tokens[parser.position :]
+    for token, following in pairwise(tokens):
+        depth += (token.kind == "(") - (token.kind == ")")
+        is_alone = token.kind == "name" and following.kind in _ENDS
+        is_place = token.text in names or (
+            token.text not in parser.scope.declared and token.text not in CONSTANTS
+        )
+        if token.kind == "=" or (is_alone and is_place):
+            return True
+        if depth <= 0 and (
+            following.kind in _ENDS or (token.kind == ")" and tokens[0].kind == "(")
+        ):
             break
-    return place
+    return False
 
 
 def _point(parser: Parser) -> list[float]:

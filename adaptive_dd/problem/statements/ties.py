@@ -48,7 +48,7 @@ def _tied(statement: Statement, domain: Domain) -> tuple[Jet, int] | None:
     if statement.other is None or len(jets) != 2:
         return None
     place = statement.places[0]
-    if len(place.fixed) != 1 or place.tests or place.inside:
+    if len(place.fixed) != 1 or place.is_narrowed:
         return None
     ((axis, position),) = place.fixed.items()
     across = abs(position) == 1 and unit_position(axis, statement.other[axis], domain) == -position
@@ -64,7 +64,7 @@ def _count_across(statement: Statement, field: int, axis: int, domain: Domain) -
     return sum(
         2 * (domain.space == (axis,)) if place.on_walls else place.fixed.keys() == {axis}
         for place in statement.places
-        if not place.tests and not (place.on_walls and place.fixed)
+        if not place.tests and not place.without and not (place.on_walls and place.fixed)
     )
 
 
