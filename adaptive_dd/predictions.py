@@ -12,8 +12,9 @@ from adaptive_dd.export.folder import write_whole
 from adaptive_dd.export.tables import to_csv
 from adaptive_dd.readers.files import read_bytes
 from adaptive_dd.readers.headers import case_notes, required_name
+from adaptive_dd.readers.logs import moments_in, read_log
 from adaptive_dd.readers.numerals import plain
-from adaptive_dd.readers.tables import Block, Table, read_table
+from adaptive_dd.readers.tables import Block, Table
 from adaptive_dd.solution import OUTSIDE, Solution
 
 
@@ -32,26 +33,30 @@ def predict_table(
     *,
     delimiter: str | None = None,
     decimal: str | None = None,
+    dates: str | None = None,
     correction: bool = True,
 ) -> Predicted:
     """Write the rows of `source` to `out`, with the fields, fitted functions and subdomain."""
-    table, places, notes = _read_points(solution, source, delimiter, decimal)
+    table, places, dated, notes = _read_points(solution, source, delimiter, decimal, dates)
     added = [*solution.fields, *solution.functions, "subdomain"]
     header = [f"{name}_given" if name in added else name for name in table.header]
     for place, name in zip(places, solution.coordinates, strict=True):
-        header[place] = name
+        header[place] = header[place] if place in dated else name
     outside = 0
 
     def pieces() -> Iterator[bytes]:
         nonlocal outside
         yield to_csv([[*header, *added]])
-        for block in table.blocks:
+        for number, block in enumerate(table.blocks):
             with located(str(source)):
-                points = np.column_stack([table.numbers(place, block) for place in places])
+                own = [dated[k][number] if k in dated else table.numbers(k, block) for k in places]
+            points = np.column_stack(own)
             values, labels = solution.predict(points, correction), solution.subdomain_of(points)
             outside += int((labels == OUTSIDE).sum())
             columns = [
-                _cells(points[:, places.index(k)]) if k in places else _kept(table, block, k)
+                _cells(points[:, places.index(k)])
+                if k in {*places} - {*dated}
+                else _kept(table, block, k)
                 for k in range(len(header))
             ]
             columns += [
@@ -66,17 +71,24 @@ def predict_table(
 
 
 def _read_points(
-    solution: Solution, source: Path, delimiter: str | None, decimal: str | None
-) -> tuple[Table, list[int], list[str]]:
-    """Return the table, the place of each coordinate in it, and the notes."""
-    content, names = read_bytes(source), solution.coordinates
+    solution: Solution, source: Path, delimiter: str | None, decimal: str | None, dates: str | None
+) -> tuple[Table, list[int], dict[int, list[Array]], list[str]]:
+    """Return the table, the place of each coordinate in it, the times in its column of dates block
+    by block if it has one, and the notes."""
+    content, names, calendar = read_bytes(source), solution.coordinates, solution.calendar
+    others, time = {*names, *solution.fields}, calendar.time if calendar.time in names else None
+    dated = {}
     with located(str(source)):
-        table = read_table(content, names, delimiter=delimiter, decimal=decimal)
-        places = [required_name(name, table.header, {*names, *solution.fields}) for name in names]
+        table, found = read_log(content, names, time, others, delimiter=delimiter, decimal=decimal)
+        theirs = [str(found) if name == time else name for name in names]
+        places = [required_name(name, table.header, others) for name in theirs]
+        if time and (moments := moments_in(table, at := places[names.index(time)], dates, None)):
+            stops = np.cumsum([len(block.lines) for block in table.blocks])
+            dated[at] = np.split(calendar.counted(moments), stops[:-1])
     notes = list(table.notes)
     for name, place in zip(names, places, strict=True):
-        notes += case_notes(name, table.header[place])
-    return table, places, notes
+        notes += [] if place in dated else case_notes(name, table.header[place])
+    return table, places, dated, notes
 
 
 def _cells(column: Array) -> list[object]:

@@ -23,6 +23,7 @@ from adaptive_dd.inverse.estimate import stored_estimate, weights_of
 from adaptive_dd.inverse.functions import function_names, function_values
 from adaptive_dd.partition.files import from_document, parse_json, to_document
 from adaptive_dd.partition.tree import Partition
+from adaptive_dd.problem.data.calendar import Calendar, calendar_of
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.diagnosis import broken_assumptions
 from adaptive_dd.problem.reading.build import build_problem, load_problem, with_settings
@@ -65,6 +66,11 @@ class Solution:
     def functions(self) -> tuple[str, ...]:
         """The names of the unknown functions that were fitted."""
         return function_names(self._problem)
+
+    @property
+    def calendar(self) -> Calendar:
+        """What turns the dates in a table into values of the time coordinate."""
+        return calendar_of(self._problem.source)
 
     @property
     def partition(self) -> dict[str, Any]:

@@ -273,6 +273,9 @@ def predict(
     decimal: Annotated[
         str | None, Option(metavar="C", help="The table's decimal mark, if ambiguous: . or ,")
     ] = None,
+    dates: Annotated[
+        str | None, Option(metavar="ORDER", help='If its dates are ambiguous: "day first", or so.')
+    ] = None,
     workspace: o.Folder = o.WORKSPACE,
     as_json: o.AsJson = False,
 ) -> None:
@@ -287,6 +290,7 @@ def predict(
         out,
         delimiter=delimiter,
         decimal=decimal,
+        dates=dates,
         correction=not no_correction,
     )
     if outside:

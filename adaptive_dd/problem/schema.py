@@ -93,6 +93,8 @@ class ProblemFile(_Table):
     equations: Texts = Field(min_length=1, max_length=128)
     conditions: Texts = Field(default=[], max_length=200)
     time: str | None = None
+    start: Any = None
+    time_unit: str = "seconds"
     domain: dict[str, Any] = Field(min_length=1, max_length=MAX_COORDINATES)
     shapes: dict[str, dict[str, Any]] = Field(default={}, max_length=64)
     parameters: dict[str, Any] = Field(default={}, max_length=500)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from adaptive_dd.errors import InputError, quoted, suggestion
+from adaptive_dd.readers.dates import part_of
 from adaptive_dd.readers.numerals import is_number
 
 DELIMITERS = ("\t", ";", ",", "|", " ")
@@ -15,6 +16,11 @@ _BRACKETED = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|\[[^\[\]]*\]"
 _UNIT = re.compile(rf"\s*(?:{_BRACKETED})$")
 # COMSOL's names hold spaces: "k (W/(m*K)) @ t=0.1, q=2".
 _SPACED_NAME = re.compile(rf'"[^"]*"|\S+(?: (?:{_BRACKETED}))?(?: @ [^\s,]+(?:, [^\s,]+)*)?')
+# In its probe tables they are "Temperature (K), Point: (0.1, 0.2)" or "T (K), Point Probe 1".
+PROBE = re.compile(r", (?:Point: \(([^()]*)\)|Point: \d+|(?:[A-Z]\w+ )+Probe \d+)")
+_PROBED_NAME = re.compile(
+    rf'(?<![^\s,%])(?=\w)((?:(?!  )[^,"()])+(?:{_BRACKETED})?{PROBE.pattern})'
+)
 _MAX_NAME = 200
 
 
@@ -29,6 +35,8 @@ class Header:
 
 
 def split(line: str, delimiter: str) -> list[str]:
+    if '"' not in line and delimiter in " ," and PROBE.search(line):
+        line = _PROBED_NAME.sub(r'"\1"', line)
     if delimiter == " ":
         return [cell.strip('"') for cell in _SPACED_NAME.findall(line)]
     try:
@@ -39,13 +47,13 @@ def split(line: str, delimiter: str) -> list[str]:
 
 
 def _bare(name: str) -> str:
-    return _UNIT.sub("", name[:_MAX_NAME].split("@")[0].strip())
+    return _UNIT.sub("", PROBE.sub("", name[:_MAX_NAME]).split("@")[0].strip())
 
 
 def find_header(
     lines: Sequence[str], wanted: Sequence[str], delimiters: Sequence[str]
 ) -> Header | None:
-    """Return the first line that names the `wanted` columns and has numbers under those names.
+    """Return the first line that names the `wanted` columns and has numbers or dates below.
 
     A title may mention the names too, but the next line that names them then takes its place.
     If no line names them all, the one that names the most is returned.
@@ -55,7 +63,9 @@ def find_header(
     for number, line in enumerate(lines, 1):
         if header:
             cells = split(line, header.delimiter)
-            if any(k < len(cells) and is_number(cells[k]) for k in header.places):
+            if any(
+                k < len(cells) and (is_number(cells[k]) or part_of(cells[k])) for k in header.places
+            ):
                 if len(header.places) == len(lowered):
                     break
                 continue

@@ -59,5 +59,9 @@ def value(cell: str, decimal: str) -> float | None:
     return None if text is None else float(text)
 
 
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in _MISSING
+
+
 def is_number(cell: str) -> bool:
     return any(plain(cell, mark) for mark in ".,")

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from adaptive_dd import InputError
 from adaptive_dd.predictions import predict_table
+from adaptive_dd.problem.data.calendar import Calendar
+from adaptive_dd.problem.reading.source import Source
 from adaptive_dd.readers import tables
 from adaptive_dd.readers.files import decode
 from adaptive_dd.readers.tables import read_table
@@ -21,6 +23,7 @@ class Product:
     """Stands in for a solution whose one field is x*t, and 100 more without its correction."""
 
     coordinates, functions = ("x", "t"), ()
+    calendar = Calendar(Source("product", ""))
 
     def __init__(self, field="u"):
         self.fields = (field,)

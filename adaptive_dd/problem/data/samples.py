@@ -10,12 +10,14 @@ import numpy as np
 from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError, located, quoted, suggestion
 from adaptive_dd.expressions.scope import Scope
+from adaptive_dd.problem.data.calendar import calendar_of
 from adaptive_dd.problem.reading.source import Source
 from adaptive_dd.readers import grids
-from adaptive_dd.readers.headers import case_notes, find_name, missing_name
+from adaptive_dd.readers.headers import PROBE, case_notes, find_name, missing_name
+from adaptive_dd.readers.logs import moments_in, read_log
 from adaptive_dd.readers.tables import Table, read_table
 
-FILE_KEYS = ("file", "columns", "axes", "delimiter", "decimal")
+FILE_KEYS = ("file", "columns", "axes", "delimiter", "decimal", "dates", "zone")
 """The key that names a data file, and those that may stand beside it."""
 
 _Columns = tuple[list[str], Callable[[int], Array]]
@@ -47,8 +49,9 @@ def read_samples(
         renamed, order = _renamed(given, ours), _axis_order(given, scope)
         theirs = [renamed.get(name, name) for name in ours]
         notes: list[str] = []
-        header, column = _columns(given, source.file(file), theirs[:d], scope.time, notes)
-        taken = {*theirs, *scope.fields}
+        taken, calendar = {*theirs, *scope.fields}, calendar_of(source)
+        time = ours.index(calendar.time) if calendar.time in scope.coordinates else None
+        header, column = _columns(given, source, theirs[:d], time, taken, notes)
         places = [find_name(name, header, taken) for name in theirs]
         found = tuple(k for k, place in enumerate(places[d:]) if place is not None)
         for k, (name, place) in enumerate(zip(theirs, places, strict=True)):
@@ -85,8 +88,14 @@ def _axis_order(given: Mapping[str, Any], scope: Scope) -> list[int] | None:
 
 
 def _columns(
-    given: Mapping[str, Any], content: bytes, axes: list[str], time: int | None, notes: list[str]
+    given: Mapping[str, Any],
+    source: Source,
+    axes: list[str],
+    time: int | None,
+    taken: set[str],
+    notes: list[str],
 ) -> _Columns:
+    content = source.file(given["file"])
     if not content:
         raise InputError("the file is empty")
     suffix = given["file"].lower().rsplit(".", 1)[-1]
@@ -94,19 +103,69 @@ def _columns(
         arrays = grids.with_parts((grids.read_npz if suffix == "npz" else grids.read_mat)(content))
         names = list(arrays)
         return names, lambda place: grids.real(names[place], arrays[names[place]])
-    table = read_table(
-        content, axes, delimiter=given.get("delimiter"), decimal=given.get("decimal")
-    )
+    options = {key: given.get(key) for key in ("delimiter", "decimal")}
+    if time is None:
+        table = read_table(content, axes, **options)  # type: ignore[arg-type]
+        notes += table.notes
+        return table.header, table.numbers
+    table, found = read_log(content, axes, axes[time], taken, **options)
     notes += table.notes
-    return (table.header, table.numbers) if time is None else _unfolded(table, axes[time])
+    at = find_name(str(found), table.header, taken)
+    if (wide := _unfolded(table, axes[time])) or at is None:
+        return wide or (table.header, table.numbers)
+    header = [
+        axes[time] if k == at and found != axes[time] else name
+        for k, name in enumerate(table.header)
+    ]
+    moments = moments_in(table, at, given.get("dates"), given.get("zone"))
+    if not moments and found != axes[time]:
+        notes.append(f"the column {quoted(found)} was read as {quoted(axes[time])}")
+
+    def column(place: int) -> Array:
+        return (
+            calendar_of(source).counted(moments)
+            if moments and place == at
+            else table.numbers(place)
+        )
+
+    space = [axis for axis in axes if axis != axes[time]]
+    return _by_probe(header, column, space)
 
 
-def _unfolded(table: Table, time: str) -> _Columns:
+def _by_probe(header: list[str], column: Callable[[int], Array], space: list[str]) -> _Columns:
+    """Turn COMSOL's probe table, with a column for each point, into one row for each reading."""
+    marks = [PROBE.search(name) for name in header]
+    texts = {place: mark[1] for place, mark in enumerate(marks) if mark and mark[1]}
+    if not texts or not space or any(find_name(name, header) is not None for name in space):
+        return header, column
+    try:
+        points = list(dict.fromkeys(texts.values()))
+        positions = np.array([text.split(",") for text in points], float).reshape(-1, len(space))
+        if len(positions) != len(points):
+            raise ValueError
+    except ValueError:
+        raise InputError(f"the points in its header are not ({', '.join(space)})") from None
+    places: dict[str, dict[str, int]] = {}
+    for place, name in enumerate(header):
+        own = places.setdefault(PROBE.sub("", name) if place in texts else name, {})
+        own |= dict.fromkeys([texts[place]] if place in texts else points, place)
+
+    def stacked(index: int) -> Array:
+        some = column(min(texts))
+        if index >= len(places):
+            return np.repeat(positions[:, index - len(places)], len(some))
+        own = list(places.values())[index]
+        return np.concatenate([column(own[p]) if p in own else np.nan * some for p in points])
+
+    return [*places, *space], stacked
+
+
+def _unfolded(table: Table, time: str) -> _Columns | None:
     """Turn COMSOL's wide form, with a column for each time, into one row for each point."""
     pattern = re.compile(rf"(@.*?)\b(?:t|{re.escape(time)})=([-+.\deE]+),? ?")
     stamps = [pattern.search(name) for name in table.header]
     if not any(stamps):
-        return table.header, table.numbers
+        return None
     try:
         times = sorted({float(stamp[2]) for stamp in stamps if stamp})
     except ValueError:

@@ -125,7 +125,7 @@ def _agrees(problem: Problem, timed: Sequence[Condition]) -> bool | None:
         form = compiled(condition.residual)
         jet = form.jets[0]
         plain = form.linear and len(form.jets) == 1 and jet.order == jet.orders[time]
-        whole = not any(place.tests or place.inside for place in condition.places)
+        whole = not any(place.is_narrowed for place in condition.places)
         if not (plain and whole and problem.evolution) or has_normal(form.expression):
             return None
         slope = form.expression.diff(jet.symbol)

@@ -15,6 +15,7 @@ from adaptive_dd.expressions.form import compiled
 from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.geometry.jumps import distinct_cuts, material_cuts, read_cuts
 from adaptive_dd.geometry.regions import Cut
+from adaptive_dd.problem.data.calendar import calendar_of
 from adaptive_dd.problem.data.observations import read_observations
 from adaptive_dd.problem.data.table_use import refuse_rough_tables
 from adaptive_dd.problem.model import Problem
@@ -117,7 +118,7 @@ def build_problem(source: Source) -> Problem:
         values=guesses,
         constraints=conditions.constraints,
         observations=observations,
-        notes=conditions.notes,
+        notes=(*conditions.notes, *calendar_of(source).notes),
         **vars(formulas),
     )
     return replace(problem, scales=grown_scales(problem))
