@@ -120,7 +120,7 @@ def test_a_full_disk_stops_the_search_clearly_and_loses_nothing(release_1):
 
 
 def assert_a_trial_ends_with_its_search(scheduler, problem, nanny):
-    (trainer,) = (p for p in nanny.children(recursive=True) if "Loky" in " ".join(p.cmdline()))
+    (trainer,) = (p for p in nanny.children(recursive=True) if "pebble_pool_worker" in p.cmdline())
     assert int(trainer.environ()["MALLOC_TRIM_THRESHOLD_"]) > 10**8  # The nanny's own is 65,536.
     source, idle = adaptive_dd.load_problem(problem).source, trainer.cpu_times().user
     with closing(DaskExecutor(scheduler)) as executor:
