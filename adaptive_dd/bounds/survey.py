@@ -50,12 +50,17 @@ class Survey:
         return np.sqrt([np.bincount(labels, each, fit.partition.count) for each in squares]).T
 
     def bound_of(self, fit: Fit, rough: bool) -> SharpBound | None:
-        """Return the networks' sharp bound, unless they are too close for the survey to tell."""
+        """Return the networks' sharp bound, unless they are too close for the survey to tell.
+
+        Only a survey that is verified gives a bound that is not `rough`.
+        """
         distances, own = self.distances(fit), self.errors
         sizes = np.linalg.norm(distances, axis=0)
-        if not np.linalg.norm(sizes) > CLOSER * np.linalg.norm(own.estimate):
+        is_settled = self.sharp.is_settled
+        doubt = np.linalg.norm(own.estimate if is_settled else own.bound)
+        if not (np.linalg.norm(sizes) > CLOSER * doubt and (is_settled or rough)):
             return None
-        corrects = self.sharp.is_settled and not rough
+        corrects = not rough
         check = self.sharp.check
         return replace(
             self.sharp,
@@ -69,7 +74,7 @@ class Survey:
             check_gain=self.sharp.check_gain if corrects else 1.0,
             is_settled=corrects,
             is_rough=rough,
-            hidden=HiddenError() if self.sharp.is_settled else self.sharp.hidden,
+            hidden=HiddenError() if is_settled else self.sharp.hidden,
             corrections=np.linalg.norm(distances, axis=1),
         )
 

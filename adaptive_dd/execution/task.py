@@ -26,6 +26,7 @@ class Task:
     `start` is the same trial's when `confirms`, else a parent's: at its halfway point, or at its
     end for a promotion. A trial that seems to be within `tolerance` is scored in full. A long run
     keeps its finished windows in the folder `journal`, and goes on from those that it finds there.
+    The trials that are `batched` with it train at once, and their reports come with its own.
     """
 
     source: Source
@@ -39,12 +40,14 @@ class Task:
     journal: Path | None = None
     cores: int = 1
     trainer: Trainer | None = None
+    batched: tuple["Task", ...] = ()
 
 
 @dataclass(frozen=True)
 class Report:
     outcome: Outcome
     attachments: dict[Attachment, bytes] = field(default_factory=dict)
+    batched: tuple["Report", ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """One trial or long run: train, prune or score, and report."""
 
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +19,7 @@ from adaptive_dd.fits.fit import Fit
 from adaptive_dd.inverse.estimate import weights_of
 from adaptive_dd.inverse.trials import fitted
 from adaptive_dd.kinds.choice import load_libraries, trainer_of
-from adaptive_dd.kinds.kind import Job
+from adaptive_dd.kinds.kind import Job, ShortRun
 from adaptive_dd.kinds.learned_scales import with_learned_scales
 from adaptive_dd.loss.residuals import Diverged
 from adaptive_dd.partition.files import tree_from_json
@@ -34,18 +36,40 @@ ENOUGH = 1 / 30
 """A check ends once it knows the solution to this share of the user's tolerance."""
 
 
+_FAULTS = (Diverged, InputError, MemoryError, np.linalg.LinAlgError)
+
+
 def run(task: Task) -> Report:
-    """Carry out a task. A trial that diverges, or cannot be laid out, fails alone."""
-    began, problem = time.perf_counter(), build_problem(task.source)
+    """Carry out a task, and those that are batched with it."""
+    if not task.batched:
+        return _run(task)
+    tasks, began, blind = (
+        (task, *task.batched),
+        time.perf_counter(),
+        build_problem(task.source).blind,
+    )
+    shorts: Sequence[ShortRun | None] = [None] * len(tasks)
+    with suppress(*_FAULTS), using_cores(task.cores):  # Else each runs again, and fails alone.
+        trials = [(_job(blind, each), each.proposal, Meter(each.budget)) for each in tasks]
+        shorts = trainer_of(blind, task.proposal).short_runs(trials)
+    share = (time.perf_counter() - began) / len(tasks)
+    first, *others = (_run(*pair, share) for pair in zip(tasks, shorts, strict=True))
+    return replace(first, batched=tuple(others))
+
+
+def _run(task: Task, short: ShortRun | None = None, seconds_before: float = 0.0) -> Report:
+    """A trial that diverges, or cannot be laid out, fails alone."""
+    began, problem = time.perf_counter() - seconds_before, build_problem(task.source)
     try:
         job = _job(problem.blind, task)
         seconds = max(task.budget.seconds - (time.perf_counter() - began), 0.1)
         load_libraries(problem, job.trainer)
         with using_cores(task.cores):
             meter = Meter(replace(task.budget, seconds=seconds))
-            report = (_long_run if task.confirms else _trial)(problem, job, task, meter)
+            given = problem, job, task, meter
+            report = _long_run(*given) if task.confirms else _trial(*given, short)
         outcome = replace(report.outcome, limits=tuple(sorted(meter.limits_met)))
-    except (Diverged, InputError, MemoryError, np.linalg.LinAlgError) as error:
+    except _FAULTS as error:
         outcome = Outcome("failed", task.proposal.tree, failure=str(error) or "out of memory")
         report = Report(outcome)
     timed = replace(outcome, seconds=time.perf_counter() - began, finished=time.time())
@@ -70,10 +94,11 @@ def _job(blind: Problem, task: Task) -> Job:
     return replace(job, begun=journal.networks or begun, journal=journal)
 
 
-def _trial(problem: Problem, job: Job, task: Task, meter: Meter) -> Report:
+def _trial(problem: Problem, job: Job, task: Task, meter: Meter, short: ShortRun | None) -> Report:
     kind = trainer_of(job.problem, task.proposal)
-    short = kind.short_run(job, task.proposal, meter)
-    began, budget = time.perf_counter(), in_work(problem, meter.budget)
+    shared, surveyed = kind.shared(job, task.proposal, meter), meter.seconds
+    short = short or kind.short_run(job, task.proposal, meter)
+    began, budget = time.perf_counter() - surveyed, in_work(problem, meter.budget)
     if short.is_pruned:
         report = unscored(Corrected(short.fit), problem)
     else:
@@ -84,7 +109,7 @@ def _trial(problem: Problem, job: Job, task: Task, meter: Meter) -> Report:
         report = report_on(sharp, problem)
         if not task.proposal.refines:
             report.attachments["evidence"] = evidence_of(sharp.solution).to_bytes()
-    report.attachments.update(kind.shared(job, task.proposal, meter))
+    report.attachments.update(shared)
     if short.halfway:
         report.attachments["halfway"] = weights_of(short.halfway)
     figures = {"halfway_loss": short.halfway_loss, "scoring_seconds": time.perf_counter() - began}

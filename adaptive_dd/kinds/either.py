@@ -69,5 +69,5 @@ class Either(Shallow):
 
     def _has_turn(self, problem: Problem, number: int) -> bool:
         """Only deep subnets can move a cut onto a shock, so there they get two turns in three."""
-        has_shocks = problem.order() == 1 and problem.dimension > 1 and not problem.linear
+        has_shocks = problem.may_have_shocks
         return super()._has_turn(problem, number) and (not has_shocks or number % 3 == 2)

@@ -69,6 +69,14 @@ class Kind(ABC):
     def long_run(self, job: Job, proposal: Proposal, meter: Meter) -> Fit:
         """Train a leader on, for as much of the run as its check can spare."""
 
+    def short_runs(self, trials: Sequence[tuple[Job, Proposal, Meter]]) -> list[ShortRun]:
+        """Train several trials, as one batch if this kind can."""
+        return [self.short_run(*trial) for trial in trials]
+
+    def final_budget(self, problem: Problem, leaders: Sequence[Trial], budget: Budget) -> Budget:
+        """Return the budget of each long run, from the plan's and the leaders' short runs."""
+        return budget
+
     def long_runs(self, job: Job, proposal: Proposal, meter: Meter) -> list[Fit]:
         """Return a leader's long run, on each of its seeds."""
         return [self.long_run(job, proposal, meter)]

@@ -1,13 +1,15 @@
 """Solve a problem once on tiles, for the survey. Its work is counted, so that it repeats."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 from cachetools import LRUCache
 
-from adaptive_dd.bounds.sharp import sharp_bound
+from adaptive_dd.bounds.sharp import SharpBound, sharp_bound
 from adaptive_dd.bounds.survey import Survey
 from adaptive_dd.errors import InputError, RunError
+from adaptive_dd.fits.fit import Fit
 from adaptive_dd.kinds.kind import Job
 from adaptive_dd.kinds.refining import refined
 from adaptive_dd.planning import plan
@@ -17,38 +19,42 @@ from adaptive_dd.problem.schema import NetworkSettings, SearchSettings, Training
 from adaptive_dd.proposers.halving import carried_fronts
 from adaptive_dd.proposers.tile_settings import TileSettings
 
-AIM, ENOUGH = 1e-6, 1e-5
-"""Adam gets no closer than about 1e-5 of the fields' sizes. The survey aims below that, and one
-whose bound is under `ENOUGH` is not solved again."""
+AIM = 1e-6
+"""Adam gets no closer than some millionths of the fields' sizes, so the survey stops there."""
 
-_SURVEYS: LRUCache[Problem, Survey | None] = LRUCache(4)
-
-
-def survey_of(problem: Problem, limits: Budget) -> Survey | None:
-    """Return the survey, unless tiles fail on this problem. A process solves for it once."""
-    if problem not in _SURVEYS:
-        _SURVEYS[problem] = _solved(
-            problem, Meter(Budget(seconds=limits.seconds, memory=limits.memory))
-        )
-    return _SURVEYS[problem]
+_SURVEYS: LRUCache[tuple[Problem, float], Survey | None] = LRUCache(8)
 
 
-def _solved(given: Problem, clock: Meter) -> Survey | None:
-    """The user's networks, and their limits on cuts, say nothing about the tiles."""
-    search = SearchSettings(delta=given.search.delta)
-    problem = replace(given, network=NetworkSettings(), training=TrainingSettings(), search=search)
-    settings, survey = TileSettings.of(problem, {}), None
-    job = Job(problem, settings.roots(carried_fronts(problem)).partition, 0)
+def surveys_of(problem: Problem, limits: Budget) -> Iterator[Survey]:
+    """Yield the survey and then, if asked, a closer one. A process solves for each only once."""
+    survey = None
     for times in plan.SURVEY_WORK:
-        budget = replace(clock.left, work=times * standard_work(problem))
-        try:
-            fit = refined(
-                job, settings.features, settings.goal(AIM), Meter(budget * plan.SHALLOW.networks)
-            )
-            sharp = sharp_bound(fit, budget * (1 - plan.SHALLOW.networks), enough=AIM)
-        except (RunError, InputError, MemoryError, np.linalg.LinAlgError):
-            break
-        job, survey = replace(job, begun=fit), Survey(sharp)
-        if clock.used > 0.5 or (sharp.is_settled and np.linalg.norm(survey.errors.bound) < ENOUGH):
-            break
-    return survey
+        if (problem, times) not in _SURVEYS:
+            budget = Budget(times * standard_work(problem), limits.seconds, memory=limits.memory)
+            _SURVEYS[problem, times] = _solved(problem, budget, survey)
+        if (survey := _SURVEYS[problem, times]) is None:
+            return
+        yield survey
+
+
+def bound_by_survey(fit: Fit, limits: Budget, rough: bool) -> SharpBound | None:
+    """Return the sharp bound from the first survey that can tell it.
+
+    Tiles smear a shock that no cut follows, so networks whose cuts do are beyond any survey.
+    """
+    surveys = () if fit.problem.may_have_shocks else surveys_of(fit.problem, limits)
+    return next(filter(None, (survey.bound_of(fit, rough) for survey in surveys)), None)
+
+
+def _solved(given: Problem, budget: Budget, rougher: Survey | None) -> Survey | None:
+    """The user's networks, and their limits on cuts, say nothing about the tiles."""
+    search, begun = SearchSettings(delta=given.search.delta), rougher.sharp.fit if rougher else None
+    problem = replace(given, network=NetworkSettings(), training=TrainingSettings(), search=search)
+    problem, share = begun.problem if begun else problem, plan.SHALLOW.networks
+    settings = TileSettings.of(problem, {})
+    try:
+        job = Job(problem, settings.roots(carried_fronts(problem)).partition, 0, begun)
+        fit = refined(job, settings.features, settings.goal(AIM), Meter(budget * share))
+        return Survey(sharp_bound(fit, budget * (1 - share), enough=AIM))
+    except (RunError, InputError, MemoryError, np.linalg.LinAlgError):
+        return None

@@ -43,13 +43,14 @@ RECIPES = Shares(search=0.7, networks=0.9, confirmation=1, owed_trials=2)
 """The user will do the long run themselves, so the search gets most of the time. The survey makes a
 check cheap. Beside one network, one partition is owed."""
 
-SECOND_RUNG, FINALISTS, SEEDS = 2.5, 4, 3
-"""A promoted recipe trains this many times as long. So many finalists get the full run, each on
-so many seeds, since two seeds can differ as much as two recipes."""
+SECOND_RUNG, FINALISTS, SEEDS, MOST_SEEDS = 2.5, 4, 3, 5
+"""A promoted recipe trains this many times as long. So many finalists get the full run, each on so
+many seeds, since two seeds can differ as much as two recipes. By the clock, time that is left goes
+to more seeds."""
 
 SURVEY_WORK, SURVEY_SHARE = (1.5, 6.0), 0.35
-"""The survey has the first of these times a trial's work, and the second if that leaves it rough.
-It ends at this share of the seconds of the run that needs it."""
+"""The survey has the first of these times a trial's work, and the second where a trial is too close
+for the first. It ends at this share of the seconds of the run that needs it."""
 
 _RECIPE_TRIALS, _SHORTEST = 30, 0.1
 """By the clock, trials of recipes shrink until so many fit, but not below this share."""

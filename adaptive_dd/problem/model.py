@@ -155,6 +155,10 @@ class Problem:
         return None if is_tied else self.evolution
 
     @property
+    def may_have_shocks(self) -> bool:
+        return self.order() == 1 and self.dimension > 1 and not self.linear
+
+    @property
     def regions(self) -> Regions:
         return self.laws.regions
 

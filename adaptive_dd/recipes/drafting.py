@@ -23,7 +23,7 @@ from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.scaling.scales import WAVENUMBER
 from adaptive_dd.recipes.places import INTERFACE, Place, places_of, sites_on
 from adaptive_dd.recipes.recipe import Recipe, Schedule, windows_of
-from adaptive_dd.recipes.size import points_of, sizes_of
+from adaptive_dd.recipes.size import epochs_of, points_of, sizes_of
 
 SURFACE_SHARE = 0.48
 """Passes of points on walls and interfaces, over those inside. The promise is half at most."""
@@ -32,6 +32,10 @@ STRETCH_POWER = 0.7
 """A subnet's inputs span its solution's wavenumber to this power. A first layer of the usual size
 then starts with about the right slopes; the full wavenumber saturates too many neurons."""
 
+_EPOCHS_PER_MOMENTUM_STEP = 250
+"""Long momentum averages out the noise of redrawn points, but a short run cannot afford it."""
+
+_FAINTEST = 0.02
 _FEWEST_INSIDE, _FEWEST_ON_SURFACE = 0.25, 4
 _WARMUP, _DECAY_FROM, _SECOND_BETA = 0.1, 0.2, 0.99
 _STATES = np.array([0.9, -0.7, 0.5, -0.3])
@@ -70,7 +74,8 @@ def choices_for(layout: Layout) -> dict[str, Choice]:
         if not settings.learning_rate:  # Larger networks need smaller steps.
             rate = min(0.7 / sum(sizes[1:-1]), 0.02)
             choices["learning_rate"] = Choice(rate / 5, rate * 3, rate, log=True)
-        choices["momentum_steps"] = Choice(8.0, 150.0, 40.0, log=True)
+        steps = float(np.clip(epochs_of(problem) / _EPOCHS_PER_MOMENTUM_STEP, 10, 40))
+        choices["momentum_steps"] = Choice(steps / 5, steps * 3.75, steps, log=True)
     if settings.sampling == "adaptive":
         choices["focus"] = Choice(0.0, 0.9, 0.4)
     choices |= {f"stretch.{name}": Choice(0.5, 2.5, 1.0, log=True) for name in problem.coordinates}
@@ -124,15 +129,18 @@ def _response(problem: Problem, term: Term, sites: Sites, frame: Frame) -> float
 
 
 def _responses(layout: Layout, place: Place, term: Term, sites: Sites, owner: int) -> float:
-    """A jump is measured by the normal that it answers most to, so that it fades on a cut along
-    which it need not hold."""
+    """A jump at a cut is measured by the normal that it answers most to, so that it fades on a cut
+    along which it need not hold. A periodic seam stands for a condition, and does not fade."""
     frame, half = layout.frames[owner], layout.domain.half
     if len(place.owners) == 1 or place.name.startswith("condition"):
         return _response(layout.problem, term, sites, frame)
     assert sites.normals is not None
     length = np.linalg.norm((sites.normals * half) @ frame.inverse, axis=1).mean()
     turned = (replace(sites, normals=0 * sites.normals + length * n / half) for n in frame.matrix)
-    return max(_response(layout.problem, term, each, frame) for each in turned)
+    strongest = max(_response(layout.problem, term, each, frame) for each in turned)
+    if place.name == INTERFACE:
+        return strongest
+    return max(_response(layout.problem, term, sites, frame), _FAINTEST * strongest)
 
 
 def _own_measure(layout: Layout, place: Place) -> float:

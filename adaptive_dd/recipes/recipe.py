@@ -130,6 +130,21 @@ def recipe_to_json(layout: Layout, recipe: Recipe) -> dict[str, Any]:
     }
 
 
+def is_for_other_places(layout: Layout, given: Mapping[str, Any]) -> bool:
+    """Tell whether a sound recipe lacks a term of this layout, as after an edit of the cuts."""
+    try:
+        held = {
+            (line["place"], *line["subdomains"], n)
+            for line in given["terms"]
+            for n in line["weights"]
+        }
+        places = [p for p in places_of(layout) if p.name != INTERFACE or not given["overlap"]]
+        needed = {(p.name, *p.owners, term.name) for p in places for term in p.terms}
+        return len(given["subdomains"]) != layout.count or not needed <= held
+    except (KeyError, TypeError):  # Reading it will say what is wrong.
+        return False
+
+
 def _read(layout: Layout, given: Mapping[str, Any]) -> Recipe:
     lines = {(line["place"], tuple(line["subdomains"])): line for line in given["terms"]}
     places = []

@@ -26,6 +26,7 @@ from adaptive_dd.service.submissions import MAX_BODY_BYTES, Limits, NewName, Sub
 from adaptive_dd.service.tracking import Tracking
 from adaptive_dd.store.record import NameInUse, NoSuchStudy, Record, StudyIsBusy
 from adaptive_dd.store.workspace import BadName, checked_name, redacted
+from adaptive_dd.study.calls import refuse_other_trainer
 from adaptive_dd.study.result import Result
 from adaptive_dd.study.running import Request as StudyRequest
 from adaptive_dd.study.running import extended
@@ -167,6 +168,7 @@ def _add_changes(app: FastAPI, record: Record, request: StudyRequest, apart: Apa
             if state.status in ("queued", "running"):
                 raise StudyIsBusy(f"the study is already {state.status}")
             require_room()
+            refuse_other_trainer(state.study, None)
             study, why_not = extended(record, state, asking(limits or Limits.model_validate({})))
             if not why_not:
                 queued = {"queued": time.time(), "stop": False, "message": None}

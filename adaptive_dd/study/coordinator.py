@@ -148,7 +148,8 @@ class Coordinator:
             self._save(runs)
             self._runs += runs
         waiting = [run for run in self._runs if run.round == size and run.outcome is None]
-        budget = self._long_run(max(len(waiting), 1))
+        short = [self._trials[run.number] for run in self._runs if run.round == size]
+        budget = self._kind.final_budget(self._problem, short, self._long_run(max(len(waiting), 1)))
         length = (
             budget.seconds if budget.seconds < inf else settings.timeout * settings.confirmation
         )

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from statistics import geometric_mean
 from typing import Any
 
-from adaptive_dd.proposers.ranking import EXACT, leader, sharp_of
-from adaptive_dd.proposers.xpinn.rungs import is_single, on_rung
+from adaptive_dd.proposers.ranking import leader, sharp_of
+from adaptive_dd.proposers.xpinn.rungs import is_single, on_rung, seed_errors
 from adaptive_dd.store.rows import Trial
 from adaptive_dd.study.verdict import accuracy_of, opening, partition_of
 
@@ -13,14 +13,8 @@ _AS_LONG = 0.9
 """Runs that the clock has cut short compare if one has this share of the other's epochs."""
 
 
-def _errors(trial: Trial) -> list[float]:
-    """Return the estimated relative error of the networks alone, on each seed."""
-    assert trial.outcome is not None and trial.scores is not None
-    return [max(s.error_estimate, EXACT) for s in trial.outcome.seeds or (trial.scores.overall,)]
-
-
 def _figures(trial: Trial) -> str:
-    errors = _errors(trial)
+    errors = seed_errors(trial)
     spread = f" ({min(errors):.1e} to {max(errors):.1e} on {len(errors)} seeds)"
     return f"{geometric_mean(errors):.1e}{spread * (len(errors) > 1)}"
 
@@ -31,16 +25,16 @@ def recipe_comparison(best: Trial, baseline: Trial | None, pinned: bool) -> str:
     single, epochs = "the pinned cuts alone" if pinned else "one network", best.outcome.iterations
     ours = f"an estimated error of {_figures(best)} in {epochs:,} epochs"
     if is_single(best):
-        return f"No partition that was tried beats {single}, whose best recipe reaches {ours}."
+        beats = f"No partition that was tried beats {single} by more than seeds differ"
+        return f"{beats}: keep that, whose best recipe reaches {ours}."
     ours = f"With its recipe, an XPINN of {best.proposal.subdomains} subnets reaches {ours}"
     if not (baseline and baseline.scores and baseline.outcome):
         return f"{ours}."
     theirs = f"{ours}, and {single} with its own best recipe {_figures(baseline)}"
     if (shorter := baseline.outcome.iterations) < _AS_LONG * epochs:
         return f"{theirs} in only {shorter:,} epochs, so no gain is claimed."
-    gain = geometric_mean(_errors(baseline)) / geometric_mean(_errors(best))
-    is_clear = len(_errors(best)) > 1 and max(_errors(best)) < min(_errors(baseline))
-    doubt = "" if is_clear else ", which these seeds do not tell from chance"
+    gain = geometric_mean(seed_errors(baseline)) / geometric_mean(seed_errors(best))
+    doubt = "" if best.round else ", in short runs that are not yet confirmed"
     return f"{theirs}: the partition gains {gain:.3g} times{doubt}."
 
 
@@ -86,7 +80,7 @@ def contributions(trials: Sequence[Trial]) -> list[dict[str, Any]]:
 
     def add(part: str, trial: Trial | None, count: int | None) -> None:
         if trial:
-            error = _errors(trial)[0]
+            error = seed_errors(trial)[0]
             gain = rows[-1]["error_estimate"] / error if rows else None
             figures = {"trial": trial.number, "error_estimate": error, "gain": gain}
             rows.append({"part": part, "trials": count, **figures})

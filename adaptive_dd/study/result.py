@@ -14,7 +14,7 @@ from adaptive_dd.proposers.ranking import (
     leader,
     simplest_best,
 )
-from adaptive_dd.proposers.xpinn.rungs import on_rung
+from adaptive_dd.proposers.xpinn.rungs import on_rung, winner
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Trial
 from adaptive_dd.study.agreement import disagreements
@@ -62,6 +62,8 @@ class Result:
     def _choose(self, short_runs: list[Trial]) -> Trial | None:
         checked = [*self._runs, *(t for t in short_runs if t.scores and t.scores.trusted)]
         within = [trial for trial in checked if is_within(trial, self._study.tolerance)]
+        if self._runs and not within and all(run.proposal.kind == "recipe" for run in self._runs):
+            return winner(self._runs)
         return simplest_best(within or checked or short_runs)
 
     @cached_property

@@ -138,7 +138,7 @@ def carry_out(
         if why_not:
             note(f"no trial was added to the study: {why_not}")
         study = _planned(study, request)
-        executor = stack.enter_context(closing(_executor(study, request, note)))
+        executor: Executor = stack.enter_context(closing(_executor(study, request, note)))
         if request.scheduler and not request.workers and not state.finished_trials:
             study = replace(study, workers=executor.workers)
         study = with_call(study, request.trainer, request.memory)
@@ -149,12 +149,17 @@ def carry_out(
         try:
             # These take seconds to import, which the workers spend loading too.
             with collector_paused():
+                from adaptive_dd.execution.batches import BatchingExecutor
                 from adaptive_dd.kinds.choice import kind_of
                 from adaptive_dd.planning.plan import Plan
                 from adaptive_dd.problem.reading.build import build_problem
                 from adaptive_dd.study.coordinator import Coordinator, Stopped
 
             problem = build_problem(record.source(study))
+            is_ours = problem.follows_recipe and not request.trainer
+            if is_ours and problem.training.device != "cpu" and not request.scheduler:
+                executor.keep_only(1)
+                executor = BatchingExecutor(executor, study.workers)
             seconds, at_once = 60 * (study.minutes or inf), min(executor.workers, study.workers)
             plan = Plan(
                 problem, kind_of(problem).shares, seconds, at_once, request.bytes, study.effort

@@ -9,7 +9,7 @@ from adaptive_dd.execution.reporting import report_on
 from adaptive_dd.inverse.trials import fitted
 from adaptive_dd.kinds.learned_scales import with_learned_scales
 from adaptive_dd.kinds.own_networks import fit_of
-from adaptive_dd.kinds.surveying import survey_of
+from adaptive_dd.kinds.surveying import bound_by_survey
 from adaptive_dd.partition.layout import lay_out
 from adaptive_dd.planning.budget import Budget
 from adaptive_dd.planning.memory import COORDINATOR, memory_limit
@@ -18,7 +18,7 @@ from adaptive_dd.recipes.drafting import plain_recipe
 from adaptive_dd.recipes.recipe import recipe_from_json
 from adaptive_dd.recipes.training import Run
 from adaptive_dd.store.rows import Proposal, Trial
-from adaptive_dd.study.single import PartitionLike, recipe_in, starting_point
+from adaptive_dd.study.single import PartitionLike, recipe_for, starting_point
 from adaptive_dd.study.studies import ProblemLike
 from adaptive_dd.study.summary import trial_json
 from adaptive_dd.threads import using_cores
@@ -35,12 +35,17 @@ def score(
     loaded, limits = load_problem(problem), Budget(memory=memory_limit(None, held=COORDINATOR))
     with using_cores(cores()):
         blind = with_learned_scales(fitted(loaded.blind, limits)[0])
-        layout, given = lay_out(blind, starting_point(blind, partition, 0)[0]), recipe_in(partition)
+        layout = lay_out(blind, starting_point(blind, partition, 0)[0])
+        given, notes = recipe_for(blind, layout.partition, partition)
         recipe = recipe_from_json(layout, given) if given else plain_recipe(layout)
         fit = fit_of(Run(layout, recipe, 0, 0), networks)
-        survey = survey_of(blind, limits)
-        sharp = (survey and survey.bound_of(fit, rough=False)) or sharp_bound(fit)
+        sharp = bound_by_survey(fit, limits, rough=False) or sharp_bound(fit)
         outcome = report_on(sharp, loaded).outcome
     trial = Trial(0, Proposal("user", outcome.tree, layout.count, 0), outcome)
     shown = trial_json(trial, fits=True, confirmed=False)
-    return shown | {"recipe": given, "epochs": None, "seconds": None}
+    return shown | {
+        "recipe": given,
+        "epochs": None,
+        "seconds": None,
+        "notes": shown["notes"] + notes,
+    }

@@ -33,6 +33,7 @@ from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.diagnosis import broken_assumptions, warnings_for_study
 from adaptive_dd.problem.reading.build import load_problem
 from adaptive_dd.readers.files import read_bytes
+from adaptive_dd.recipes.recipe import is_for_other_places
 from adaptive_dd.solution import PARTITION, PROBLEM, WEIGHTS, Solution
 from adaptive_dd.store.rows import Proposal, Trial
 from adaptive_dd.study.studies import ProblemLike, check_seed
@@ -96,6 +97,7 @@ def train_once(
     unfinished = None if out is None else Path(f"{Path(out).resolve()}.unfinished")
     if unfinished and CHECK_SECONDS < plan.seconds < inf and not problem.observations:
         journal = FolderJournal(unfinished, blind, [tree_to_json(chosen.root, blind), seed])
+    recipe, notes = recipe_for(blind, chosen, partition) if problem.follows_recipe else (None, [])
     job = Job(
         blind,
         chosen,
@@ -104,7 +106,7 @@ def train_once(
         None,
         journal,
         observe,
-        recipe=recipe_in(partition),
+        recipe=recipe,
     )
     load_libraries(blind)
     with using_cores(plan.cores):
@@ -120,12 +122,11 @@ def train_once(
     source = partition if isinstance(partition, str | Path) else partition and PARTITION
     options = {"partition": str(source) if source else None, "seconds": seconds, "memory": memory}
     call = call_of("train", PROBLEM, seed=seed, **options, out="again") | {"workers": plan.cores}
-    solution = Solution(
-        problem,
-        sharp.solution,
-        _summary(problem, Trial(0, Proposal("user", outcome.tree, fit.partition.count, 0), outcome))
-        | {"provenance": {**call, "calls": [call]}},
+    summary = _summary(
+        problem, Trial(0, Proposal("user", outcome.tree, fit.partition.count, 0), outcome)
     )
+    summary |= {"warnings": summary["warnings"] + notes, "provenance": {**call, "calls": [call]}}
+    solution = Solution(problem, sharp.solution, summary)
     if out is not None and unfinished:
         observe("writing the export")
         solution.export(out, formats=formats, force=force)
@@ -169,13 +170,18 @@ def _summary(problem: Problem, trial: Trial) -> dict[str, Any]:
     }
 
 
-def recipe_in(given: PartitionLike) -> Mapping[str, Any] | None:
-    """Return the recipe that a partition's document carries, if any."""
+def recipe_for(
+    problem: Problem, partition: Partition, given: PartitionLike
+) -> tuple[Mapping[str, Any] | None, list[str]]:
+    """Return the recipe in a partition's document or, if that is for other places, a warning."""
     if isinstance(given, str | Path):
         given = parse_json(
             read_bytes(Path(given) / PARTITION if Path(given).is_dir() else Path(given))
         )
-    return given.get("recipe") if isinstance(given, Mapping) else None
+    recipe = given.get("recipe") if isinstance(given, Mapping) else None
+    if recipe and is_for_other_places(lay_out(problem, partition), recipe):
+        return None, ["the partition's recipe is for other cuts or conditions, so it was not used"]
+    return recipe, []
 
 
 def starting_point(

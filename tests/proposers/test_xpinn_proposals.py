@@ -5,11 +5,14 @@ import pytest
 import sympy as sp
 
 from adaptive_dd import load_problem
+from adaptive_dd.bounds.scores import Accuracy, Scores, SharpParts
 from adaptive_dd.expressions.form import evaluate
 from adaptive_dd.expressions.symbols import coordinate
 from adaptive_dd.partition.files import from_texts
 from adaptive_dd.proposers.xpinn.from_survey import sketches_from
 from adaptive_dd.proposers.xpinn.movable import Movable
+from adaptive_dd.proposers.xpinn.rungs import winner
+from adaptive_dd.store.rows import Outcome, Proposal, Trial
 
 X, Y = coordinate(0), coordinate(1)
 
@@ -68,3 +71,18 @@ def test_a_cuts_numbers_are_in_the_users_units(cut, changed, expected):
     moved = movable.at(params | {f"cut_1.{name}": value for name, value in changed.items()})
     points = problem.domain.spread(12)
     assert (moved.label(points) == from_texts([expected], problem).label(points)).all()
+
+
+def finalist(family, errors):
+    seeds = tuple(Accuracy(error, error) for error in errors)
+    parts = SharpParts(errors[0], errors[0], 0, 0, 0, (), ())
+    outcome = Outcome("complete", 0, scores=Scores(0, (), parts, seeds[0], {}, ()), seeds=seeds)
+    return Trial(family, Proposal("optuna", 0, 1 + family, family, kind="recipe"), outcome, 9)
+
+
+@pytest.mark.parametrize(
+    ("errors", "family"),
+    [([0.2, 1.5, 0.4], 0), ([0.8, 0.8, 0.8], 0), ([0.3, 0.35, 0.33], 1), ([0.01, 0.1, 0.03], 1)],
+)
+def test_a_partition_wins_only_by_more_than_seeds_differ(errors, family):
+    assert winner([finalist(0, [0.9, 1.0, 1.1]), finalist(1, errors)]).number == family

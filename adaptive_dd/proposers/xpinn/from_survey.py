@@ -10,7 +10,7 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.fits.fit import Fit
 from adaptive_dd.geometry.regions import Box, Cut, Ellipsoid, Plane, numbers
 from adaptive_dd.partition.files import describe_all
-from adaptive_dd.partition.layout import divided_by, probe_points
+from adaptive_dd.partition.layout import divided_by, probe_points, with_pinned
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.proposers.from_clusters import fitted_cuts, hot_spots
@@ -36,6 +36,11 @@ class Sketch(NamedTuple):
     derived_from: int | None = None
 
 
+def _room(problem: Problem) -> int:
+    """Return the most parts of a sketch, each of which the pinned cuts may divide further."""
+    return max(problem.search.max_deep_subdomains // with_pinned(problem, Partition()).count, 2)
+
+
 def _slabs(direction: Array, count: int, points: Array, slopes: Array) -> list[Cut]:
     """Cut across `direction`. Half of the slabs' width goes by length, and half by variation."""
     across, change = points @ direction, np.linalg.norm(direction @ slopes, axis=0)
@@ -57,7 +62,7 @@ def _counts_for(wavenumbers: Array, most: int) -> Array:
 
 
 def _by_flow(problem: Problem, points: Array, slopes: Array) -> Iterator[Sketch]:
-    most, axes = problem.search.max_deep_subdomains, cut_axes(problem)
+    most, axes = _room(problem), cut_axes(problem)
     unit = np.eye(problem.dimension)
     if problem.evolution and problem.evolution[0] in axes:
         for count in (most, most // 2):
@@ -72,7 +77,7 @@ def _by_flow(problem: Problem, points: Array, slopes: Array) -> Iterator[Sketch]
 
 
 def _by_wavelength(problem: Problem, points: Array, slopes: Array) -> Iterator[Sketch]:
-    most, unit = problem.search.max_deep_subdomains, np.eye(problem.dimension)
+    most, unit = _room(problem), np.eye(problem.dimension)
     wavenumbers = np.linalg.norm(slopes, axis=0).mean(axis=1)
     wavenumbers *= np.isin(np.arange(problem.dimension), cut_axes(problem))
     for cells in (most, max(most // 2, 2)):
@@ -129,7 +134,7 @@ def _in_slabs(
     problem: Problem, cuts: list[Cut], axis: int, points: Array, slopes: Array
 ) -> Iterator[Sketch]:
     """Yield the cuts within as many slabs of time as the limit on subdomains allows."""
-    most = problem.search.max_deep_subdomains
+    most = _room(problem)
     for count in range(most // 2, 1, -1):
         both = [*_slabs(np.eye(problem.dimension)[axis], count, points, slopes), *cuts]
         partition = Partition().split_all(both, probe_points(problem.domain, both))

@@ -5,12 +5,18 @@ The rate falls to zero at the end of every run, so a longer run starts from scra
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import log
 
-from adaptive_dd.proposers.ranking import leader, sharp_of
+import numpy as np
+
+from adaptive_dd.proposers.ranking import EXACT, TIE, leader, rank_of, sharp_of
 from adaptive_dd.store.rows import Proposal, Trial
 
 PROMOTION = 7
 """One in so many trials of the first rung runs again on the second."""
+
+SEED_SPREAD = 0.25
+"""The usual deviation of a run's log error from seed to seed. It counts as two observations."""
 
 
 def is_single(trial: Trial) -> bool:
@@ -67,3 +73,28 @@ def finalists(trials: Sequence[Trial], most: int) -> list[Trial]:
         if trial and len(chosen) < most:
             chosen.setdefault(_first_of(trial), trial)
     return sorted(chosen.values(), key=lambda trial: trial.number)
+
+
+def seed_errors(trial: Trial) -> list[float]:
+    """Return the estimated relative error of the networks alone, on each seed."""
+    assert trial.outcome is not None and trial.scores is not None
+    return [max(s.error_estimate, EXACT) for s in trial.outcome.seeds or (trial.scores.overall,)]
+
+
+def winner(runs: Sequence[Trial]) -> Trial:
+    """Return the best of the finalists, by the geometric mean over their seeds.
+
+    The user will train on other seeds, and the best of several noisy means is partly lucky. So a
+    partition must beat one network by more than a tie, and by two standard errors on top of that.
+    """
+    logs = [np.log(seed_errors(run)) for run in runs]
+    squares = sum(np.square(each - each.mean()).sum() for each in logs) + 2 * SEED_SPREAD**2
+    variance = squares / (sum(len(each) - 1 for each in logs) + 2)
+    means = [
+        each.mean() + log(rank_of(run) / sharp_of(run))
+        for run, each in zip(runs, logs, strict=True)
+    ]
+    order = sorted(range(len(runs)), key=means.__getitem__)
+    best, single = order[0], next((k for k in order if is_single(runs[k])), order[0])
+    noise = (variance * (1 / len(logs[best]) + 1 / len(logs[single]))) ** 0.5
+    return runs[best if means[single] - means[best] > log(TIE) + 2 * noise else single]

@@ -31,6 +31,7 @@ from adaptive_dd.proposers.structures import Candidate, Params, Template
 from adaptive_dd.proposers.xpinn.from_survey import Sketch, sketches_from
 from adaptive_dd.proposers.xpinn.movable import Movable
 from adaptive_dd.proposers.xpinn.rungs import is_single, on_rung, promotion
+from adaptive_dd.proposers.xpinn.shocks import with_shocks_fitted
 from adaptive_dd.recipes.drafting import Choice, choices_for
 from adaptive_dd.store.rows import TRAINER_FAILED, Attachment, Proposal, Trial
 
@@ -126,7 +127,10 @@ class RecipeSearch:
         params = dict.fromkeys(structure.space(problem), 0.0) | dict(candidate.params)
         is_exact = isinstance(structure, Template) and structure.exact
         source = candidate.parent if candidate.derived_from is None else candidate.derived_from
-        return Sketch(candidate.origin, structure.build(problem, params), is_exact, source)
+        partition = structure.build(problem, params)
+        if candidate.anchored and is_sound(problem, candidate.origin, partition):
+            partition = with_shocks_fitted(problem, partition, candidate.anchored)
+        return Sketch(candidate.origin, partition, is_exact, source)
 
     def sketches(self, done: Sequence[Trial]) -> list[Sketch]:
         """Return the user's partitions, those along breaks in the data, and then the survey's.
@@ -189,6 +193,8 @@ class RecipeSearch:
             return None
         space = space_of(Movable(problem, partition, sketch.exact))
         params = source.params if source else {}
+        if "overlap" in space and not source:  # Sketches take turns with overlap and without.
+            params = {"overlap": space["overlap"].usual * (len(tried) % 2)}
         inherited = {n: x for n, x in params.items() if n in space and not n.startswith("cut_")}
         return Proposal(
             sketch.origin,
