@@ -7,6 +7,7 @@ import numpy as np
 from adaptive_dd.arrays import Array
 from adaptive_dd.bounds.levels import Level, richer_levels
 from adaptive_dd.fits.fit import Fit
+from adaptive_dd.geometry.faceting import geometry_error
 from adaptive_dd.planning.budget import Meter
 from adaptive_dd.planning.journal import Journal
 from adaptive_dd.tiles.adaptivity.refinement import finest_tolerance
@@ -60,6 +61,9 @@ class Step:
     def is_settled(self) -> bool:
         on_tiles, floor = self.level.on_tiles, finest_tolerance(self.level.tiles.problem)
         has_stalled_low = max(on_tiles.mean_residual, self.change.max()) < max(STALLED, 300 * floor)
+        # A curve through a mesh's vertices has joints, where residuals stall below its doubt.
+        faceting = geometry_error(self.level.tiles.problem.domain).share
+        has_stalled_low |= max(on_tiles.mean_residual, 10 * self.change.max()) < faceting
         return on_tiles.converged and (self._has_shrunk or has_stalled_low)
 
     @property
