@@ -138,8 +138,10 @@ async function download() {
   if (downloading.has(study.name)) return;
   downloading.add(study.name);
   try {
-    const formats = study.best.has_recipe ? "?format=xpinn" : "";
-    const href = URL.createObjectURL(await (await call(`${study.path}/export${formats}`)).blob());
+    // A recipe comes with the script that trains it, unless no script can hold the problem.
+    const bundle = () => call(`${study.path}/export`);
+    const answer = study.best.has_recipe ? call(`${study.path}/export?format=xpinn`).catch(bundle) : bundle();
+    const href = URL.createObjectURL(await (await answer).blob());
     const link = element("a", { href, download: `${study.name}.zip` }, `${study.name}.zip`);
     remark("If your browser has not saved it: ", link);
     link.click();
