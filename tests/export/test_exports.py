@@ -147,7 +147,9 @@ def test_the_report_stands_alone_and_keeps_text_as_text(finished, tmp_path, page
     page.goto((tmp_path / "out" / "report.html").as_uri())
     assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 5
     assert "u_t = 0.3*u_xx" in page.inner_text("pre")
-    assert done["trial"]["cuts"] == page.locator("code").all_inner_texts()
+    assert (
+        done["trial"]["cuts"] == page.locator("h3:text-is('Its cuts') + ul code").all_inner_texts()
+    )
 
 
 def test_an_export_is_whole_or_absent_and_never_overwrites_unasked(solution, tmp_path, monkeypatch):
