@@ -6,7 +6,8 @@ early error grows in c just as it does in the solution, through ignition and cha
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from math import sqrt
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ from adaptive_dd.planning.passes import LEAST_ROOM, cost_of_enriching, is_slow, 
 from adaptive_dd.problem.schema import MAX_SUBDOMAINS
 from adaptive_dd.tiles.adaptivity.goal import Goal
 from adaptive_dd.tiles.adaptivity.marching import adapt
+from adaptive_dd.tiles.adaptivity.peaks import passes_a_peak
 from adaptive_dd.tiles.adaptivity.refinement import finest_tolerance
 from adaptive_dd.tiles.adaptivity.roots import pinned_tiling, with_data_cuts
 from adaptive_dd.tiles.fits import as_fit, features_of, on_tiles_of, usual_degree
@@ -55,6 +57,14 @@ class Level:
     def tiles(self) -> Fit:
         assert self.solution.tiles is not None
         return self.solution.tiles
+
+    @cached_property
+    def responses(self) -> Fit | None:
+        """What noise does to the solution: the fields of one probe after another."""
+        if self.on_tiles.responses is None:
+            return None
+        subnets = replace(self.on_tiles.subnets, weights=self.on_tiles.responses)
+        return replace(self.tiles, checkpoint=replace(self.tiles.checkpoint, subnets=subnets))
 
 
 def poorer_level(fit: Fit, memory: float, with_stability: bool = False) -> Level | None:
@@ -139,6 +149,8 @@ def _start(fit: Fit, meter: Meter) -> _Start:
         halves = (half for tile in roots for half in tile.halves(int(tile.half.argmax())))
         roots = [half for half in halves if in_domain(problem.domain, half)]
     tolerance = min(last.worst, 3 * residual) if last.tolerance else min(residual, 0.01)
+    if not last.tolerance and passes_a_peak(problem, fit.values(problem.domain.spread(8))):
+        tolerance = 0.01  # Their residuals say nothing, since their points may miss it.
     if not last.tolerance and len(roots) <= _FEW:  # Wide subnets are better split than widened.
         return _Start(roots, usual - 2, tolerance, 0.0, on_tiles_of(fit))
     return _Start(roots, features.degree, tolerance, last.kept_work, on_tiles_of(fit))

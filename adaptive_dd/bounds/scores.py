@@ -80,7 +80,8 @@ class Scores:
 
     `trusted` is None if no check was made. `probes` holds the delivered, scaled fields at
     points that all trials share, so that trials can be compared. `outputs` and `unknowns` hold
-    their JSON. `notes` say what the theorem, or the stored weights, do not cover.
+    their JSON. `notes` say what the theorem, or the stored weights, do not cover. The estimate
+    `is_final` if more time would not lower it.
     """
 
     log_theorem_bound: float
@@ -96,6 +97,7 @@ class Scores:
     unknowns: dict[str, dict[str, Any]] = field(default_factory=dict)
     inference: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    is_final: bool = False
 
     @property
     def delivered(self) -> Accuracy:

@@ -10,7 +10,7 @@ from adaptive_dd.bounds.geometry import field_errors
 from adaptive_dd.bounds.scores import Accuracy, CorrectedScores, Scores, SharpParts, finite
 from adaptive_dd.bounds.sharp import SAFETY, Errors, SharpBound
 from adaptive_dd.bounds.theorem import theorem_bound
-from adaptive_dd.bounds.warnings import warnings_about_fit
+from adaptive_dd.bounds.warnings import is_final, warnings_about_fit
 from adaptive_dd.problem.data.reference import Reference
 
 _LOG2_PROBES = 9
@@ -62,6 +62,7 @@ def score(sharp: SharpBound) -> Scores:
         *_accuracies(sharp, sharp.networks),
         warnings,
         trusted=not warnings,
+        is_final=is_final(sharp),
         notes=getattr(fit.subnets, "notes", ()),
         corrected=corrected,
         probes=() if sharp.is_rough else tuple(sharp.solution.scaled(probes).ravel().tolist()),

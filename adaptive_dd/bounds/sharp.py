@@ -10,11 +10,13 @@ each other, the estimate is unverified. docs/bounds.md says which steps are prov
 estimated. Norms are root mean squares of the scaled fields over the domain.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from math import sqrt
 
 import numpy as np
 
+from adaptive_dd.allowance import Limit
 from adaptive_dd.arrays import Array
 from adaptive_dd.bounds.fit_loss import loss_and_hidden_error
 from adaptive_dd.bounds.levels import Level, poorer_level
@@ -50,7 +52,8 @@ class SharpBound:
     was measured: their distance times `check_gain` is its estimated error. `contraction` is the
     share of the residuals that `last` left, or NaN if that was not measured. `corrections`
     (subdomains,) holds the norms of c. `sizes` and `variations` (fields,) are the solution's, about
-    zero and about its mean.
+    zero and about its mean, and `noise` is how far residuals like those that are left would move
+    it.
     """
 
     fit: Fit
@@ -63,10 +66,12 @@ class SharpBound:
     contraction: float
     is_settled: bool
     is_rough: bool
+    noise: Array
     corrections: Array
     hidden: HiddenError
     sizes: Array
     variations: Array
+    limits: Collection[Limit] = ()
 
     @property
     def stability(self) -> float:
@@ -123,16 +128,15 @@ def sharp_bound(
     looks_back, meter = rough and fit.is_shallow, Meter(budget, run)
     step = None if looks_back else most_informative_step(fit, meter, rough, enough, due, journal)
     if step is None:
-        return _looked_back(fit, rough, budget.memory)
+        return replace(_looked_back(fit, rough, budget.memory), limits=meter.limits_met)
     sample, level = step.sample, step.level
-    least = _least_error(level.on_tiles) / sqrt(len(step.change))
+    noise = sample.noise(level)
+    least = np.maximum(_least_error(level.on_tiles) / sqrt(len(step.change)), noise)
     remainder, sizes = np.maximum(step.ratio * step.change, least), sample.norms(step.correction)
     networks = Errors(
         np.hypot(sizes, remainder), (1 + SAMPLING_MARGIN) * sizes + SAFETY * remainder
     )
-    if (
-        step.before and step.is_settled
-    ):  # The level before the last is the one that has been checked.
+    if step.before and step.is_settled:  # The level before the last is the checked one.
         solution, check, gain = step.before.solution, level.solution, 1 + step.ratio
     else:
         solution, gain = level.solution, min(2 * step.ratio, max(step.ratio, 1))
@@ -153,7 +157,9 @@ def sharp_bound(
         step.contraction if step.is_measured else np.nan,
         step.is_settled,
         rough,
+        noise,
         *_norms(fit, sample, step.correction, sample.networks - step.is_settled * step.correction),
+        meter.limits_met,
     )
 
 
@@ -184,7 +190,8 @@ def _looked_back(fit: Fit, rough: bool, memory: float) -> SharpBound:
         if np.linalg.norm(sample.norms(correction)) < 0.3:
             correction *= level.solution.gain / (1 - min(level.solution.gain, 0.75))
     sizes = np.maximum(sample.norms(correction), fit.checkpoint.mean_residual / 10)
-    solution = level.solution if level else Corrected(fit)
+    noise = min(level.solution.gain, 1) * sample.noise(level) if level else 0 * sizes
+    sizes, solution = np.maximum(sizes, noise), level.solution if level else Corrected(fit)
     return SharpBound(
         fit,
         solution,
@@ -196,6 +203,7 @@ def _looked_back(fit: Fit, rough: bool, memory: float) -> SharpBound:
         np.nan,
         is_settled,
         rough,
+        noise,
         *_norms(fit, sample, correction, sample.networks),
     )
 

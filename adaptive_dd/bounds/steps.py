@@ -8,9 +8,11 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.bounds.levels import Level, richer_levels
 from adaptive_dd.fits.fit import Fit
 from adaptive_dd.geometry.faceting import geometry_error
+from adaptive_dd.networks.shallow import ShallowSubnets
 from adaptive_dd.planning.budget import Meter
 from adaptive_dd.planning.journal import Journal
 from adaptive_dd.tiles.adaptivity.refinement import finest_tolerance
+from adaptive_dd.tiles.checking.roughness import energy_weights
 
 SETTLED = 0.6
 """An estimate is verified if the last level left at most this share of the residuals before it."""
@@ -24,8 +26,11 @@ STALLED = 2e-8
 NEARLY_SINGULAR = 3e-9
 """A least singular value below this belongs to a mode that the problem leaves free."""
 
+NOISE_MARGIN = 2.0
+"""The response to noise counts this many times, since one or two draws may come out small."""
+
 POINTS, ROUGH_POINTS = 20_000, 6000
-_SLOWEST, _UNKNOWN = 0.9, 0.61
+_SLOWEST, _SLOWEST_AT_A_CORNER, _UNKNOWN = 0.9, 0.95, 0.61
 _RESOLUTION = 1e-14
 
 
@@ -40,6 +45,16 @@ class Sample:
         if level is None:
             return self.networks
         return level.tiles.scaled(self.points) + level.solution.adds * self.networks
+
+    def noise(self, level: Level | None) -> Array:
+        """Return how far noise of the size of a level's residuals moves each field."""
+        fields = self.networks.shape[1]
+        if level is None or level.responses is None:
+            return np.zeros(fields)
+        points, _, weights = level.tiles.tiling.sample(ROUGH_POINTS // 4)
+        squares = weights @ np.square(level.responses.scaled(points))
+        noise = NOISE_MARGIN * np.sqrt(squares.reshape(-1, fields).mean(axis=0))
+        return noise + level.on_tiles.magnified
 
     def norms(self, values: Array) -> Array:
         return np.sqrt(self.weights @ np.square(values))
@@ -56,6 +71,7 @@ class Step:
     change: Array
     contraction: float
     is_measured: bool
+    least_ratio: float
 
     @property
     def is_settled(self) -> bool:
@@ -75,7 +91,27 @@ class Step:
         """The last level's error over the change, if errors shrink as the residuals do."""
         is_known = self.is_settled and self._has_shrunk
         contraction = min(self.contraction, SETTLED if is_known else _SLOWEST)
-        return contraction / (1 - contraction)
+        return max(contraction / (1 - contraction), self.least_ratio)
+
+
+def _energy(fit: Fit) -> float:
+    """Return the size of the residuals in the norm in which a singular corner keeps its weight."""
+    subnets, space = fit.checkpoint.subnets, fit.problem.domain.space
+    if not isinstance(subnets, ShallowSubnets) or len(space) < 2 or fit.problem.order() < 2:
+        return 0.0
+    counts, sums = np.hsplit(np.array(fit.checkpoint.tallies).reshape(-1, 4), 2)
+    squares = (sums / np.maximum(counts, 1)).sum(axis=1)
+    return float(np.sqrt(energy_weights(subnets.half, space) @ squares)) if len(sums) else 0.0
+
+
+def _ratio_at_corners(before: Fit, level: Level, change: float) -> float:
+    """Return the last level's error over the change, if a singular corner decides it.
+
+    Its tiles are too small to count in the mean residual, but its error reaches everywhere.
+    """
+    earlier, left = _energy(before), _energy(level.tiles)
+    contraction = min(left / earlier, _SLOWEST_AT_A_CORNER) if earlier else 0.0
+    return min(contraction / (1 - contraction), left / change)
 
 
 def _checked_again(best: Step, later: Step) -> Step:
@@ -103,10 +139,8 @@ def most_informative_step(
     best: Step | None = None
     previous: Step | None = None
     for level in richer_levels(fit, meter, journal):
-        before, sample = (
-            previous.level if previous else None,
-            Sample(fit, level, ROUGH_POINTS if rough else POINTS),
-        )
+        before = previous.level if previous else None
+        sample = Sample(fit, level, ROUGH_POINTS if rough else POINTS)
         values = sample.values(level)
         change = sample.norms(values - sample.values(before))
         change = np.maximum(change, _RESOLUTION * (1 + sample.norms(values)))
@@ -118,8 +152,9 @@ def most_informative_step(
         # Deep networks' residuals were not measured on tiles, so nothing is known to shrink.
         is_measured = bool(before) or fit.is_shallow
         contraction = contraction if is_measured else _UNKNOWN
+        least = _ratio_at_corners(before.tiles if before else fit, level, size)
         previous = step = Step(
-            before, level, sample, sample.networks - values, change, contraction, is_measured
+            before, level, sample, sample.networks - values, change, contraction, is_measured, least
         )
         if (
             best is None
@@ -130,12 +165,8 @@ def most_informative_step(
             best = step
         else:
             best = _checked_again(best, step)
-        is_enough = step.is_settled and size * step.ratio < 0.2 * np.linalg.norm(
-            sample.norms(step.correction)
-        )
-        is_enough = (rough and is_enough) or (
-            step.is_settled and (size < enough or meter.seconds > due)
-        )
+        is_near = rough and size * step.ratio < 0.2 * np.linalg.norm(sample.norms(step.correction))
+        is_enough = step.is_settled and (is_near or size < enough or meter.seconds > due)
         is_singular = level.on_tiles.stability < NEARLY_SINGULAR
         if is_enough or is_singular or (before and before.at_rounding and step.is_settled):
             return step if is_singular and not best.is_settled else best

@@ -9,7 +9,7 @@ import numpy as np
 
 from adaptive_dd.bounds.scores import Accuracy
 from adaptive_dd.bounds.scoring import accuracy_of
-from adaptive_dd.bounds.sharp import sharp_bound
+from adaptive_dd.bounds.sharp import SharpBound, sharp_bound
 from adaptive_dd.errors import InputError
 from adaptive_dd.execution.reporting import evidence_of, report_on, unscored
 from adaptive_dd.execution.task import Report, Task
@@ -21,12 +21,13 @@ from adaptive_dd.inverse.trials import fitted
 from adaptive_dd.kinds.choice import load_libraries, trainer_of
 from adaptive_dd.kinds.kind import Job, ShortRun
 from adaptive_dd.kinds.learned_scales import with_learned_scales
+from adaptive_dd.kinds.surveying import bound_by_survey
 from adaptive_dd.loss.residuals import Diverged
 from adaptive_dd.partition.files import tree_from_json
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.planning.budget import Meter, in_work
 from adaptive_dd.planning.journal import FolderJournal
-from adaptive_dd.planning.plan import NEAR_CHECK, ROUGH_CHECK, check_of_long_run
+from adaptive_dd.planning.plan import NEAR_CHECK, ROUGH_CHECK, check_of_long_run, second_opinion
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.reading.build import build_problem
 from adaptive_dd.store.rows import Outcome
@@ -132,7 +133,13 @@ def _long_run(problem: Problem, job: Job, task: Task, meter: Meter) -> Report:
         fits = [fits[k] for k in np.argsort([each.error_estimate for each in seeds])]
     journal.keep(fit := fits[len(fits) // 2], is_trained=True)
     sharp = kind.known_bound(fit, meter, rough=False)
-    report = report_on(
-        sharp or sharp_bound(fit, budget, enough=enough, journal=journal, run=meter), problem
-    )
+    sharp = sharp or sharp_bound(fit, budget, enough=enough, journal=journal, run=meter)
+    report = report_on(sharp if sharp.is_settled else _second_opinion(sharp, meter), problem)
     return replace(report, outcome=replace(report.outcome, seeds=seeds))
+
+
+def _second_opinion(sharp: SharpBound, run: Meter) -> SharpBound:
+    """Check deep networks against fresh tiles, so that no leader loses for want of a check."""
+    fit = sharp.fit
+    found = None if fit.is_shallow else bound_by_survey(fit, second_opinion(run), rough=False)
+    return found if found and found.is_settled else sharp

@@ -87,7 +87,7 @@ def to_its_accuracy(value: float | None, uncertainty: float | None) -> str | Non
     if value is None or not value or not uncertainty:
         return None if value is None else f"{value:.6g}"
     digits = floor(log10(abs(value))) - floor(log10(uncertainty)) + 2
-    return f"{value:#.{min(max(digits, 3), 12)}g}".replace(".e", "e").removesuffix(".")
+    return f"{value:#.{min(max(digits, 3), 17)}g}".replace(".e", "e").removesuffix(".")
 
 
 def _count(number: int, noun: str) -> str:

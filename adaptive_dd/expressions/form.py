@@ -25,7 +25,7 @@ from adaptive_dd.expressions.symbols import (
     varies,
 )
 
-_CALLS: dict[str, Callable[..., Any]] = {
+CALLS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in "sin cos tan sinh cosh tanh exp log".split()},
     **{f"a{name}": getattr(np, f"arc{name}") for name in "sin cos tan sinh cosh tanh tan2".split()},
     "cot": lambda x: 1 / np.tan(x),
@@ -52,6 +52,11 @@ def _whole_power(exponent: int, base: Array) -> Array:
     return result if exponent > 0 else 1 / result
 
 
+def _without_nan(product: Array) -> Array:
+    """Far out in the tail of 1/cosh or of a logistic curve, a slope is infinity times zero."""
+    return np.where(np.isnan(product), 0.0, product)
+
+
 class Form:
     """A compiled expression, in the user's units. Get one from `compiled`."""
 
@@ -64,7 +69,9 @@ class Form:
         self._fixed_steps: list[_Step] = []
         self._steps: list[_Step] = []
         self._inputs = [self._compile(jet.symbol) for jet in self.jets]
+        self._is_in_slopes = False
         self._value = self._compile(expression)
+        self._is_in_slopes = True
         self._value_steps = len(self._steps)
         self._slopes = [self._compile(expression.diff(jet.symbol)) for jet in self.jets]
         self.piecewise = expression.has(Positive, Where)
@@ -93,7 +100,7 @@ class Form:
             return len(self._registers) - 1
         if node.is_Pow and node.exp.is_Integer and abs(node.exp) <= 6:
             return self._step(partial(_whole_power, int(node.exp)), self._compile(node.base))
-        call = _CALLS.get(type(node).__name__)
+        call = CALLS.get(type(node).__name__)
         if isinstance(node, Lookup):
             if node.supplied.evaluate is None:
                 raise InputError(_NO_VALUE)
@@ -108,6 +115,8 @@ class Form:
         result, *others = sorted(arguments, key=self._moving.__contains__)
         for other in others:
             result = self._step(call, result, other)
+        if self._is_in_slopes and node.is_Mul and node.has(sp.exp, sp.cosh):
+            return self._step(_without_nan, result)
         return result
 
     def _step(self, call: Callable[..., Any], *arguments: int) -> int:

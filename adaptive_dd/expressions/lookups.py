@@ -21,13 +21,15 @@ class Supplied:
     """A function that `evaluate` computes, or an unknown one if that is None.
 
     `breaks` holds, for each argument, the values at which the function is not smooth. There its
-    derivatives are continuous up to the order `smoothness`, which is -1 if it jumps.
+    derivatives are continuous up to the order `smoothness`, which is -1 if it jumps. A table also
+    has its `rows`: the arguments (n, k) in rising order, and the values (n,).
     """
 
     name: str
     evaluate: Evaluator | None = None
     breaks: tuple[Array, ...] = ()
     smoothness: float = np.inf
+    rows: tuple[Array, Array] | None = None
     _derivatives: dict[tuple[int, ...], Any] = field(default_factory=dict, repr=False)
 
     def __call__(self, *arguments: sp.Expr, orders: tuple[int, ...] | None = None) -> sp.Expr:

@@ -8,8 +8,16 @@ from typing import TypeAlias
 import sympy as sp
 
 from adaptive_dd.errors import InputError
-from adaptive_dd.expressions.complex_parts import argument, conjugate, modulus, parts
-from adaptive_dd.expressions.symbols import Delta, Jump, Positive, Where, differentiate, sign
+from adaptive_dd.expressions.complex_parts import IMAGINARY, argument, conjugate, modulus, parts
+from adaptive_dd.expressions.symbols import (
+    Delta,
+    Jump,
+    Positive,
+    Where,
+    differentiate,
+    sign,
+    varies,
+)
 
 Value: TypeAlias = "sp.Expr | tuple[sp.Expr, ...]"
 """A scalar, or a vector over the spatial coordinates, as `grad` makes."""
@@ -19,11 +27,18 @@ _EXACT_INTEGERS = 10**6
 _TOO_LARGE = "a number is past the limit of 1.8e308"
 COMPLEX = 'a complex value is written with 1i, in a file that declares complex = ["u"]'
 
+
+def _exponential(power: sp.Expr) -> sp.Expr:
+    """SymPy would take a constant out of the argument, as a factor that overflows or underflows."""
+    is_far = abs(power.as_coeff_Add()[0]) > 30 and varies(power) and not power.has(IMAGINARY)
+    return sp.Float(math.e) ** power if is_far else sp.exp(power)
+
+
 SMOOTH = {
     name: getattr(sp, name)
     for stem in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
     for name in (stem, f"a{stem}")
-} | {"exp": sp.exp, "log": sp.log, "erf": sp.erf, "erfc": sp.erfc}
+} | {"exp": _exponential, "log": sp.log, "erf": sp.erf, "erfc": sp.erfc}
 
 
 def number(value: float) -> sp.Expr:

@@ -1,6 +1,7 @@
 """Turn the switches of piecewise data into cuts that follow them exactly."""
 
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from math import prod
 
 import numpy as np
@@ -16,6 +17,7 @@ from adaptive_dd.expressions.parser import Parser
 from adaptive_dd.expressions.scope import Scope
 from adaptive_dd.expressions.symbols import Magnitude, Partial, Positive, Where, jets_in, switches
 from adaptive_dd.geometry.domain import Domain, lies_on
+from adaptive_dd.geometry.level_sets import zero_set
 from adaptive_dd.geometry.patches import NUDGE
 from adaptive_dd.geometry.regions import Box, Cut, Ellipsoid, LevelSet, Plane, numbers
 
@@ -59,7 +61,7 @@ def _recognised(level: sp.Expr, domain: Domain) -> list[Cut]:
     values = evaluate(squared, domain.to_user(points))
     basis = np.column_stack([np.ones(len(points)), points, points**2])
     if np.isfinite(values).all() and values.any():
-        values = values / np.abs(values).max()
+        values = values / (size := np.abs(values).max())
         fit = np.linalg.lstsq(basis, values, rcond=None)[0]
         fit[np.abs(fit) < _EXACT] = 0
         constant, slope, bend = fit[0], fit[1 : d + 1], fit[d + 1 :]
@@ -72,7 +74,9 @@ def _recognised(level: sp.Expr, domain: Domain) -> list[Cut]:
             if not slope[~bent].any() and len(set(np.sign(bend[bent]))) == 1:
                 center, radii = np.zeros(d), np.full(d, np.inf)
                 center[bent] = -slope[bent] / (2 * bend[bent])
-                squares = (bend @ center**2 - constant) / bend[bent]
+                # The fit's constant would lose a small radius in rounding.
+                middle = evaluate(squared, domain.to_user(center[None]))[0] / size
+                squares = -middle / bend[bent]
                 if (squares <= 0).any():
                     return []
                 radii[bent] = np.sqrt(squares)
@@ -181,6 +185,20 @@ def distinct_cuts(candidates: Iterable[Cut], domain: Domain) -> list[Cut]:
         if not repeated.all():
             cuts.append(cut)
     return cuts
+
+
+@lru_cache(maxsize=16)
+def untraced_point(levels: tuple[sp.Expr, ...], domain: Domain) -> Array | None:
+    """Return a point at which a shape, or the zero of some level, is too thin to be traced."""
+    branches = (branch for level in levels for branch in _branches(level))
+    surfaces = [
+        *domain.shapes.values(),
+        *(c for each in branches for c in _recognised(each, domain)),
+    ]
+    found = (
+        zero_set(s.level, domain.dimension).untraced for s in surfaces if isinstance(s, LevelSet)
+    )
+    return next((point for point in found if point is not None), None)
 
 
 def points_beside(cuts: Iterable[Cut], domain: Domain) -> Array:

@@ -2,9 +2,12 @@
 
 A function of one coordinate gives flat patches. One of two gives continuous curves: a contour on
 a grid finds them, and every point is then moved onto the true curve. One of more gives a cloud.
+Interval arithmetic then looks for pieces that were too small for the grid.
 """
 
+from collections.abc import Callable
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -12,6 +15,7 @@ import sympy as sp
 from adaptive_dd.arrays import Array, sobol
 from adaptive_dd.expressions.form import evaluate
 from adaptive_dd.expressions.symbols import coordinate
+from adaptive_dd.geometry.hidden_zeros import hidden_zeros
 from adaptive_dd.geometry.patches import (
     CLOUD_SIZE,
     Cloud,
@@ -31,7 +35,10 @@ _GRID = 768
 _SAG = 1e-7
 """An edge is halved until the curve is this near to its middle."""
 _MAX_VERTICES = 100_000
-_EXACT = 1e-14
+_EXACT, _CLOSEST = 1e-14, 1e-9
+_MOST_PIECES, _LARGEST_PIECE = 200, 32
+"""A piece that the grid has missed is sought in a box of up to this many of its cells."""
+
 _NODES, _FEW_NODES = 97, 17
 """The points on a line at which a crossing is looked for: in the whole cube, and in a tile."""
 
@@ -43,11 +50,11 @@ class _Level:
     """A function of those coordinates on which it depends, at points (n, len(axes))."""
 
     def __init__(self, level: sp.Expr, axes: list[int]) -> None:
-        self._level = level.xreplace({coordinate(a): coordinate(k) for k, a in enumerate(axes)})
-        self._slopes = [self._level.diff(coordinate(k)) for k in range(len(axes))]
+        self.level = level.xreplace({coordinate(a): coordinate(k) for k, a in enumerate(axes)})
+        self._slopes = [self.level.diff(coordinate(k)) for k in range(len(axes))]
 
     def values(self, points: Array) -> Array:
-        return evaluate(self._level, points)
+        return evaluate(self.level, points)
 
     def inside(self, points: Array) -> Array:
         return self.values(points) <= 0
@@ -106,29 +113,89 @@ class _Level:
         return points, self.normals(points, outward)
 
 
+class ZeroSet(NamedTuple):
+    """The patches of a surface, and a point of a part of it that was too thin to be traced."""
+
+    patches: tuple[Patch, ...]
+    untraced: Array | None = None
+
+
 @lru_cache(maxsize=64)
-def zero_set(level: sp.Expr, dimension: int) -> tuple[Patch, ...]:
+def zero_set(level: sp.Expr, dimension: int) -> ZeroSet:
     """Return the surface `level = 0`, with normals toward the positive side."""
     axes = [axis for axis in range(dimension) if level.has(coordinate(axis))]
-    own = _Level(level, axes)
+    own, untraced = _Level(level, axes), None
     if len(axes) == 1:
-        found = own.crossings(np.linspace(*_REACH, 16 * _GRID)[None, :, None])
+        low, high = np.array(_REACH)[:, None]
+        centers, halves = hidden_zeros(own.level, low, high, _CLOSEST, lambda x: x[:, 0] > np.inf)
+        nodes = np.unique(
+            [
+                *np.linspace(*_REACH, 16 * _GRID),
+                *(centers[:, 0] + np.outer([-1, 1], halves)).ravel(),
+            ]
+        )
+        found = own.crossings(nodes[None, :, None])
         patches = [flat(x, x, n) for x, n in zip(*found, strict=True) if abs(x) <= 1]
     else:
-        patches = _curves(own) if len(axes) == 2 else _cloud(own, len(axes)) if axes else []
-    return tuple(extruded(patch, axes, dimension) for patch in patches)
+        patches, missed = _all_pieces(own, len(axes)) if axes else ([], None)
+        if missed is not None:
+            untraced = np.zeros(dimension)
+            untraced[axes] = missed
+    return ZeroSet(tuple(extruded(patch, axes, dimension) for patch in patches), untraced)
 
 
-def _curves(level: _Level) -> list[Patch]:
+def _all_pieces(level: _Level, dimension: int) -> tuple[list[Patch], Array | None]:
+    """Trace the surface in the cube, and then each piece that this missed in a box of its own.
+
+    Also return a point of any part that is thin and yet no small piece.
+    """
+    trace, cube = _curves if dimension == 2 else _cloud, np.ones(dimension)
+    patches = trace(level, *np.outer(_REACH if dimension == 2 else (-1, 1), cube))
+    spacing = 2 / (_GRID if dimension == 2 else _NODES / 2 ** (dimension - 3))
+    centers, halves = hidden_zeros(level.level, -cube, cube, spacing, _near(patches, spacing))
+    rim = sobol(dimension, 9) / np.abs(sobol(dimension, 9)).max(axis=1, keepdims=True)
+    while len(centers) and len(patches) < _MOST_PIECES:
+        reaches = halves[0] * 2.0 ** np.arange(1, np.log2(_LARGEST_PIECE * spacing / halves[0]))
+        inside = [level.inside(centers[0] + reach * rim) for reach in reaches]
+        clear = [
+            reach for reach, each in zip(reaches, inside, strict=True) if each.all() == each.any()
+        ]
+        found = trace(level, centers[0] - clear[0], centers[0] + clear[0]) if clear else []
+        if not found:
+            break
+        patches, is_left = [*patches, *found], np.abs(centers - centers[0]).max(axis=1) > clear[0]
+        centers, halves = centers[is_left], halves[is_left]
+    return patches, centers[0] if len(centers) else None
+
+
+def _near(patches: list[Patch], spacing: float) -> Callable[[Array], Array]:
+    """Return the test for being within a few grid cells of these patches."""
+    from scipy.spatial import KDTree
+
+    counts = [patch.cloud or 2 + int(patch.measure / spacing) for patch in patches]
+    points = [
+        patch.locate(np.repeat((np.arange(count)[:, None] + 0.5) / count, patch.dimension, axis=1))[
+            0
+        ]
+        for patch, count in zip(patches, counts, strict=True)
+    ]
+    tree = KDTree(np.vstack(points)) if points else None
+    return lambda at: (
+        tree.query(at, distance_upper_bound=3 * spacing)[0] < np.inf if tree else at[:, 0] > np.inf
+    )
+
+
+def _curves(level: _Level, lower: Array, upper: Array) -> list[Patch]:
     from contourpy import contour_generator
 
-    lines = np.linspace(*_REACH, _GRID)
-    inside = level.inside(np.stack(np.meshgrid(lines, lines), axis=-1).reshape(-1, 2))
-    contours = contour_generator(z=inside.reshape(_GRID, _GRID), line_type="Separate").lines(0.5)
+    count = _GRID if (upper - lower).max() > 1 else _GRID // 4
+    lines = np.linspace(lower, upper, count)
+    inside = level.inside(np.stack(np.meshgrid(*lines.T), axis=-1).reshape(-1, 2))
+    contours = contour_generator(z=inside.reshape(count, count), line_type="Separate").lines(0.5)
     curves = []
     for middles in map(np.asarray, contours):
         # The contour of zeros and ones passes through the middles of the grid's edges.
-        ends = lines[np.floor(middles).astype(int)], lines[np.ceil(middles).astype(int)]
+        ends = (lines[rounded(middles).astype(int), [0, 1]] for rounded in (np.floor, np.ceil))
         vertices, outward = level.bisect(*ends)
         across = np.gradient(vertices, axis=0)[:, ::-1] * [1, -1]
         across *= np.sign(np.sum(across * outward))
@@ -184,20 +251,19 @@ def _curve(level: _Level, vertices: Array, directions: Array) -> Patch:
     return Patch(1, locate, float(lengths.sum()))
 
 
-def _cloud(level: _Level, dimension: int) -> list[Patch]:
+def _cloud(level: _Level, lower: Array, upper: Array) -> list[Patch]:
     """Find the surface where it crosses lines along each axis: first coarsely, then in its box."""
-    lower, upper = -np.ones(dimension), np.ones(dimension)
     points, _, measures = _pierced(level, lower, upper, 13)
     if not len(points):
         return []
-    margin = 0.05 + 0.05 * np.ptp(points, axis=0)
-    lower = np.maximum(points.min(axis=0) - margin, -1)
-    upper = np.minimum(points.max(axis=0) + margin, 1)
+    margin = 0.025 * (upper - lower) + 0.05 * np.ptp(points, axis=0)
+    lower = np.maximum(points.min(axis=0) - margin, lower)
+    upper = np.minimum(points.max(axis=0) + margin, upper)
     if len(points) < CLOUD_SIZE:
         points, _, measures = _pierced(level, lower, upper, 11)
     # A crossing stands for at most one line's cross-section.
     widest = np.prod(upper - lower) / (upper - lower).min()
-    log2_lines = np.ceil(np.log2(0.7 * CLOUD_SIZE * widest / max(measures.sum(), 1e-9)))
+    log2_lines = np.ceil(np.log2(0.7 * CLOUD_SIZE * widest / max(measures.sum(), 1e-9 * widest)))
     points, normals, measures = _pierced(level, lower, upper, int(np.clip(log2_lines, 10, 16)))
     if not len(points):
         return []

@@ -223,7 +223,7 @@ class LevelSet:
         return np.full(dimension, -np.inf), np.full(dimension, np.inf)
 
     def patches(self, dimension: int) -> list[Patch]:
-        return list(zero_set(self.level, dimension))
+        return list(zero_set(self.level, dimension).patches)
 
 
 Shape: TypeAlias = Box | Ellipsoid | Polygon | LevelSet | Meshed

@@ -33,6 +33,7 @@ def with_learned_scales(problem: Problem) -> Problem:
         return problem
     roots = with_data_cuts(pinned_tiling(problem), most=40)
     features = features_of(problem, max(usual_degree(problem) * 2 // 3, problem.order() + 2))
+    first, is_flat = problem.scales.sizes, np.zeros(len(problem.fields), bool)
     for _ in range(_ROUNDS):
         meter = Meter(Budget(SCALES_SECONDS * FLOPS_PER_SECOND, memory=LEAST_ROOM))
         solver = WindowSolver(problem, features, meter)
@@ -48,6 +49,7 @@ def with_learned_scales(problem: Problem) -> Problem:
         ratios, scales = (high - low) / 2, problem.scales
         # A solve that is no better than the range that it finds says nothing about that range.
         is_clear = ratios.max() > max(8 * fit.checkpoint.mean_residual, 1e-12)
+        is_flat = ratios < max(8 * fit.checkpoint.mean_residual, 1e-9)
         ratios = np.maximum(
             ratios, max(FAINTEST * ratios.max(), 8 * fit.checkpoint.mean_residual, 1e-12)
         )
@@ -57,4 +59,8 @@ def with_learned_scales(problem: Problem) -> Problem:
         offsets = scales.offsets + scales.sizes * np.where(wrong, (high + low) / 2, 0)
         sizes = scales.sizes * np.where(wrong, ratios, 1)
         problem = replace(problem, scales=replace(scales, offsets=offsets, sizes=sizes))
-    return problem
+    # A field that stayed flat however closely it was looked at is a constant, and keeps its size.
+    if not (is_flat & (problem.scales.sizes < first)).any():
+        return problem
+    sizes = np.where(is_flat, np.maximum(first, problem.scales.sizes), problem.scales.sizes)
+    return replace(problem, scales=replace(problem.scales, sizes=sizes))

@@ -33,6 +33,7 @@ def widened(job: Job, meter: Meter) -> Fit:
         return best
     elif guide and not best:
         degree = _degree_of(guide)
+    failures = 0
     while True:
         features = features_for(d, network.width or width_of(d, degree), network.bandwidth)
         job.observe(
@@ -67,7 +68,9 @@ def widened(job: Job, meter: Meter) -> Fit:
         wider = affordable_degree(
             d, degree, min(round(1.5 * degree), highest), meter.room_for(work)
         )
-        if at_rounding or network.width or wider == degree:
+        # More features are no cure where Newton's method keeps failing, and the check needs time.
+        failures = 0 if on_tiles.converged or residual < last / 2 else failures + 1
+        if at_rounding or network.width or wider == degree or failures == 2:
             return best
         degree = wider
 

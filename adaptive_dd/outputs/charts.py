@@ -34,12 +34,14 @@ class Cells(NamedTuple):
         owners, which = between(self.lower[:, axis], self.upper[:, axis], positions)
         return self.divided(axis, owners, positions[which])
 
-    def halved(self) -> "Cells":
-        cells = self
+    def halved(self, along: Array | None = None) -> "Cells":
+        """Return the cells, each halved along all parameters or those that `along` (n, m) marks."""
+        along = np.ones(self.lower.shape, bool) if along is None else along
+        cells = self._replace(kinds=np.arange(len(along)))
         for axis in range(self.lower.shape[1]):
-            middles = (cells.lower + cells.upper)[:, axis] / 2
-            cells = cells.divided(axis, np.arange(len(middles)), middles)
-        return cells
+            rows = np.flatnonzero(along[cells.kinds, axis])
+            cells = cells.divided(axis, rows, (cells.lower + cells.upper)[rows, axis] / 2)
+        return cells._replace(kinds=self.kinds[cells.kinds])
 
     def spread(self, nodes: Array, weights: Array) -> tuple[Array, Array, Array]:
         """Put a rule for [0, 1]^m on each cell: return the cells by number, nodes and weights."""
@@ -73,6 +75,7 @@ class Chart(ABC):
     upper: Array
     cells: Cells
     scattered = False
+    is_curved = False
     cost = 1
 
     @abstractmethod

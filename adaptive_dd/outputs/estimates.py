@@ -12,6 +12,8 @@ import numpy as np
 
 from adaptive_dd.bounds.scores import Scores, finite
 from adaptive_dd.bounds.sharp import SharpBound
+from adaptive_dd.bounds.steps import NOISE_MARGIN
+from adaptive_dd.bounds.warnings import remedy
 from adaptive_dd.outputs.faceting import faceting_errors
 from adaptive_dd.outputs.integrand import ROUNDING, Reading
 from adaptive_dd.outputs.values import readings_of
@@ -25,16 +27,25 @@ UNSETTLED = 0.05
 
 def _estimate(sharp: SharpBound, readings: Sequence[Reading], slopes: Sequence[float]) -> float:
     """Return the estimate for a sum of readings. Only their changes may cancel each other."""
-    unseen = ROUNDING + sharp.hidden.squared
+    unseen = ROUNDING + sharp.hidden.squared + (sharp.last.on_tiles.magnified if sharp.last else 0)
     if sharp.check is None:
         unseen += float(np.linalg.norm(sharp.networks.bound))
     gain = sharp.check_gain
-    rest = [gain * r.doubt + r.error + unseen * r.response + 1e-13 * r.size for r in readings]
+    rest = [
+        gain * r.cancelled + r.error + NOISE_MARGIN * r.noise + unseen * r.response + 1e-13 * r.size
+        for r in readings
+    ]
     return float(gain * abs(np.dot(slopes, [r.change for r in readings])) + np.abs(slopes) @ rest)
 
 
 def _warning(sharp: SharpBound, output: Output, readings: Sequence[Reading]) -> str | None:
     for reading in readings:
+        if reading.unseen is not None:
+            return (
+                f"the output `{output.name}` has a peak near "
+                f"{place_of(reading.unseen, sharp.fit.problem.domain)} that is too narrow to be "
+                "integrated; widen it, or take the value at a point or on a surface"
+            )
         if reading.peak is not None:
             return (
                 f"the output `{output.name}` does not converge: it grows without bound toward "
@@ -49,7 +60,7 @@ def _warning(sharp: SharpBound, output: Output, readings: Sequence[Reading]) -> 
             return (
                 f"the output `{output.name}` has not converged: a part of it is "
                 f"{reading.value:.3g} ± {error:.2g}. It may be infinite, as at a sharp inner "
-                "corner; if not, give it more time"
+                f"corner; if not, {remedy(sharp)}"
             )
     return None
 
@@ -59,7 +70,11 @@ def with_outputs(scores: Scores, sharp: SharpBound, reference: Reference | None)
     problem, outputs, warnings = sharp.fit.problem, {}, []
     truths = reference.values if reference else {}
     for output, readings in readings_of(
-        problem, sharp.solution, sharp.check, sharp.is_rough
+        problem,
+        sharp.solution,
+        sharp.check,
+        sharp.is_rough,
+        sharp.last.responses if sharp.last else None,
     ).items():
         value, slopes = output.combined([reading.value for reading in readings])
         estimate = _estimate(sharp, readings, slopes.tolist())
@@ -68,6 +83,7 @@ def with_outputs(scores: Scores, sharp: SharpBound, reference: Reference | None)
             "value": finite(value),
             "error_estimate": finite(estimate),
             "error": finite(abs(value - truths.get(output.name, np.nan))),
+            "scale": finite(np.abs(slopes) @ [max(r.size, r.response) for r in readings]),
         }
         if not np.isfinite(value + estimate):
             warnings.append(

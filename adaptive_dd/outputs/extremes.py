@@ -152,10 +152,9 @@ def maximum(integrand: Integrand, charts: Sequence[Chart], points: float, effort
     if not (m and has_moved and _keeps_growing(integrand, best, best.reach)):
         peak = _unbounded_at_a_source(integrand, charts, points / 8, effort)
     response = rms(integrand.responses(near, normals))
-    doubt = UNCANCELLED * rms(changes)
+    cancelled = UNCANCELLED * rms(changes)
     size = max(abs(best.value), span)
-    error = best.spread + integrand.ripples(near[:1], normals[:1]).sum()
-    return Reading(best.value, change, doubt, error, response, size, peak, place)
+    return Reading(best.value, change, cancelled, best.spread, response, size, peak, place)
 
 
 def at_point(integrand: Integrand, point: Array, reach: Array) -> Reading:
@@ -174,8 +173,7 @@ def at_point(integrand: Integrand, point: Array, reach: Array) -> Reading:
     # A point on a wall may have been moved by this much, to bring it inside.
     close = integrand.values(*around(10 * NUDGE * ways))
     moved = np.ptp(close) if len(close) <= len(ways) and np.abs(point).max() < 1 else 0.0
-    doubt, response = UNCANCELLED * rms(changes), rms(integrand.responses(*near))
+    cancelled, response = UNCANCELLED * rms(changes), rms(integrand.responses(*near))
     at_a_source = np.isnan(problem.singular_values(point[None])).any() and integrand.form.jets
     peak = point if at_a_source else None
-    error = moved + integrand.ripples(near[0][:1], near[1][:1]).sum()
-    return Reading(values[0], changes[0], doubt, error, response, abs(values[0]), peak)
+    return Reading(values[0], changes[0], cancelled, moved, response, abs(values[0]), peak)

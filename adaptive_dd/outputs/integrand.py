@@ -9,7 +9,6 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.expressions.form import Form, PlacedForm
 from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.geometry.patches import NUDGE
-from adaptive_dd.networks.shallow import ShallowSubnets
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.scaling.scales import WAVENUMBER
 
@@ -20,21 +19,24 @@ ROUNDING = 1e-9
 class Reading(NamedTuple):
     """One number taken from a solution.
 
-    `change` is what it differs by on the solution that checks it, with its sign. `doubt` is what
-    that change could hide by cancellation, and `error` is that of quadrature or optimisation.
-    `response` is what an error of size 1 in the scaled fields would do to it, and `size` is its
-    own size without cancellation. `peak` is the point at which it seems to grow without bound,
-    and `place` that at which an extreme lies.
+    `change` is what it differs by on the solution that checks it, with its sign. `cancelled` is
+    what that change could hide by cancellation, and `error` is that of quadrature or optimisation.
+    `response` is what an error of size 1 in the scaled fields would do to it, and `size` is its own
+    size without cancellation. `peak` is the point at which it seems to grow without bound, `place`
+    that at which an extreme lies, and `unseen` one at which a peak of the integrand was too narrow
+    for the nodes. `noise` is how far residuals of the size that is left would move it.
     """
 
     value: float
     change: float
-    doubt: float
+    cancelled: float
     error: float
     response: float
     size: float
     peak: Array | None = None
     place: Array | None = None
+    unseen: Array | None = None
+    noise: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,14 +89,3 @@ class Integrand:
         """Return what a smooth error of size 1 in the scaled fields would do to the values."""
         sizes = WAVENUMBER ** np.array([jet.order for jet in self.form.jets])
         return sizes @ np.abs(self.slopes(points, normals))
-
-    def ripples(self, points: Array, normals: Array) -> Array:
-        """Return what rounding does to derivatives besides, as it varies on the scale of a tile."""
-        solution, jets = self.solution, self.form.jets
-        fit = solution.tiles if solution.delivered and solution.tiles else solution.fit
-        if not jets or not isinstance(subnets := fit.checkpoint.subnets, ShallowSubnets):
-            return np.zeros(len(points))
-        half = subnets.half[fit.partition.label(points - NUDGE * normals)]
-        orders = np.array([jet.orders for jet in jets])[:, None]
-        sizes = ((WAVENUMBER / half) ** orders).prod(axis=2) - WAVENUMBER ** orders.sum(axis=2)
-        return ROUNDING * (sizes * np.abs(self.slopes(points, normals))).sum(axis=0)

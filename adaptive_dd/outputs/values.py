@@ -12,6 +12,8 @@ from adaptive_dd.outputs.extremes import at_point, maximum
 from adaptive_dd.outputs.integrals import integral
 from adaptive_dd.outputs.integrand import Integrand, Reading
 from adaptive_dd.outputs.places import charts_of
+from adaptive_dd.outputs.resolving import resolve_peaks
+from adaptive_dd.outputs.sensitivity import noise_in
 from adaptive_dd.partition.tiles import TOUCHING, boxes_of
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.statements.outputs import Output, Reduction
@@ -34,21 +36,32 @@ def _reach(tiles: Fit, point: Array) -> Array:
     return (upper - lower)[holds.argmax()] / 6
 
 
-def _reading(reduction: Reduction, integrand: Integrand, effort: _Effort) -> Reading:
+def _reading(
+    reduction: Reduction, integrand: Integrand, effort: _Effort, responses: Fit | None
+) -> Reading:
     solution = integrand.solution
     tiles = solution.tiles if solution.tiles and solution.delivered else solution.fit
     if reduction.point is not None:
-        return at_point(integrand, reduction.point, _reach(tiles, reduction.point))
+        found = at_point(integrand, reduction.point, _reach(tiles, reduction.point))
+        return found._replace(noise=noise_in(reduction, integrand, [], responses))
     charts = charts_of(reduction, integrand.problem.domain, tiles)
+    most_cells = effort.points / 4 ** len(charts[0].lower) / 8 / len(charts)
+    missed = [resolve_peaks(chart, integrand, most_cells) for chart in charts]
     if reduction.kind in ("integral", "mean"):
-        return integral(integrand, charts, effort.points, reduction.kind == "mean")
-    found = maximum(integrand, charts, *effort)
-    sign = 1 if reduction.kind == "maximum" else -1
-    return found._replace(value=sign * found.value, change=sign * found.change)
+        found = integral(integrand, charts, effort.points, reduction.kind == "mean")
+    else:
+        found, sign = maximum(integrand, charts, *effort), 1 if reduction.kind == "maximum" else -1
+        found = found._replace(value=sign * found.value, change=sign * found.change)
+    unseen = next((point for point in missed if point is not None), None)
+    return found._replace(unseen=unseen, noise=noise_in(reduction, integrand, charts, responses))
 
 
 def readings_of(
-    problem: Problem, solution: Corrected, check: Corrected | None, rough: bool
+    problem: Problem,
+    solution: Corrected,
+    check: Corrected | None,
+    rough: bool,
+    responses: Fit | None = None,
 ) -> dict[Output, list[Reading]]:
     """Return the reading of each reduction of each output. One that they share is taken once."""
     found = {}
@@ -57,7 +70,9 @@ def readings_of(
             form = compiled(reduction.integrand * (-1 if reduction.kind == "minimum" else 1))
             integrand = Integrand(problem, form, solution, check)
             with np.errstate(all="ignore"):
-                found[reduction.symbol] = _reading(reduction, integrand, _ROUGH if rough else _FULL)
+                found[reduction.symbol] = _reading(
+                    reduction, integrand, _ROUGH if rough else _FULL, responses
+                )
     return {output: [found[r.symbol] for r in output.reductions] for output in problem.outputs}
 
 

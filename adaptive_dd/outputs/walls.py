@@ -23,6 +23,8 @@ _BLOCKS = 16
 class Wall(Chart):
     """Any curved surface. Its parameters are those of its patch that are not idle."""
 
+    is_curved = True
+
     def __init__(self, domain: Domain, surface: Surface, partition: Partition) -> None:
         self._domain, self._surface = domain, surface
         moved = axes_moved_by(surface.patch)

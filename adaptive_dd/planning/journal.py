@@ -157,6 +157,9 @@ def _entry(window: Finished, cuts: list[Cut]) -> tuple[dict[str, Any], dict[str,
     arrays |= {"residuals": on_tiles.residuals, "counts": on_tiles.counts}
     arrays |= {"frequencies": subnets.features.frequencies}
     arrays |= {"free_mode": on_tiles.free_mode.subnets.weights} if on_tiles.free_mode else {}
+    arrays |= {} if on_tiles.responses is None else {"responses": on_tiles.responses}
+    header["found"] = [on_tiles.unseen, on_tiles.magnified]
+    header["found"] += [bool(on_tiles.is_unstable), bool(on_tiles.is_unbalanced)]
     return header | {"converged": bool(on_tiles.converged)}, arrays
 
 
@@ -173,5 +176,6 @@ def _window(
         return TileSolution(tiles, subnets, arrays["residuals"], arrays["counts"], *state)
 
     mode = on_tiles(arrays["free_mode"]) if "free_mode" in arrays else None
-    state = header["converged"], header["stability"], mode
+    state: tuple[Any, ...] = header["converged"], header["stability"], mode, arrays.get("responses")
+    state += tuple(header["found"])
     return Finished(on_tiles(arrays["weights"], *state), *header["figures"])

@@ -191,3 +191,8 @@ def check_of_long_run(problem: Problem, run: Meter, shares: Shares) -> Budget:
     if run.budget.iterations == inf:
         return run.left
     return replace(in_work(problem, run.budget) * (1 - shares.networks), seconds=run.left.seconds)
+
+
+def second_opinion(run: Meter) -> Budget:
+    """Return what a long run may take beyond its time, if its own check has not settled."""
+    return Budget(seconds=max(run.budget.seconds / 10, CHECK_SECONDS), memory=run.memory)

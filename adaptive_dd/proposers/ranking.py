@@ -1,7 +1,8 @@
 """Which trials lead, under each bound. The reference plays no part."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import inf, log10
+from typing import Any
 
 from adaptive_dd.bounds.scores import NEGLIGIBLE, fits
 from adaptive_dd.store.rows import Trial
@@ -15,7 +16,10 @@ TIE = 1.3
 EXACT = 1e-11
 """Bounds below this differ by rounding alone."""
 
-UNVERIFIED, FAR_OFF = 30.0, 0.1
+UNVERIFIED = 30.0
+"""An estimate that no check has confirmed counts as this many times its bound."""
+
+FAR_OFF = 0.1
 
 
 def best_fit_loss(trials: Sequence[Trial]) -> float:
@@ -79,12 +83,16 @@ def is_within(trial: Trial, tolerance: float | None) -> bool:
         and scores is not None
         and bool(scores.trusted)
         and scores.delivered.error_estimate < tolerance
-        and all(
-            output["error_estimate"] is not None
-            and output["error_estimate"] < max(tolerance * abs(output["value"] or 0), 1e-300)
-            for output in scores.outputs.values()
-        )
+        and all(_relative_error(output) < tolerance for output in scores.outputs.values())
     )
+
+
+def _relative_error(output: Mapping[str, Any]) -> float:
+    """An output that cannot be told from zero is judged by the size its fields could give it."""
+    value, error = abs(output["value"] or 0), output["error_estimate"]
+    if error is None:
+        return inf
+    return float(error / max((output.get("scale") or 0) if value <= 3 * error else value, 1e-300))
 
 
 def bound_of(trial: Trial, score: str) -> float:

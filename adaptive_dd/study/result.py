@@ -21,7 +21,7 @@ from adaptive_dd.study.agreement import disagreements
 from adaptive_dd.study.calls import provenance_of
 from adaptive_dd.study.gains import contributions, recipe_comparison, recipe_verdict
 from adaptive_dd.study.summary import assumptions_json, trial_json
-from adaptive_dd.study.verdict import comparison, limits_met, verdict
+from adaptive_dd.study.verdict import comparison, demotions, limits_met, missed_tolerance, verdict
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -113,9 +113,10 @@ class Result:
     def warnings(self) -> list[str]:
         found = [*self._distrust, *(limits_met(self._best) if self._best else ())]
         found += self._best.scores.notes if self._best and self._best.scores else ()
+        found += demotions(self._best, self._rivals) if self._best else []
         tolerance, is_over = self._study.tolerance, self._status.status == "finished"
         if is_over and tolerance and self._best and not is_within(self._best, tolerance):
-            found.append(f"the tolerance {tolerance:g} was not reached; give it more time")
+            found.append(missed_tolerance(self._best, tolerance))
         for kind, failed in self._failures.items():
             found += [f"{len(failed)} {kind}(s) failed; the first: {failed[0]}"] if failed else []
         found += [f"the search failed: {self._status.message}"] if self._status.message else []

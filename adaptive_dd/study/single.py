@@ -29,6 +29,7 @@ from adaptive_dd.planning.budget import Meter
 from adaptive_dd.planning.journal import NO_JOURNAL, FolderJournal, discard
 from adaptive_dd.planning.memory import COORDINATOR, memory_limit
 from adaptive_dd.planning.plan import CHECK_SECONDS, Plan
+from adaptive_dd.problem.idle_settings import refuse_idle_settings
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.diagnosis import broken_assumptions, warnings_for_study
 from adaptive_dd.problem.reading.build import load_problem
@@ -78,6 +79,7 @@ def train_once(
     if seconds is not None and not (seconds > 0 and isfinite(seconds)):
         raise InputError("seconds must be a number above zero")
     check_seed(seed)
+    refuse_idle_settings(problem)
     if out is not None:
         refuse_to_overwrite(Path(out), force)
     blind, kind = problem.blind, kind_of(problem)

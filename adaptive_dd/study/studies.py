@@ -13,6 +13,7 @@ from adaptive_dd.partition.layout import lay_out, with_pinned
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.planning.memory import workers_within
 from adaptive_dd.planning.plan import DEEP, Plan
+from adaptive_dd.problem.idle_settings import refuse_idle_settings
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.diagnosis import broken_assumptions, warnings_for_study
 from adaptive_dd.problem.reading.build import load_problem, with_settings
@@ -130,6 +131,7 @@ def create(
     if score not in (None, "theorem", "sharp"):
         raise InputError("score is theorem or sharp")
     problem = for_own_xpinn(problem, subdomains, bool(request.trainer))
+    refuse_idle_settings(problem)
     with located("the pinned cuts"):
         lay_out(problem.blind, with_pinned(problem, Partition()))
     if problem.training.device != "cpu" and not request.scheduler:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from adaptive_dd.proposers.ranking import EXACT, TIE, is_far_off, sharp_of
+from adaptive_dd.export.account import to_its_accuracy
+from adaptive_dd.proposers.ranking import EXACT, TIE, UNVERIFIED, is_far_off, sharp_of
 from adaptive_dd.store.rows import Trial
 
 BETWEEN_SEEDS = 5.0
@@ -19,7 +20,9 @@ _LIMITS = {
 def _figure(name: str, figure: Mapping[str, Any], error: float | None) -> str:
     """Describe an output or an unknown. A curve has no one value, and is left to its own file."""
     if isinstance(figure.get("value"), float):
-        return f"{name} = {figure['value']:.7g}" + ("" if error is None else f" ± {error:.2g}")
+        return f"{name} = {to_its_accuracy(figure['value'], error)}" + (
+            "" if error is None else f" ± {error:.2g}"
+        )
     if figure.get("of") and "standard_error" in figure and error is not None:
         return f"{name}({', '.join(figure['of'])}) was fitted to ± {error:.2g}"
     return ""
@@ -93,18 +96,48 @@ def _gain(best: Trial, baseline: Trial | None, short_runs: Sequence[Trial], sing
     assert baseline.scores is not None and ours.scores is not None
     gain = max(sharp_of(baseline), EXACT) / max(sharp_of(ours), EXACT)
     is_checked = False not in (baseline.scores.trusted, ours.scores.trusted)
-    if gain < TIE and is_checked:
-        return f"It ties with {single} {when}, so decomposing does not pay here."
+    by = "" if is_checked else ", by estimates that were not both checked"
+    if gain < 1 / TIE:
+        return f"It is {_times(1 / gain)} worse than {single} {when}{by}."
+    if gain < TIE:
+        return f"It ties with {single} {when}{by or ', so decomposing does not pay here'}."
     if gain < TIE * BETWEEN_SEEDS:
         return (
-            f"Its bound is {gain:.2g} times below that of {single} {when}, which is no more than "
-            "two seeds can differ by, so no gain is claimed."
+            f"It is {_times(gain)} better than {single} {when}{by}, which is no more than two "
+            "seeds can differ by, so no gain is claimed."
         )
     return (
-        f"Its gain over {single}, {when}, is {gain:.3g} times by the "
-        f"{'' if is_checked else 'unverified '}bounds, "
-        f"of which {gain / BETWEEN_SEEDS:.2g} times is beyond the noise between seeds."
+        f"It is {_times(gain)} better than {single} {when}{by}, of which "
+        f"{_times(gain / BETWEEN_SEEDS)} is beyond the noise between seeds."
     )
+
+
+def _times(ratio: float) -> str:
+    return f"{float(f'{ratio:.2g}'):{',g' if ratio < 1e6 else '.1e'}} times"
+
+
+def demotions(best: Trial, rivals: Sequence[Trial]) -> list[str]:
+    """Return a warning if a rival with a lower bound lost only because that was not verified."""
+    rival = min((each for each in rivals if each.scores), key=sharp_of, default=best)
+    lead = max(sharp_of(best), EXACT) / max(sharp_of(rival), EXACT)
+    if lead <= TIE or not rival.scores or rival.scores.trusted is not False or not rival.round:
+        return []
+    return [
+        f"trial {rival.number} seems {_times(lead)} better than the winner, but its estimate is "
+        f"not trusted and was counted {UNVERIFIED:g} times against it: {rival.scores.warnings[0]}"
+    ]
+
+
+def missed_tolerance(best: Trial, tolerance: float) -> str:
+    """Say that the tolerance was not reached, and whether more time could reach it."""
+    scores, missed = best.scores, f"the tolerance {tolerance:g} was not reached"
+    if best.outcome and best.outcome.limits:
+        return f"{missed} within the limit on {' and on '.join(best.outcome.limits)}"
+    if scores and (
+        scores.is_final or (scores.unknowns and scores.delivered.error_estimate < tolerance)
+    ):
+        return f"{missed}, and more time would not help: what is left is not the solver's to remove"
+    return f"{missed}; give it more time"
 
 
 def comparison(
@@ -146,11 +179,10 @@ def verdict(
         sentences += [accuracy_of(best), gained]
     else:
         sentences += [gained, accuracy_of(best)]
-    tied = [
-        str(r.number)
-        for r in rivals
-        if r.number != best.number and sharp_of(r) < TIE * sharp_of(best)
-    ]
+    sentences += [f"But {warning}." for warning in demotions(best, rivals)]
+    ours = max(sharp_of(best), EXACT)
+    others = (rival for rival in rivals if rival.number != best.number)
+    tied = [str(r.number) for r in others if ours / TIE <= max(sharp_of(r), EXACT) < TIE * ours]
     if tied:
         sentences.append(
             f"The leaders tie: trial {', '.join(tied[:5])} is within {TIE} times of it."

@@ -2,15 +2,11 @@
 
 from math import log, pi
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import tomli_w
 
 from adaptive_dd.arrays import Array
-
-Drawn = tuple[dict[str, Any], dict[str, float]]
-"""A problem file's tables, and the true values of its outputs."""
+from benchmarks.drawn.closed_forms import Drawn
 
 
 def ring(radii: Array, count: int, order: int = 1, jitter: Array | float = 0.0) -> Array:
@@ -108,12 +104,11 @@ def _tube(rng: np.random.Generator, size: float, file: Path) -> Drawn:
     return tables | {"domain": {"z": [0, height]}}, {"middle": log(size / radius)}
 
 
-def draw(rng: np.random.Generator, folder: Path) -> tuple[Path, dict[str, float]]:
-    """Write a problem and its mesh in `folder`. Return its path, and its outputs' true values."""
+def draw(rng: np.random.Generator, folder: Path) -> Drawn:
+    """Draw a problem, and write its mesh in `folder`."""
     kind = (_pipe, _pipe, _pipe, _duct, _duct, _tube)[rng.integers(6)]
     size, file = 10 ** rng.uniform(-3, 3), folder / ("part.stl" if kind is _tube else "part.msh")
     tables, truths = kind(rng, size, file)
     domain = {name: [-size, size] for name in "xy"} | tables.get("domain", {})
-    document = tables | {"fields": ["u"], "domain": domain, "shapes": {"part": {"file": file.name}}}
-    (folder / "faceted.toml").write_text(tomli_w.dumps(document))
-    return folder / "faceted.toml", truths
+    shapes = {"part": {"file": file.name}}
+    return tables | {"fields": ["u"], "domain": domain, "shapes": shapes}, truths

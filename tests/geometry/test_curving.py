@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 from scipy.spatial import ConvexHull
 
-import adaptive_dd
 from adaptive_dd.geometry.faceting import geometry_error
 from adaptive_dd.geometry.hinges import dots, facet_vectors
 from adaptive_dd.geometry.patches import unit_rows
-from benchmarks.drawn.faceted import draw, outline_msh, ring, tube_stl
+from benchmarks.drawn.faceted import outline_msh, ring, tube_stl
 from tests.geometry.test_meshed import problem_with, stl
 
 ROUND = np.ones(2)
@@ -117,12 +116,3 @@ def test_a_ball_without_structure_becomes_a_sphere(tmp_path):
     assert np.linalg.norm(ball.vertices, axis=1) == pytest.approx(1, abs=1e-12)
     assert unit_rows(ball.normals) == pytest.approx(ball.vertices[ball.facets], abs=1e-9)
     assert abs(measure(domain) / (4 * pi / 3) - 1) < 3 * geometry_error(domain).share < 3e-3
-
-
-@pytest.mark.parametrize("seed", [1, 6])
-def test_the_outputs_of_a_faceted_pipe_are_within_their_bars_of_the_round_ones(tmp_path, seed):
-    path, truths = draw(np.random.default_rng(seed), tmp_path)
-    result = adaptive_dd.train(path, seconds=1).to_json()
-    for name, found in result["exported"]["outputs"].items():
-        assert abs(found["value"] - truths[name]) < 3 * found["error_estimate"]
-    assert any("too coarse" in warning for warning in result["warnings"]) == (seed == 1)

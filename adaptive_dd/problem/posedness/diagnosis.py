@@ -14,6 +14,7 @@ from adaptive_dd.geometry.domain import Surface
 from adaptive_dd.geometry.jumps import cuts_at_jumps, material_cuts
 from adaptive_dd.geometry.patches import NUDGE
 from adaptive_dd.problem.data.table_use import uncovered_tables
+from adaptive_dd.problem.idle_settings import idle_settings
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.corners import contradictions, given_field
 from adaptive_dd.problem.posedness.wellposed import refuse_ill_posed, suspicions
@@ -148,7 +149,7 @@ def warnings_about(problem: Problem) -> list[str]:
             'it out. Set time = "t" to confirm that; otherwise name the coordinate along which '
             'the solution evolves, or set time = ""'
         )
-    return [*warnings, *suspicions(problem)]
+    return [*warnings, *suspicions(problem), *idle_settings(problem)]
 
 
 def _periodic_time_is_assumed(problem: Problem) -> bool:

@@ -55,7 +55,9 @@ def read_names(file: ProblemFile, source: Source) -> Names:
         meanings[name] = Parsed(real + IMAGINARY * imaginary)
     tables = read_tables(file.tables, [*scope.coordinates, *scope.fields], source)
     for name, table in tables.items():
-        supplied = Supplied(name, table, table.breaks, table.smoothness)
+        supplied = Supplied(
+            name, table, table.breaks, table.smoothness, (table.points, table.values)
+        )
         meanings[name] = Parsed(supplied(*(scalar(scope.lookup(of).value) for of in table.of)))
     unknowns = []
     for name, given in file.unknowns.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,15 +10,24 @@ import numpy as np
 from adaptive_dd.allowance import TooLarge
 from adaptive_dd.arrays import Array
 from adaptive_dd.partition.clipping import in_domain
-from adaptive_dd.partition.tiles import Tile
+from adaptive_dd.partition.tiles import Tile, boxes_of
 from adaptive_dd.tiles.adaptivity.duals import scores_for
 from adaptive_dd.tiles.adaptivity.goal import Goal, Pace
+from adaptive_dd.tiles.adaptivity.peaks import FieldPeaks, coarseness
 from adaptive_dd.tiles.adaptivity.refinement import Mesh, finest_tolerance, hot_cluster
-from adaptive_dd.tiles.solving.newton import STEADY_STEPS, WINDOW_STEPS
+from adaptive_dd.tiles.checking.frozen import layers_too_thin
+from adaptive_dd.tiles.checking.roughness import blamed, rough_and_whole
+from adaptive_dd.tiles.discretisation.system import System
+from adaptive_dd.tiles.solving.newton import STEADY_STEPS, WINDOW_STEPS, Solved
 from adaptive_dd.tiles.solving.window import Window, WindowSolver
 
 _GUIDES = 0.05
 """A window with a worse score than this is no start for Newton's method on its refinement."""
+
+_WEAK, _FREE, _FALLS, _ROUGH = 0.1, 1e-10, 4.0, 0.05
+"""A mode between these singular values is followed while that falls so many times in a round, and
+its residual has this rough share. Halving the tiles of a resolved mode changes its value by
+less."""
 
 
 class MeshLevel(NamedTuple):
@@ -43,7 +53,9 @@ class AdaptiveLoop:
         before: Window | None,
         axes: list[int],
         most_tiles: int,
+        field_peaks: FieldPeaks,
     ) -> None:
+        self._field_peaks = field_peaks
         self._solver, self._goal, self._slab, self._before = solver, goal, slab, before
         self._axes, self._most_tiles, self._problem = axes, most_tiles, solver.problem
         self._steps = WINDOW_STEPS if solver.problem.marching else STEADY_STEPS
@@ -56,6 +68,32 @@ class AdaptiveLoop:
             yield level
             level = self._refined(level, self._mark(self._estimate(level.window), tolerance()))
 
+    def with_weakest_mode(self, level: MeshLevel) -> MeshLevel:
+        """Refine a steady level for as long as its tiles overstate the least singular value.
+
+        That value says how far residuals are amplified. It is too large while the tiles cannot
+        follow a layer at a wall, or leave a rough residual of the weakest mode.
+        """
+        last = np.inf
+        while level.window.solved.converged:
+            window, system = level.window, level.window.system
+            if (is_wide := layers_too_thin(window)).any():
+                guide = replace(window, coarseness=2.0 * is_wide)
+                marked = np.flatnonzero(is_wide.any(axis=1))
+            else:
+                stability, mode = self._solver.newton.weakest_mode(system)
+                if not _FREE < stability < min(last / _FALLS, _WEAK):
+                    break
+                last, left = stability, system.times(mode)
+                if (rough := rough_and_whole(system, left)[0]).sum() < (_ROUGH * stability) ** 2:
+                    break
+                guide = replace(window, solved=Solved(mode, left, True), coarseness=None)
+                marked = np.flatnonzero(rough > rough.max() / 100)
+            if (finer := self._refined(level, marked, guide)) is None:
+                break
+            level = finer
+        return level
+
     def parts_of(self, mesh: Mesh) -> dict[Tile, Tile]:
         """Return the mesh's tiles that reach into the window, each with its part in there."""
         parts = {tile: tile.within(self._slab) for tile in sorted(mesh.tiles, key=lambda t: t[:2])}
@@ -65,13 +103,23 @@ class AdaptiveLoop:
         solver, parts = self._solver, self.parts_of(mesh)
         system = solver.system(list(parts.values()), self._before)
         pace.before_window(solver.work_for(system))
-        window = solver.solve(list(parts.values()), system, self._before, None, self._steps)
-        return MeshLevel(mesh, list(parts), window)
+        return MeshLevel(mesh, list(parts), self._solve(list(parts.values()), system, None))
+
+    def _solve(self, tiles: list[Tile], system: System, attempt: Window | None) -> Window:
+        window = self._solver.solve(tiles, system, self._before, attempt, self._steps)
+        known = coarseness(self._problem, *boxes_of(tiles), system.tables.features.degree)
+        met = self._field_peaks.coarseness(system, window.solved.coefficients)
+        magnification = self._field_peaks.magnification(system)
+        return replace(window, coarseness=np.maximum(known, met), magnification=magnification)
 
     def _estimate(self, window: Window) -> Array:
         """Return how much each tile's residuals matter: to the fields, or to any output."""
         scores = window.scores
-        if self._goal.outputs and not self._problem.marching and window.solved.converged:
+        if self._problem.marching or not window.solved.converged:
+            return scores
+        if len(self._problem.domain.space) > 1 and not window.is_blind:
+            scores = blamed(window)
+        if self._goal.outputs:
             can_gain = scores > finest_tolerance(self._problem)
             for functional in self._goal.outputs(window.on_tiles):
                 for_it = scores_for(functional, self._solver.newton, window)
@@ -95,11 +143,16 @@ class AdaptiveLoop:
             axes = np.compress(chosen, self._axes).tolist()
             mesh.refine(level.tiles[k], axes, window.scores[k], hottest)
 
-    def _refined(self, level: MeshLevel, marked: Array) -> MeshLevel | None:
-        """Split as many of the marked tiles as the limits allow, and solve on the result."""
+    def _refined(
+        self, level: MeshLevel, marked: Array, guide: Window | None = None
+    ) -> MeshLevel | None:
+        """Split as many of the marked tiles as the limits allow, and solve on the result.
+
+        They are split along the axes that the `guide` needs, by default the level's own solution.
+        """
         solver, window = self._solver, level.window
         while len(marked) and solver.meter.affords():
-            self.split(mesh := level.mesh.copy(), level, marked)
+            self.split(mesh := level.mesh.copy(), level._replace(window=guide or window), marked)
             parts = self.parts_of(mesh)
             if list(parts) == level.tiles:
                 return None
@@ -112,8 +165,7 @@ class AdaptiveLoop:
                 if has_room and solver.meter.affords(work):
                     is_near = window.solved.converged and window.scores.max() < _GUIDES
                     attempt = window if is_near or not self._problem.marching else None
-                    finer = solver.solve(tiles, system, self._before, attempt, self._steps)
-                    return MeshLevel(mesh, list(parts), finer)
+                    return MeshLevel(mesh, list(parts), self._solve(tiles, system, attempt))
             self.cut_short, marked = True, marked[: len(marked) // 3]
         self.cut_short = True
         return None

@@ -4,16 +4,18 @@ A problem without time is a single window.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from adaptive_dd.allowance import TooLarge
 from adaptive_dd.partition.tiles import TOUCHING, Tile, boxes_of
 from adaptive_dd.tiles.adaptivity.goal import Goal, Pace
+from adaptive_dd.tiles.adaptivity.growth import GrowthWatch
 from adaptive_dd.tiles.adaptivity.loop import AdaptiveLoop, MeshLevel
-from adaptive_dd.tiles.adaptivity.peaks import peaks_of
+from adaptive_dd.tiles.adaptivity.peaks import FieldPeaks, coarseness
 from adaptive_dd.tiles.adaptivity.refinement import NARROWEST, Mesh, finest_tolerance, growth
+from adaptive_dd.tiles.checking.response import checked
 from adaptive_dd.tiles.solving.passes import Finished, Pass, stages_of
 from adaptive_dd.tiles.solving.solution import TileSolution
 from adaptive_dd.tiles.solving.window import Window, WindowSolver
@@ -27,10 +29,13 @@ _PATIENCE = 6
 _NEAR_ROUNDING = 1e-8
 """A score below this that refinement does not lower is taken to be rounding error."""
 
+_SOLVED_ALL_THE_SAME = 1e-5
+
 _TIME_DOMINATES = 0.35
 """With more than this share of the error due to its length, a window is shortened, not refined."""
 
 _FIRST_WINDOW, _FEW_ROOTS = 1 / 16, 20
+_WORK_PER_TILE, _MOST_POWERS = 3e7, 60
 
 _BYTES_PER_TILE, _COPIES, _LARGEST_WEIGHTS = 16_000, 16, 9e8
 """A finished tile has figures and copies of its weights, which a database must take as one
@@ -76,8 +81,9 @@ class _Stepper:
         weights = 8 * solver.features.width * len(self._problem.fields)
         fitting = solver.meter.memory / (_BYTES_PER_TILE + _COPIES * weights)
         self._most_tiles = int(min(goal.most_tiles, fitting, _LARGEST_WEIGHTS / weights))
-        self._mesh = Mesh(())
+        self._mesh, self._field_peaks = Mesh(()), FieldPeaks(self._problem)
         self._before: Window | None = None
+        self._watch, self._unfollowed = GrowthWatch(self._degree), 0.0
         self._finished: list[Finished] = []
         self._tolerance, self._cut_short = pace.aim(goal.tolerance), False
         self._done, self._count, self._roots_ahead = 0.0, 0, 0
@@ -92,6 +98,8 @@ class _Stepper:
             self._mesh = Mesh(roots)
             level = self._solve(self._whole)
             assert level is not None
+            if self._goal.checks and self._space:
+                level = self._loop.with_weakest_mode(level)
             self._keep(level.window)
         if self._cut_short and self._count > self._most_tiles / 2:
             is_asked = self._most_tiles == self._goal.most_tiles
@@ -162,7 +170,7 @@ class _Stepper:
                 step /= 2
                 continue
             self._keep(level.window)
-            self._before, done, self._rejected = level.window, reached, np.inf
+            done, self._rejected = reached, np.inf
             self._set_tolerance()
             step *= self._prepare_next(level, slab)
             self._length = max(step, 4.0 * (step >= 1)) * abs(last - first)
@@ -184,8 +192,14 @@ class _Stepper:
         return 2.0 ** -max((self._spare_tiles - len(mesh.roots)) // len(mesh.tiles), 0)
 
     def _keep(self, window: Window) -> None:
-        is_checked = self._goal.checks and np.isfinite(window.solved.residuals).all()
-        on_tiles = self._solver.with_stability(window) if is_checked else window.on_tiles
+        on_tiles = window.on_tiles
+        if self._goal.checks and window.is_finite:
+            # Growth that a limit kept the window from following is taken to be real.
+            gain = np.exp(min(self._unfollowed, _MOST_POWERS))
+            window, on_tiles = checked(self._solver.newton, window, self._before, gain)
+            if self._problem.marching:
+                self._watch.passed(window, float(np.ptp(self._span(window.tiles))))
+        self._before = window
         work_so_far = self._kept.earlier_work + self._solver.meter.work
         finished = Finished(on_tiles, float(window.scores.max()), window.work, work_so_far)
         self._kept.add(finished)
@@ -193,10 +207,8 @@ class _Stepper:
 
     def _count_in(self, window: Finished, tolerance: float | None) -> None:
         self._finished.append(window)
-        span, self._count = (
-            self._span(window.on_tiles.tiles),
-            self._count + len(window.on_tiles.tiles),
-        )
+        span = self._span(window.on_tiles.tiles)
+        self._count += len(window.on_tiles.tiles)
         self._done += (span[1] - span[0]) / 2
         self._pace.after_window(span, tolerance, self._done, self._count / self._most_tiles)
 
@@ -208,18 +220,25 @@ class _Stepper:
         self._cut_short |= loosening > ACCEPTED and self._done < 1 - TOUCHING
 
     def _see_peaks(self, slab: Tile, may_halve: bool) -> bool:
-        """Split the tiles whose points could miss a peak; tell whether the window could too."""
-        mesh = self._mesh
-        for peaks in peaks_of(self._problem):
-            pending = list(mesh.tiles)
-            while pending and self._count + len(mesh.tiles) < self._most_tiles / 4:
-                tile = pending.pop()
-                part = tile.within(slab)
-                axes = [] if part.is_flat else peaks.unseen_axes(part, self._degree)
-                if self._axis in axes and may_halve and self._can_shorten(slab):
-                    return True
-                if len(parts := mesh.split(tile, [k for k in axes if k in self._space])) > 1:
-                    pending += parts
+        """Split the tiles whose points could miss a peak; tell whether the window could too.
+
+        This only saves the solves after which the adaptive loop would split them.
+        """
+        mesh, meter, width = self._mesh, self._solver.meter, self._solver.features.width
+        work = _WORK_PER_TILE + 30 * (width * len(self._problem.fields)) ** 3
+        pending, most = (
+            list(mesh.tiles),
+            min(self._spare_tiles / 4, meter.memory / (200 * width**2)),
+        )
+        while pending and len(mesh.tiles) < most and meter.affords(4 * work * len(mesh.tiles)):
+            lower, upper = boxes_of([tile.within(slab) for tile in pending])
+            is_wide = coarseness(self._problem, lower, upper, self._degree) > 0
+            is_wide &= (upper - lower > TOUCHING).all(axis=1, keepdims=True)
+            if may_halve and is_wide[:, self._axis].any() and self._can_shorten(slab):
+                return True
+            pairs = zip(pending, is_wide[:, self._space], strict=True)
+            parts = [mesh.split(t, np.compress(axes, self._space).tolist()) for t, axes in pairs]
+            pending = [part for each in parts if len(each) > 1 for part in each]
         return False
 
     def _can_shorten(self, slab: Tile) -> bool:
@@ -233,7 +252,9 @@ class _Stepper:
         if self._see_peaks(slab, may_halve):
             return None
         most = self._spare_tiles - has_more * len(self._mesh.roots)
-        self._loop = AdaptiveLoop(self._solver, self._goal, slab, self._before, self._space, most)
+        self._loop = AdaptiveLoop(
+            self._solver, self._goal, slab, self._before, self._space, most, self._field_peaks
+        )
         try:
             return self._refine(slab, may_halve)
         except TooLarge:  # A mesh that was split for this window may outgrow the memory.
@@ -246,11 +267,19 @@ class _Stepper:
     def _refine(self, slab: Tile, may_halve: bool) -> MeshLevel | None:
         loop, marches, history = self._loop, bool(self._problem.marching), [np.inf] * _PATIENCE
         accepted = ACCEPTED if marches else 1
-        for level in loop.levels(self._mesh, lambda: self._tolerance, self._pace):
+        for level in loop.levels(self._mesh, lambda: min(self._tolerance, 0.5), self._pace):
             self._mesh, window, worst = level.mesh, level.window, level.window.scores.max()
+            if marches and self._goal.checks:
+                self._unfollowed = self._watch.unfollowed(window, 2 * slab.half[self._axis])
+                if self._unfollowed and may_halve and self._can_shorten(slab):
+                    return None
             if marches and worst > accepted * self._tolerance:
                 self._set_tolerance()  # One hard window must not take the whole budget.
-            if worst <= accepted * self._tolerance or (marches and loop.is_full):
+            # However low the aim, a window must not pass over a peak or stall at its foot.
+            is_stuck = not window.solved.converged and worst > _SOLVED_ALL_THE_SAME
+            is_blind = window.is_blind or (is_stuck and self._field_peaks.exist)
+            is_blind &= self._tolerance < np.inf
+            if (worst <= accepted * self._tolerance and not is_blind) or (marches and loop.is_full):
                 break
             last = min(history[-1], self._rejected)
             history.append(min(worst, history[-1]))
@@ -266,6 +295,10 @@ class _Stepper:
                 return None
             self._rejected = np.inf
         self._cut_short |= loop.cut_short
+        # At rounding, or where a coefficient jumps with a field, Newton's steps go to and fro.
+        if marches and worst < _SOLVED_ALL_THE_SAME and not self._problem.linear:
+            solved = replace(window.solved, converged=True)
+            level = level._replace(window=replace(window, solved=solved))
         if loop.is_full:  # Later windows would only strain for the same.
             self._fitting = float(worst) / 2
         return level

@@ -1,67 +1,200 @@
-"""Narrow peaks in the sources and the data, which a large tile's points could all miss.
+"""Where a tile's points are too far apart for the narrow peaks of a problem's formulas.
 
-A residual cannot show what no point sees, so such tiles are split before anything is solved.
+A residual cannot show what no point sees. Peaks along the coordinates are known before a solve.
+Those that depend on a field, as a heat capacity's does, are met once the solution passes through
+them.
 """
 
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, reduce
 
 import numpy as np
+import sympy as sp
+from numpy.polynomial import legendre
 
-from adaptive_dd.arrays import Array, rms
-from adaptive_dd.partition.tiles import Tile
+from adaptive_dd.arrays import Array
+from adaptive_dd.expressions.form import compiled
+from adaptive_dd.expressions.peaks import Peaks, peaks_along, steep_parts
+from adaptive_dd.expressions.symbols import Positive, as_jet, expanded, jets_in
+from adaptive_dd.geometry.domain import Domain
+from adaptive_dd.partition.clipping import box_rule
+from adaptive_dd.problem.data.peaks import PlacedPeaks, boxes_around, peaks_of, ranges_of
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.scaling.at_rest import Datum, data_at_rest
+from adaptive_dd.tiles.discretisation.system import Rows, System
 
-PEAKED = 5.0
-"""Data whose largest departure from their median is this many times the typical one have a peak."""
-
-_STEEPEST = 3.0
-"""A peak that falls by more than this between a tile's points is badly integrated by them."""
-
-_KEPT, _CLIMBS = 256, 8
-
-
-def _climbed(size: Callable[[Array], Array], points: Array, free: Array) -> Array:
-    """Return points on the peaks of `size`, found from `points` by moving along the `free` axes."""
-    rng, sizes = np.random.default_rng(0), size(points)
-    if not sizes.max() > PEAKED * rms(sizes):
-        return points[:0]
-    step = 2 * len(points) ** (-1 / max(free.sum(), 1))
-    for _ in range(_CLIMBS):
-        if np.count_nonzero(sizes > sizes.max() / 10) >= _KEPT:
-            break
-        best = np.argsort(sizes)[-_KEPT // 4 :]
-        moves = step * free * rng.standard_normal((16, len(best), points.shape[1]))
-        nearby = np.clip(points[best] + moves, -1, 1).reshape(-1, points.shape[1])
-        points, sizes, step = np.vstack([points, nearby]), np.r_[sizes, size(nearby)], step / 2
-    high = np.flatnonzero(sizes > sizes.max() / 10)
-    return points[rng.permutation(high)[: 4 * _KEPT]]
-
-
-class Peaks:
-    """Points on the peaks of one source, or of one condition's data."""
-
-    def __init__(self, datum: Datum) -> None:
-        self._datum, self._free = datum, datum.free
-        self._base = float(np.median(np.nan_to_num(datum.at(datum.points[:4096]))))
-        self.points = _climbed(self._size, datum.points, self._free)
-
-    def _size(self, points: Array) -> Array:
-        return np.nan_to_num(np.abs(self._datum.at(points) - self._base))
-
-    def unseen_axes(self, tile: Tile, degree: int) -> list[int]:
-        """Return the axes along which a peak in the tile is narrower than its points are apart."""
-        own = (self.points - tile.center) / tile.half
-        own = own[(np.abs(own) <= 1).all(axis=1)]
-        if not len(own):
-            return []
-        point = tile.center + tile.half * own[np.abs(own).max(axis=1).argmin()]
-        steps = np.diag(tile.half * self._free * 1.5 / (degree + 1))
-        sizes = self._size(np.clip(np.vstack([point, point - steps, point + steps]), -1, 1))
-        return np.flatnonzero(sizes[1:].reshape(2, -1).max(axis=0) < sizes[0] / _STEEPEST).tolist()
+_SMALL_WALL, _TILE_TO_WALL = 0.04, 8.0
+"""A wall this small in two directions is a peak of the geometry. A tile on it may be this much
+wider."""
 
 
 @lru_cache(maxsize=16)
-def peaks_of(problem: Problem) -> list[Peaks]:
-    return [peaks for peaks in map(Peaks, data_at_rest(problem)) if len(peaks.points)]
+def _small_walls(domain: Domain) -> list[Array]:
+    boxes: Iterable[Array] = (
+        boxes_around(
+            [surface for surface in domain.boundary if not surface.patch.box], domain.dimension
+        )
+        if domain.shapes
+        else []
+    )
+    return [
+        box
+        for box in boxes
+        if np.count_nonzero((np.ptp(box, axis=0) > 0) & (np.ptp(box, axis=0) < _SMALL_WALL)) > 1
+    ]
+
+
+@lru_cache(maxsize=16)
+def _to_the_ends(dimension: int, degree: int) -> Array:
+    """Return the matrix from values at a tile's Gauss points to a lattice with its corners."""
+    count = round(len(box_rule(dimension, degree).weights) ** (1 / dimension))
+    at_nodes = legendre.legvander(legendre.leggauss(count)[0], count - 1)
+    line = legendre.legvander(np.linspace(-1, 1, 5), count - 1) @ np.linalg.inv(at_nodes)
+    return reduce(np.kron, [line] * dimension)
+
+
+@lru_cache(maxsize=16)
+def _along_coordinates(problem: Problem) -> list[PlacedPeaks]:
+    found = [peaks for each in problem.equations for peaks in peaks_of(each, problem.domain)]
+    for condition in problem.conditions:
+        found += peaks_of(condition.residual, problem.domain, condition.surfaces)
+    return found
+
+
+def coarseness(problem: Problem, lower: Array, upper: Array, degree: int) -> Array:
+    """Return how many times too wide boxes (n, d) are for the peaks along the coordinates.
+
+    The shape is (n, d), with zero along each axis that need not be divided.
+    """
+    found = [peaks.coarseness(lower, upper, degree + 1) for peaks in _along_coordinates(problem)]
+    for low, high in _small_walls(problem.domain):
+        ratios = (upper - lower) / (_TILE_TO_WALL * (high - low)[high - low < _SMALL_WALL].max())
+        is_on = ((lower < high) & (upper > low)).all(axis=1, keepdims=True)
+        found.append(ratios * is_on * (ratios > 1) * (high - low < _SMALL_WALL))
+    return np.max([np.zeros(lower.shape), *found], axis=0)
+
+
+class FieldPeaks:
+    """Seeks the peaks along each argument that holds a field, over the range that it has taken."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._found: dict[tuple[sp.Expr, sp.Expr], tuple[float, float, Peaks]] = {}
+        self._least_capacities: Array | float = np.inf
+
+    @property
+    def exist(self) -> bool:
+        return any(len(peaks.places) for *_, peaks in self._found.values())
+
+    def magnification(self, system: System) -> Array | float:
+        """Return how many times an error on each tile grows once its field has left a peak.
+
+        Where a capacity is large, a small error in the field is a large one in what it stores.
+        """
+        marching, rows = self._problem.marching, system.rows[0]
+        if not marching or not self._found:
+            return 1.0
+        capacities = _capacities(rows, marching[0])
+        self._least_capacities = np.fmin(self._least_capacities, np.fmin.reduce(capacities))
+        ratios = np.nan_to_num(capacities / self._least_capacities, nan=1.0).max(axis=1)
+        return np.maximum.reduceat(ratios, rows.starts[:-1])
+
+    def coarseness(self, system: System, coefficients: Array) -> Array:
+        """Return what `coarseness` does, for a system's unknown tiles and a solution on them.
+
+        A switch that is passed beyond a tile's last points counts too, as the root of the error.
+        """
+        found, points = (
+            np.zeros(system.half[: system.free].shape),
+            system.tables.features.degree + 1,
+        )
+        for rows in (each for each in system.rows if len(each.owners) == 1):
+            for expression, argument, values, size in _arguments(
+                rows, coefficients, system.problem
+            ):
+                seen, whole = _ranges(system, rows, values)
+                ratios = np.zeros(len(rows.runs))
+                if argument in steep_parts(expression):
+                    peaks = self._peaks(expression, argument, whole[np.isfinite(whole)])
+                    ratios = peaks.coarseness(whole[0], whole[1], points)
+                    ratios *= ratios > 1
+                if Positive(argument) in _switches(expression):
+                    beyond = np.maximum((seen[1] <= 0) * whole[1], (seen[0] > 0) * -whole[0])
+                    ratios = np.maximum(
+                        ratios, np.sqrt(np.clip(np.nan_to_num(beyond / size), 0, 1))
+                    )
+                for k in np.flatnonzero(ratios):
+                    run, own = rows.runs[k], values[rows.starts[k] : rows.starts[k + 1]]
+                    slopes = np.abs(np.nan_to_num(own - own.mean()) @ run.own[0])
+                    tile, along = run.owners[0], ratios[k] * (slopes >= slopes.max() / 2)
+                    found[tile] = np.maximum(found[tile], along)
+        return found
+
+    def _peaks(self, expression: sp.Expr, argument: sp.Expr, values: Array) -> Peaks:
+        """Search well past the values, so that the ends of the search are no feature of theirs."""
+        low, high = (values.min(), values.max()) if len(values) else (0.0, 0.0)
+        known, room = self._found.get((expression, argument)), high - low + 1e-6 * abs(high)
+        if known is None or low - room < known[0] or high + room > known[1]:
+            ends = low - 4 * room, high + 4 * room
+            ends = (min(ends[0], known[0]), max(ends[1], known[1])) if known else ends
+            others = ranges_of(expression, self._problem.domain)
+            known = (*ends, peaks_along(expression, argument, ends, others))
+            self._found[expression, argument] = known
+        return known[2]
+
+
+def passes_a_peak(problem: Problem, values: Array) -> bool:
+    """Tell whether an equation has a peak within the range of these `values` (n, fields)."""
+    for equation in map(expanded, problem.equations):
+        for argument in (each for each in steep_parts(equation) if each.is_Symbol):
+            if (jet := as_jet(argument)) and not jet.order:
+                ends = np.nanmin(values[:, jet.field]), np.nanmax(values[:, jet.field])
+                others = ranges_of(equation, problem.domain)
+                if len(peaks_along(equation, argument, ends, others).places):
+                    return True
+    return False
+
+
+def _capacities(rows: Rows, axis: int) -> Array:
+    """Return the factor (points, equations) of the highest derivative in time, or else NaN."""
+    orders = np.array(rows.orders)[:, axis]
+    slopes = rows.partials[0].reshape(*rows.weights.shape, -1, len(orders))
+    slopes = np.abs(slopes / rows.stretch[0][:, None, None])[..., orders == orders.max()]
+    found = slopes.sum(axis=(2, 3)) / rows.weights
+    return np.where(found > 0, found, np.nan)
+
+
+@lru_cache(maxsize=256)
+def _switches(expression: sp.Expr) -> list[sp.Expr]:
+    return sorted(filter(jets_in, expression.atoms(Positive)), key=sp.default_sort_key)
+
+
+def _arguments(
+    rows: Rows, coefficients: Array, problem: Problem
+) -> Iterator[tuple[sp.Expr, sp.Expr, Array, float]]:
+    """Yield each term's formula, an argument in it that holds a field, its values and its scale."""
+    states = None
+    for k, form in ((k, term.form) for k, term in enumerate(rows.terms) if not term.form.linear):
+        levels = (switch.args[0] for switch in _switches(form.expression))
+        for argument in dict.fromkeys([*filter(jets_in, steep_parts(form.expression)), *levels]):
+            states, own = states or rows.states(coefficients), compiled(argument)
+            placed = own.at(rows.sides, rows.sites.normals)
+            state = [states[k][form.jets.index(jet)] for jet in own.jets]
+            slopes = np.abs(placed.slopes(state) * problem.scales.factors(own.jets)[1])
+            yield form.expression, argument, placed.values(state), np.nanmax(slopes) + 1e-300
+
+
+def _ranges(system: System, rows: Rows, values: Array) -> tuple[Array, Array]:
+    """Return the range (2, runs) of values on each run's points, and on the whole of its tile.
+
+    Gauss points stop short of a tile's ends. Those of a clipped tile do not.
+    """
+    d, degree = system.problem.dimension, system.tables.features.degree
+    seen = np.array([each.reduceat(values, rows.starts[:-1]) for each in (np.fmin, np.fmax)])
+    whole, weights = seen.copy(), box_rule(d, degree).weights
+    if d <= 3 and (runs := [k for k, run in enumerate(rows.runs) if run.weights is weights]):
+        ends = values[rows.starts[runs, None] + np.arange(len(weights))] @ _to_the_ends(d, degree).T
+        whole[:, runs] = (
+            np.fmin(seen[0, runs], ends.min(axis=1)),
+            np.fmax(seen[1, runs], ends.max(axis=1)),
+        )
+    return seen, whole

@@ -111,8 +111,8 @@ class Rows:
 
     def place(self) -> None:
         sites, problem = self.sites, self._problem
-        self._sides = [problem.domain.to_user(side) for side in sites.points]
-        self._placed = [term.form.at(self._sides, sites.normals) for term in self.terms]
+        self.sides = [problem.domain.to_user(side) for side in sites.points]
+        self._placed = [term.form.at(self.sides, sites.normals) for term in self.terms]
         self._factors = [problem.scales.factors(term.form.jets) for term in self.terms]
         self._slots = [
             np.array([(j.side, j.field, self.orders.index(j.orders)) for j in term.form.jets]).T
@@ -131,7 +131,7 @@ class Rows:
                 )
         return jets
 
-    def _states(self, coefficients: Array) -> list[Array]:
+    def states(self, coefficients: Array) -> list[Array]:
         """Return the jets that each term takes, in the user's units."""
         jets = self.own_jets(coefficients) * self.stretch[:, :, None]
         if self._background is not None:
@@ -144,25 +144,29 @@ class Rows:
         ]
 
     def values(self, coefficients: Array) -> Array:
-        return self._values(self._states(coefficients))
+        return self._values(self.states(coefficients))
 
     def _values(self, states: list[Array]) -> Array:
         found = [placed.values(state) for placed, state in zip(self._placed, states, strict=True)]
-        return self._balanced(np.array(found).T * self.weights)
+        return self.balanced(np.array(found).T * self.weights)
 
-    def _balanced(self, values: Array) -> Array:
+    def balanced(self, values: Array) -> Array:
         """Weigh each run's mean residual more. This is symmetric, so it is its own transpose."""
         if not self.emphasis.any():
             return values
         means = np.add.reduceat(self.unit * values, self.starts[:-1]) * self.emphasis
         return values + self.unit * np.repeat(means, self._counts, axis=0)
 
+    def weighed(self, errors: Array) -> Array:
+        """Return the residuals (n, terms) that stand for these local errors."""
+        return self.balanced(errors * np.sqrt(self.measure)[:, None])
+
     def linearise(self, coefficients: Array, responses: Array | None) -> Array:
         """Set the partials and return the residuals. With `responses`, weigh the rows anew.
 
         `responses` (tiles, equations) is filled in by the equations' group, and read by the others.
         """
-        states = self._states(coefficients)
+        states = self.states(coefficients)
         shape = (*self.owners.shape, len(self.terms), self._fields, len(self.orders))
         partials = np.zeros(shape)
         for k, (placed, state) in enumerate(zip(self._placed, states, strict=True)):
@@ -185,7 +189,7 @@ class Rows:
             scales = across / responses[self.owners, equation]
             return np.fmin(*scales)
         if not (own > 0).all():  # The present state gives no response, so take a typical one.
-            typical = 1 / term.scale(self._placed[k], self._sides)
+            typical = 1 / term.scale(self._placed[k], self.sides)
             own = np.where(own > 0, own, typical)
         if term.kind == "residual":
             totals = np.bincount(self.owners[0], own * self.measure)
@@ -195,10 +199,10 @@ class Rows:
 
     def times(self, step: Array) -> Array:
         jets = self.own_jets(step).reshape(*self.owners.shape, -1)
-        return self._balanced(np.einsum("sntk,snk->nt", self.partials, jets))
+        return self.balanced(np.einsum("sntk,snk->nt", self.partials, jets))
 
     def add_pullback(self, values: Array, gradient: Array) -> None:
-        cotangents = np.einsum("sntk,nt->snk", self.partials, self._balanced(values))
+        cotangents = np.einsum("sntk,nt->snk", self.partials, self.balanced(values))
         cotangents = cotangents.reshape(*self.owners.shape, self._fields, -1)
         for side, batches in zip(cotangents, self._batches, strict=True):
             for table, owners, rows in batches:
@@ -338,9 +342,9 @@ class System:
         return np.concatenate([r.linearise(coefficients, responses).ravel() for r in self.rows])
 
     def times(self, step: Array) -> Array:
-        """Return J `step`, for a step (free, fields, width)."""
+        """Return J `step`, for a step (tiles, fields, width) of the unknown tiles or of all."""
         self.tables.meter.add(self.sweep_work)
-        padded = np.pad(step, ((0, len(self.bases) - self.free), (0, 0), (0, 0)))
+        padded = np.pad(step, ((0, len(self.bases) - len(step)), (0, 0), (0, 0)))
         return np.concatenate([rows.times(padded).ravel() for rows in self.rows])
 
     def pullback(self, vector: Array) -> Array:

@@ -35,6 +35,7 @@ _STATIONARY = 0.97
 
 ROUNDING_LOSS = 1e-31
 _MAX_ITERATIONS, _HALVINGS = 40, 8
+_ROUGH_ITERATIONS = {True: 3, False: 12}
 _WORK_PER_FRONT = 8e5
 _FIRST_BLOCK_ITERATIONS, _MAX_BLOCK_ITERATIONS = 40, 400
 
@@ -174,6 +175,13 @@ class Newton:
                 if is_solved or (self._last.is_whole and predicted > _STATIONARY * loss):
                     return Solved(coefficients, found, True)
         return Solved(coefficients, found, False)
+
+    def roughly(self, system: System, residuals: Array) -> Array:
+        """Return a step for other residuals to a digit or two, by the factors of the last step."""
+        shape = (system.free, len(system.problem.fields), system.width)
+        start = LeastSquares(np.zeros(shape), residuals)
+        most = _ROUGH_ITERATIONS[self._last.is_whole]
+        return self._last.iterate(system, start, FORCING * start.loss, most).step
 
     def substituted(self, system: System, right: Array) -> Array:
         """Return about (J^T J)^-1 `right`, by the factors of the last step."""

@@ -17,8 +17,13 @@ class TileSolution:
 
     `residuals` (tiles, 2) holds each tile's squared residuals: of the equations and the interfaces,
     and of the conditions. `counts` (tiles, 2) holds its points of these two kinds.
-    `stability` is the least singular value that was met, if any was asked for, and `free_mode` the
-    function that belongs to it.
+
+    The rest is known if the solution was checked. `stability` is the least singular value that was
+    met, and `free_mode` the function that belongs to it. `responses` (tiles, probes * fields,
+    width) holds the last layers of what noise of the residuals' size does to it. `unseen` is a
+    point near a peak that the tiles are too wide for. `magnified` is the error that residuals
+    within a peak of a capacity leave behind it. `is_unstable` says that a disturbance would grow,
+    and `is_unbalanced` that a source has nowhere to go.
     """
 
     tiles: Sequence[Tile]
@@ -28,6 +33,11 @@ class TileSolution:
     converged: bool = True
     stability: float = np.inf
     free_mode: "TileSolution | None" = None
+    responses: Array | None = None
+    unseen: Sequence[float] | None = None
+    magnified: float = 0.0
+    is_unstable: bool = False
+    is_unbalanced: bool = False
 
     @classmethod
     def joined(cls, parts: Sequence["TileSolution"]) -> "TileSolution":
@@ -36,6 +46,7 @@ class TileSolution:
             for name in ("lower", "upper", "weights")
         )
         weakest = min(parts, key=lambda part: part.stability)
+        responses = [part.responses for part in parts if part.responses is not None]
         return cls(
             [tile for part in parts for tile in part.tiles],
             ShallowSubnets(parts[0].subnets.features, *arrays),
@@ -44,6 +55,11 @@ class TileSolution:
             all(part.converged for part in parts),
             weakest.stability,
             weakest.free_mode,
+            np.concatenate(responses) if len(responses) == len(parts) else None,
+            next((part.unseen for part in parts if part.unseen), None),
+            sum(part.magnified for part in parts),
+            any(part.is_unstable for part in parts),
+            any(part.is_unbalanced for part in parts),
         )
 
     @cached_property

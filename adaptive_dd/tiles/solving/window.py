@@ -17,7 +17,7 @@ from adaptive_dd.networks.shallow import Features, ShallowSubnets
 from adaptive_dd.partition.clipping import box_rule, interior_rule
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.tiles.discretisation.bases import Bases
+from adaptive_dd.tiles.discretisation.bases import Bases, Basis
 from adaptive_dd.tiles.discretisation.system import Background, System
 from adaptive_dd.tiles.solving.newton import Newton, Solved
 from adaptive_dd.tiles.solving.solution import TileSolution
@@ -41,13 +41,22 @@ def has_meshed_solid(problem: Problem) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """Solved tiles. `subnet_of` says which subnet each belongs to, if some share one."""
+    """Solved tiles. `subnet_of` says which subnet each belongs to, if some share one.
+
+    `coarseness` (tiles, d) says how many times too wide each is for a narrow peak, along each axis.
+    `magnification` (tiles,) is how much an error grows once its field has left a peak of a
+    capacity. `responses` holds the coefficients of some responses to noise, if the window has been
+    checked.
+    """
 
     tiles: Sequence[Tile]
     system: System
     solved: Solved
     subnet_of: Array
     work: float
+    coarseness: Array | None = None
+    magnification: Array | float = 1.0
+    responses: Array | None = None
 
     @cached_property
     def coefficients(self) -> Array:
@@ -71,12 +80,12 @@ class Window:
             residuals[:, int(is_condition)] += np.bincount(first, squares, len(residuals))
             if is_condition or not index:
                 counts[:, int(is_condition)] += np.bincount(first, None, len(residuals))
-        subnets = self._subnets(self.coefficients)
+        subnets = self.subnets_of(self.coefficients)
         return TileSolution(
             self.tiles, subnets, residuals[:free], counts[:free], self.solved.converged
         )
 
-    def _subnets(self, coefficients: Array) -> ShallowSubnets:
+    def subnets_of(self, coefficients: Array) -> ShallowSubnets:
         system, free = self.system, self.system.free
         weights = [
             own @ basis.to_weights for own, basis in zip(coefficients, system.bases, strict=False)
@@ -96,7 +105,9 @@ class Window:
         for owners, _, squares, _ in self._squares:
             weighted = squares * weights[owners].min(axis=0) / len(owners)
             totals += sum(np.bincount(side, weighted, len(half)) for side in owners)
-        return np.sqrt(totals[: self.system.free])
+        # Points that miss a peak may be wholly wrong, whatever their residuals are.
+        unseen = 0 if self.coarseness is None else np.square(self.coarseness.max(axis=1))
+        return np.maximum(self.magnification * np.sqrt(totals[: self.system.free]), unseen)
 
     @cached_property
     def hottest(self) -> Array:
@@ -137,13 +148,35 @@ class Window:
             middle /= np.abs(middle).max(axis=0) + 1e-300
             sizes[rows] = (squares * (weights[:, None] * (1 - middle**2) ** order)).sum(axis=1)
         sizes = np.nan_to_num(sizes, nan=1.0, posinf=1.0) + 1e-300
-        return (sizes / sizes.max(axis=1, keepdims=True)) ** (0.5 / order)
+        waves = (sizes / sizes.max(axis=1, keepdims=True)) ** (0.5 / order)
+        if self.coarseness is None:
+            return waves
+        return np.where(self._by_peaks[:, None], self.coarseness > 0, waves)
+
+    @property
+    def is_finite(self) -> bool:
+        slopes = sum(rows.partials.sum() for rows in self.system.rows)
+        return bool(np.isfinite(self.solved.residuals @ self.solved.residuals + slopes))
+
+    @property
+    def is_blind(self) -> bool:
+        return self.coarseness is not None and bool(self.coarseness.max() > 1)
+
+    @cached_property
+    def _by_peaks(self) -> Array:
+        """Which tiles owe their score to what their points miss."""
+        unseen = 0 if self.coarseness is None else np.square(self.coarseness.max(axis=1))
+        return (unseen >= self.scores) & (unseen > 0)
 
     def time_share(self, axis: int) -> float:
         """Return the share of the error that is due to the window's length along `axis`."""
         parts = self.wavenumbers**self.system.tables.features.degree
         shares = parts[:, axis] / parts.sum(axis=1)
-        if self.system.problem.order(axis=axis) == 1 and 1 < parts.shape[1] <= 3:
+        if (
+            not self._by_peaks.any()
+            and self.system.problem.order(axis=axis) == 1
+            and 1 < parts.shape[1] <= 3
+        ):
             # In diffusion each window's start sets off a transient, which looks like a lack in
             # time. The residual tells them apart: a lack in space leaves it smooth in time.
             shares = np.fmin(shares, _LENIENCE * self._roughness(axis))
@@ -265,21 +298,29 @@ class WindowSolver:
             self.system(on_tiles.tiles, None, subnet_of),
             [(0,) * self.problem.dimension],
         )
-        coefficients = np.array(
-            [
-                self._tables.projected(
-                    basis, self.features.derivatives(basis.rule.points, value)[:, 0] @ weights.T
-                )
-                for basis, weights in zip(system.bases, on_tiles.subnets.weights, strict=True)
-            ]
-        )
+
+        def projected(basis: Basis, weights: Array) -> Array:
+            values = self.features.derivatives(basis.rule.points, value)[:, 0] @ weights.T
+            return self._tables.projected(basis, values)
+
+        coefficients = np.array(list(map(projected, system.bases, on_tiles.subnets.weights)))
         solved = Solved(coefficients, system.linearise(coefficients), on_tiles.converged)
         subnet_of = np.arange(len(on_tiles.tiles)) if subnet_of is None else subnet_of
-        return Window(on_tiles.tiles, system, solved, subnet_of, 0.0)
+        window = Window(on_tiles.tiles, system, solved, subnet_of, 0.0)
+        if on_tiles.responses is None:
+            return window
+        stacked = np.array(list(map(projected, system.bases, on_tiles.responses)))
+        return replace(
+            window,
+            responses=np.array(
+                np.split(stacked, stacked.shape[1] // len(self.problem.fields), axis=1)
+            ),
+        )
 
     def _source(self, before: Window | None) -> Guide | None:
         """Return the guide if it still agrees with the last window, and else that window."""
-        if before is None or self._guide is None:
+        # Within a peak of a capacity, solutions that seem to agree may store different amounts.
+        if before is None or self._guide is None or np.max(before.magnification) > 2:
             return before.on_tiles if before else self._guide
         for k in np.argsort(before.scores)[-4:]:
             tile = before.tiles[k]
@@ -294,9 +335,3 @@ class WindowSolver:
         points = system.center[k] + system.half[k] * basis.rule.points
         self.meter.add(_WORK_PER_GUESS * len(points) * self.features.width + 6e6)
         return self._tables.projected(basis, source.values_near(tile, points))
-
-    def with_stability(self, window: Window) -> TileSolution:
-        """Return the window that was solved last, with its least singular value and that mode."""
-        stability, mode = self.newton.weakest_mode(window.system)
-        free_mode = replace(window.on_tiles, subnets=window._subnets(mode))
-        return replace(window.on_tiles, stability=stability, free_mode=free_mode)

@@ -1,0 +1,64 @@
+"""Problems on which sampling, or a small residual, misleads. Their work is counted, not timed."""
+
+import pytest
+
+import adaptive_dd
+from adaptive_dd.bounds.sharp import sharp_bound
+from adaptive_dd.errors import InputError
+from adaptive_dd.execution.reporting import report_on
+from adaptive_dd.kinds.learned_scales import with_learned_scales
+from adaptive_dd.planning.budget import Budget
+from benchmarks.harness import case_file
+from benchmarks.traps import SHARP, UNTRUSTED, draw
+from tests.examples import problem_of
+from tests.tiled import solved
+
+
+def outcome_of(file, work=2e10):
+    problem = adaptive_dd.load_problem(file)
+    fit = solved(with_learned_scales(problem.blind), [], 8)
+    sharp = sharp_bound(fit, Budget(work), enough=1e-4)
+    scores = report_on(sharp, problem).outcome.scores
+    if not scores.trusted:
+        return UNTRUSTED, scores.warnings[0]
+    for output in scores.outputs.values():
+        assert output["error"] < 3 * output["error_estimate"] < 0.09 * abs(output["value"])
+    return SHARP, ""
+
+
+@pytest.mark.parametrize("name", ["short-pulse", "melting-slab", "constant-field"])
+def test_a_trap_with_an_answer_is_trusted_and_right(name):
+    outcome, reason = outcome_of(case_file(name), 8e10)
+    assert outcome == SHARP, reason
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("turning-point", "ill conditioned"),
+        ("tiny-seed", "a disturbance grows"),
+        ("buckled", "unstable"),
+        ("unbalanced-pin", "no steady solution"),
+    ],
+)
+def test_a_trap_without_one_is_untrusted_for_its_true_cause(name, cause):
+    outcome, reason = outcome_of(case_file(name), 8e10)
+    assert outcome == UNTRUSTED
+    assert cause in reason
+    assert "more time" not in reason
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed"), [("pulse", 2), ("weight", 1), ("growth", 1), ("corner", 2), ("faceted", 5)]
+)
+def test_a_drawn_problem_is_trusted_and_right(kind, seed, tmp_path):
+    outcome, reason = outcome_of(draw(kind, seed, tmp_path))
+    assert outcome == SHARP, reason
+
+
+def test_a_device_is_refused_where_tiles_would_ignore_it():
+    problem = problem_of(
+        equations="laplace(u) = 1", conditions="u = 0 on boundary", training={"device": "cuda"}
+    )
+    with pytest.raises(InputError, match="tiles are solved on the CPU"):
+        adaptive_dd.train(problem)
