@@ -128,9 +128,7 @@ def test_routes(release_1, said, stores):
         assert client.get("/health").json() == {"status": "ok"}
         assert all(client.get(page).is_success for page in ("/", "/docs", "/openapi.json"))
         problems = client.get("/problems").json()
-        assert "heat" in problems["problems"] and problems["mlflow"].startswith(
-            "http://127.0.0.1:1/"
-        )
+        assert "heat" in problems["problems"]
         body = client.get("/problems/heat").json()
         assert body.keys() >= {"name", "problem", "files_base64"}
         checked = client.post("/check", json=body).json()

@@ -158,8 +158,8 @@ def _entry(window: Finished, cuts: list[Cut]) -> tuple[dict[str, Any], dict[str,
     arrays |= {"frequencies": subnets.features.frequencies}
     arrays |= {"free_mode": on_tiles.free_mode.subnets.weights} if on_tiles.free_mode else {}
     arrays |= {} if on_tiles.responses is None else {"responses": on_tiles.responses}
-    header["found"] = [on_tiles.unseen, on_tiles.magnified]
-    header["found"] += [bool(on_tiles.is_unstable), bool(on_tiles.is_unbalanced)]
+    faults = bool(on_tiles.is_unstable), bool(on_tiles.is_unbalanced)
+    header["found"] = [on_tiles.unseen, on_tiles.magnified, *faults]
     return header | {"converged": bool(on_tiles.converged)}, arrays
 
 

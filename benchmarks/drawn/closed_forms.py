@@ -147,6 +147,6 @@ def corner(rng: np.random.Generator) -> Drawn:
     outputs = {"flow": "integral(k*u_n, x = 1)"}
     tables = _problem("div(k*grad(u)) = 0", conditions, outputs, x=[-1, 1], y=[-1, 1])
     sides = {"nw": "<>", "ne": ">>", "se": "><", "sw": "<<"}
-    tables["regions"] = {name: f"x {x} 0 and y {y} 0" for name, (x, y) in sides.items()}
+    tables["regions"] = {name: f"x {at[0]} 0 and y {at[1]} 0" for name, at in sides.items()}
     tables["parameters"] = {"k": dict(zip(sides, (a, b, c, d), strict=True))}
     return tables, {"flow": truth}

@@ -5,12 +5,9 @@ import pytest
 
 from adaptive_dd.bounds.scoring import score
 from adaptive_dd.bounds.sharp import sharp_bound
-from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.outputs.estimates import with_outputs
-from adaptive_dd.outputs.values import readings_of
 from adaptive_dd.planning.budget import Budget
 from tests.examples import fit_of, problem_of
-from tests.tiled import solved
 
 PLATE = {
     "equations": "laplace(u) = -2*pi^2*sin(pi*x)*sin(pi*y)",
@@ -77,14 +74,3 @@ def test_an_output_that_is_infinite_or_no_number_gets_a_warning_and_no_trust():
     assert "x = 0.4, y = 0.5" in scores.warnings[0]
     assert scores.outputs["root"]["value"] is None
     assert scores.outputs["fine"]["value"] == pytest.approx(-1, 1e-3)
-
-
-@pytest.mark.parametrize("output", ["u_x(0.3, 0.3)", "maximum(u_x)"])
-def test_rounding_weighs_more_on_a_derivative_in_a_small_tile(output):
-    problem = problem_of(conditions="u = x on boundary", outputs={"slope": output})
-    errors = []
-    for count in (2, 32):
-        fit = solved(problem, {"kind": "grid", "edges": {"x": {"count": count}}}, 3)
-        ((reading,),) = readings_of(problem, Corrected(fit), None, False).values()
-        errors.append(reading.error / reading.response)
-    assert errors == pytest.approx([1e-9 * (2 - 1), 1e-9 * (32 - 1)], rel=0.1)

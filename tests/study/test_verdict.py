@@ -4,7 +4,7 @@ import pytest
 
 from adaptive_dd.bounds.scores import Accuracy, Scores, SharpParts
 from adaptive_dd.proposers.halving import leaders_on_tiles, outlook
-from adaptive_dd.proposers.ranking import simplest_best
+from adaptive_dd.proposers.ranking import is_within, simplest_best
 from adaptive_dd.store.rows import Outcome, Proposal, Trial
 from adaptive_dd.study.agreement import disagreements
 from adaptive_dd.study.verdict import verdict
@@ -22,7 +22,7 @@ def confirmed(number, bound):
 @pytest.mark.parametrize(
     ("bounds", "said"),
     [
-        ((1e-2, 1e-4, 1), "at equal compute, is 100 times by the bounds, of which 20 times is"),
+        ((1e-2, 1e-4, 1), "100 times better than one network at equal compute, of which 20 times"),
         ((1e-4, 1e-2, 1), "Decomposing does not pay here"),
         ((3e-4, 1e-4, 1), "no gain is claimed"),
         ((1.1e-4, 1e-4, 1), "ties with one network"),
@@ -45,6 +45,20 @@ def test_no_gain_is_claimed_over_a_baseline_whose_confirmation_failed():
     text = verdict(best, short, [best], pinned=False, short_runs=[short])
     assert "no gain is claimed" in text
     assert "at equal compute" not in text
+
+
+def test_a_winner_by_a_penalty_is_called_worse_and_the_penalty_is_stated():
+    single = scored(confirmed(0, 1e-4), trusted=False, warnings=("it did not settle",))
+    best = scored(confirmed(1, 2e-3), trusted=True)
+    text = verdict(best, single, [single, best], pinned=False)
+    assert "20 times worse than one network" in text
+    assert "counted 30 times against it: it did not settle" in text
+
+
+@pytest.mark.parametrize(("error", "is_met"), [(1e-9, True), (1e-3, False)])
+def test_an_output_that_is_zero_meets_a_tolerance_by_its_scale(error, is_met):
+    outputs = {"tilt": {"value": 1e-17, "error_estimate": error, "scale": 1.0}}
+    assert is_within(scored(confirmed(0, 1e-8), trusted=True, outputs=outputs), 1e-6) == is_met
 
 
 def test_an_unverified_estimate_opens_the_verdict_and_says_nothing_against_decomposing():

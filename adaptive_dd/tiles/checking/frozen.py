@@ -13,6 +13,9 @@ from adaptive_dd.tiles.discretisation.system import Rows
 from adaptive_dd.tiles.solving.window import Window
 
 _QUIET, _MOST_POINTS, _WAVENUMBERS = 1e-3, 16, np.array([0.0, 2.0, 6.0])
+_IN_A_FRONT = 10.0
+"""Where a field is this steep, the coefficients change too fast to be frozen."""
+
 _SHIFT = -0.7 + 0.4j
 """Any number that is no root. The roots' distances from it are found as reciprocals, so that the
 infinite ones of a constraint come out as zeros."""
@@ -48,8 +51,11 @@ def quiet_growth(window: Window) -> float:
     system, rows = window.system, window.system.rows[0]
     axis, origin = system.problem.marching or (0, 0.0)
     is_timed = np.array(rows.orders)[:, axis] > 0
-    motion = np.abs(rows.own_jets(window.solved.coefficients)[0][..., is_timed])
-    quiet = np.flatnonzero(motion.max(axis=2, initial=0).min(axis=1) < _QUIET)
+    jets = np.abs(rows.own_jets(window.solved.coefficients)[0])
+    is_slope = (np.sum(rows.orders, axis=1) == 1) & ~is_timed
+    slopes = (jets * rows.stretch[0][:, None])[..., is_slope].max(axis=(1, 2), initial=0)
+    is_still = jets[..., is_timed].max(axis=2, initial=0).min(axis=1) < _QUIET
+    quiet = np.flatnonzero(is_still & (slopes < _IN_A_FRONT))
     sense = 1 if system.center[0, axis] > origin else -1
     rates = _steepest(rows, quiet[:: 1 + len(quiet) // _MOST_POINTS], axis, sense, _WAVENUMBERS)
     return 2 * float(rates.max(initial=0))
