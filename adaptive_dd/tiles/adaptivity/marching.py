@@ -199,6 +199,8 @@ class _Stepper:
             window, on_tiles = checked(self._solver.newton, window, self._before, gain)
             if self._problem.marching:
                 self._watch.passed(window, float(np.ptp(self._span(window.tiles))))
+        if window.is_blind or np.max(window.magnification) > 1:
+            on_tiles = replace(on_tiles, residuals=on_tiles.residuals + window.unseen_residuals)
         self._before = window
         work_so_far = self._kept.earlier_work + self._solver.meter.work
         finished = Finished(on_tiles, float(window.scores.max()), window.work, work_so_far)
@@ -296,7 +298,8 @@ class _Stepper:
             self._rejected = np.inf
         self._cut_short |= loop.cut_short
         # At rounding, or where a coefficient jumps with a field, Newton's steps go to and fro.
-        if marches and worst < _SOLVED_ALL_THE_SAME and not self._problem.linear:
+        is_small = worst < _SOLVED_ALL_THE_SAME * np.max(window.magnification)
+        if marches and is_small and not self._problem.linear:
             solved = replace(window.solved, converged=True)
             level = level._replace(window=replace(window, solved=solved))
         if loop.is_full:  # Later windows would only strain for the same.

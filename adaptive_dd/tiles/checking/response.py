@@ -15,15 +15,12 @@ from adaptive_dd.tiles.checking.spectrum import is_unstable
 from adaptive_dd.tiles.discretisation.system import System
 from adaptive_dd.tiles.solving.newton import Newton
 from adaptive_dd.tiles.solving.solution import TileSolution
-from adaptive_dd.tiles.solving.window import Window
+from adaptive_dd.tiles.solving.window import MISSES, Window
 
 ROUNDING = 1e-15
 """What rounding leaves in any residual, against the scaled fields."""
 
 _LARGEST, _NEGLIGIBLE = 1e30, 1e-8
-_MISSES = 2.5
-"""A tile this many times too wide for a peak may have no point within three of its widths."""
-
 _LOST = 0.02
 """A tile that loses this much in a peak of a capacity has not followed it."""
 
@@ -82,7 +79,7 @@ def checked(
     magnified = (window.magnification - 1) * np.sqrt(on_tiles.residuals.sum(axis=1))
     is_missed = magnified > _LOST
     if window.coarseness is not None:
-        is_missed |= (window.coarseness > _MISSES).any(axis=1)
+        is_missed |= (window.coarseness > MISSES).any(axis=1)
     return window, replace(
         on_tiles,
         stability=stability,

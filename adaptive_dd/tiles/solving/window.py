@@ -29,6 +29,9 @@ A half measures its own part of the L2 error, and suits a march in a plane or a 
 singular corner, or a front on a line, also pollutes the rest.
 """
 
+MISSES = 2.5
+"""A tile this many times too wide for a peak may have no point within three of its widths."""
+
 _PROBING_ORDER = 0.6
 _LENIENCE = 2.0
 _AGREEMENT = 0.1
@@ -152,6 +155,13 @@ class Window:
         if self.coarseness is None:
             return waves
         return np.where(self._by_peaks[:, None], self.coarseness > 0, waves)
+
+    @property
+    def unseen_residuals(self) -> Array:
+        """What to add to the squared residuals, so that a missed peak does not look solved."""
+        assert self.coarseness is not None
+        magnified = (np.square(self.magnification) - 1) * self.on_tiles.residuals.sum(axis=1)
+        return np.outer(np.minimum(magnified + (self.coarseness.max(axis=1) > MISSES), 1), [1, 0])
 
     @property
     def is_finite(self) -> bool:
