@@ -13,7 +13,7 @@ import numpy as np
 from adaptive_dd.bounds.scores import Scores, finite
 from adaptive_dd.bounds.sharp import SharpBound
 from adaptive_dd.bounds.steps import NOISE_MARGIN
-from adaptive_dd.bounds.warnings import remedy
+from adaptive_dd.bounds.warnings import LARGE_ERROR, remedy
 from adaptive_dd.outputs.faceting import faceting_errors
 from adaptive_dd.outputs.integrand import ROUNDING, Reading
 from adaptive_dd.outputs.values import readings_of
@@ -56,7 +56,7 @@ def _warning(sharp: SharpBound, output: Output, readings: Sequence[Reading]) -> 
         # A value that ought to be zero is judged by what the fields' own size would make of it.
         is_unsettled = error > UNSETTLED * max(reading.size, UNSETTLED * reading.response)
         # Where the fields themselves are that far off, a warning says so already.
-        if is_unsettled and sharp.relative(errors=sharp.corrected)[1] < UNSETTLED:
+        if is_unsettled and sharp.relative(errors=sharp.corrected)[1] <= LARGE_ERROR:
             return (
                 f"the output `{output.name}` has not converged: a part of it is "
                 f"{reading.value:.3g} ± {error:.2g}. It may be infinite, as at a sharp inner "
