@@ -149,8 +149,8 @@ def _start(fit: Fit, meter: Meter) -> _Start:
         halves = (half for tile in roots for half in tile.halves(int(tile.half.argmax())))
         roots = [half for half in halves if in_domain(problem.domain, half)]
     tolerance = min(last.worst, 3 * residual) if last.tolerance else min(residual, 0.01)
-    if not last.tolerance and passes_a_peak(problem, fit.values(problem.domain.spread(8))):
-        tolerance = 0.01  # Their residuals say nothing, since their points may miss it.
+    if passes_a_peak(problem, fit.values(problem.domain.spread(8))):
+        tolerance = last.worst if last.tolerance else 0.01  # A mean residual hardly shows a peak.
     if not last.tolerance and len(roots) <= _FEW:  # Wide subnets are better split than widened.
         return _Start(roots, usual - 2, tolerance, 0.0, on_tiles_of(fit))
     return _Start(roots, features.degree, tolerance, last.kept_work, on_tiles_of(fit))
@@ -188,7 +188,7 @@ def richer_levels(fit: Fit, meter: Meter, journal: Journal = NO_JOURNAL) -> Iter
     d, floor, marches = problem.dimension, finest_tolerance(problem), bool(problem.marching)
     # Whether tiles add to deep networks depends on the clock, and may differ next time.
     highest, journal = degree + _MOST_ADDED_DEGREES, journal if own else NO_JOURNAL
-    if not work and not meter.affords(checks.LEAST_WORK):
+    if work < checks.LEAST_WORK / 4 and not meter.affords(checks.LEAST_WORK):
         meter = Meter(Budget(checks.LEAST_WORK, memory=meter.memory))
     while meter.affords():
         share, aim = 1 / meter.room_for(work), journal.unfinished("correction")
@@ -214,6 +214,6 @@ def richer_levels(fit: Fit, meter: Meter, journal: Journal = NO_JOURNAL) -> Iter
             continue
         guide = on_tiles = found.on_tiles
         roots, work, degree = list(on_tiles.tiles), found.kept_work, degree + added
-        tolerance = min(found.worst, 3 * on_tiles.mean_residual)
+        tolerance = min(found.worst, np.inf if on_tiles.magnified else 3 * on_tiles.mean_residual)
         at_rounding = found.at_rounding or found.worst <= 3 * floor
         yield Level(Corrected(fit, tiles, adds=adds), on_tiles, found.worst, at_rounding)
