@@ -150,7 +150,7 @@ class Solution:
         """Write the bundle and its report, and any further `formats`, to the folder `out`."""
         from adaptive_dd.export.report import report_html
 
-        wanted = checked_formats(formats, has_recipe=bool(self._fit.checkpoint.recipe))
+        wanted = checked_formats(formats, has_recipe=self._problem.follows_recipe)
         ours = {PARTITION, WEIGHTS, CORRECTION, PROBLEM, RESULT, DATA, REPORT, *ALL_FILES}
         with whole_folder(Path(out), force, ours) as folder:
             result = {**self._summary, _DIGEST: _digest(self._problem)}

@@ -26,6 +26,7 @@ from adaptive_dd.execution.task import Report, Task
 from adaptive_dd.execution.trial import run
 from adaptive_dd.export.xpinn_script import xpinn_source
 from adaptive_dd.fits.fit import Fit
+from adaptive_dd.networks.subnet import Subnet
 from adaptive_dd.partition.layout import Layout
 from adaptive_dd.planning.budget import trial_budget
 from adaptive_dd.problem.model import Problem
@@ -139,9 +140,9 @@ def _shared_by_theorem(recipe: Recipe, fit: Fit) -> Recipe:
     return replace(recipe, places=(*inside, *recipe.places[len(subnets) :]))
 
 
-def _penalised(run: Run, strength: float) -> Fit:
+def _penalised(run: Run, shapes: Subnet, strength: float) -> Fit:
     """After each round, descend log(prod of spectral norms) apart from Adam, as AdamW does."""
-    training, shapes = Training(run), Training(run).fit().checkpoint.subnets[0]
+    training = Training(run)
     for loss, draws, rates, taken in training.rounds():
         loss.descend(training.weights, draws, training.moments, rates, run.recipe.betas, taken)
         for k in np.flatnonzero(loss.tables.free):
@@ -160,7 +161,9 @@ def _theorem_row(problem: Problem, layout: Layout, recipe: Recipe, seeds: int) -
         usual = Run(layout, recipe, epochs, seed)
         fits = trained([usual])
         fits += trained([replace(usual, recipe=_shared_by_theorem(recipe, fits[0]))])
-        fits += [_penalised(usual, strength) for strength in PENALTIES]
+        fits += [
+            _penalised(usual, fits[0].checkpoint.subnets[0], strength) for strength in PENALTIES
+        ]
         rows.append([problem.reference.errors(fit.values)[0] for fit in fits])
     errors: Array = np.exp(np.log(rows).mean(axis=0))
     return np.r_[errors[0], errors[1:] / errors[0]]

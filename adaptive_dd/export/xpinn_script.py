@@ -28,6 +28,7 @@ from adaptive_dd.networks.subnet import BIAS_SPREAD, LAST_GAIN
 from adaptive_dd.partition.frame import Frame
 from adaptive_dd.partition.layout import Layout
 from adaptive_dd.readers.grids import write_npz
+from adaptive_dd.recipes.drafting import plain_recipe
 from adaptive_dd.recipes.kernel import ADAM_EPSILON
 from adaptive_dd.recipes.places import Place, pool_of
 from adaptive_dd.recipes.recipe import (
@@ -192,7 +193,8 @@ def _optimizer_parts(fit: Fit, recipe: Recipe) -> dict[str, str]:
 
 def xpinn_source(fit: Fit, summary: Mapping[str, Any]) -> str:
     problem, layout = fit.problem, fit.layout
-    recipe = recipe_from_json(layout, fit.checkpoint.recipe or {})
+    given = fit.checkpoint.recipe
+    recipe = recipe_from_json(layout, given) if given else plain_recipe(layout)
     script, positions = _Script(layout), PositionCode(problem)
     functions = {function_name(place.terms[0]): place.terms for place in recipe.places}
     residuals = "\n".join(map(script.function, functions.values()))
