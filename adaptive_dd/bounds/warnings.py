@@ -18,7 +18,7 @@ from adaptive_dd.tiles.solving.solution import TileSolution
 LARGE_ERROR = 0.1
 """An answer that is this far off, against the size or the range of its fields, is of no use."""
 
-AMPLIFIED = 1e8
+AMPLIFIED = 1e11
 """No tiles get their residuals low enough to make up for such a factor."""
 
 FLAT, FLAT_SHARE = 0.02, 0.3
