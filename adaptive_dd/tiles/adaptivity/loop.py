@@ -108,7 +108,7 @@ class AdaptiveLoop:
     def _solve(self, tiles: list[Tile], system: System, attempt: Window | None) -> Window:
         window = self._solver.solve(tiles, system, self._before, attempt, self._steps)
         known = coarseness(self._problem, *boxes_of(tiles), system.tables.features.degree)
-        met = self._field_peaks.coarseness(system, window.solved.coefficients)
+        met = self._field_peaks.coarseness(window)
         magnification = self._field_peaks.magnification(system)
         return replace(window, coarseness=np.maximum(known, met), magnification=magnification)
 

@@ -21,10 +21,15 @@ from adaptive_dd.partition.clipping import box_rule
 from adaptive_dd.problem.data.peaks import PlacedPeaks, boxes_around, peaks_of, ranges_of
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.tiles.discretisation.system import Rows, System
+from adaptive_dd.tiles.solving.window import MISSES, Window
 
 _SMALL_WALL, _TILE_TO_WALL = 0.04, 8.0
 """A wall this small in two directions is a peak of the geometry. A tile on it may be this much
 wider."""
+
+
+_JUMP = 2.0
+"""Between two tiles a field may jump over a peak, by this many times the residual."""
 
 
 @lru_cache(maxsize=16)
@@ -98,15 +103,17 @@ class FieldPeaks:
         ratios = np.nan_to_num(capacities / self._least_capacities, nan=1.0).max(axis=1)
         return np.maximum.reduceat(ratios, rows.starts[:-1])
 
-    def coarseness(self, system: System, coefficients: Array) -> Array:
-        """Return what `coarseness` does, for a system's unknown tiles and a solution on them.
+    def coarseness(self, window: Window) -> Array:
+        """Return what `coarseness` does, for a solved window.
 
         A switch that is passed beyond a tile's last points counts too, as the root of the error.
         """
+        system, coefficients = window.system, window.solved.coefficients
         found, points = (
             np.zeros(system.half[: system.free].shape),
             system.tables.features.degree + 1,
         )
+        jumps = _JUMP * np.sqrt(window.on_tiles.residuals.sum(axis=1))
         for rows in (each for each in system.rows if len(each.owners) == 1):
             for expression, argument, values, size in _arguments(
                 rows, coefficients, system.problem
@@ -115,8 +122,9 @@ class FieldPeaks:
                 ratios = np.zeros(len(rows.runs))
                 if argument in steep_parts(expression):
                     peaks = self._peaks(expression, argument, whole[np.isfinite(whole)])
-                    ratios = peaks.coarseness(whole[0], whole[1], points)
-                    ratios *= ratios > 1
+                    slack = size * jumps[[run.owners[0] for run in rows.runs]]
+                    ratios = peaks.coarseness(whole[0] - slack, whole[1] + slack, points)
+                    ratios *= MISSES * (ratios > 1)  # One missed peak is lost for good.
                 if Positive(argument) in _switches(expression):
                     beyond = np.maximum((seen[1] <= 0) * whole[1], (seen[0] > 0) * -whole[0])
                     ratios = np.maximum(
