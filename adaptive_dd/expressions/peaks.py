@@ -40,7 +40,7 @@ _HEAVY_TAIL = 0.4
 it."""
 
 _FROM_AN_EDGE = 1 / 3
-"""A peak between two jumps is measured from one of them, and has no flanks to show it."""
+"""A peak with steep edges is measured from one of them, and has no flanks to show it."""
 
 _REACH, _FARTHEST = 32.0, 1e6
 
@@ -196,6 +196,8 @@ def _widths(
         )
         first = is_peak.argmax(axis=0), np.arange(len(places))
         near, far, widths = rises[:-1][first], rises[1:][first], steps[first[0], 0]
+        is_edge = np.abs(tilts[np.maximum(first[0] - 1, 0), first[1]]) > 0.3 * size[first]
+        widths = widths * np.where(is_edge, _FROM_AN_EDGE, 1)
         is_heavy = (
             (near > _ALIKE / 5 * size[first]) & (_HEAVY_TAIL * near < far) & (far < 1.5 * near)
         )
@@ -238,10 +240,10 @@ def peaks_along(expression: sp.Expr, argument: sp.Expr, ends: Interval, others: 
         for node in steep if finest > 0 else ():
             for places, jumps in _steep_places(profile, node, ends, finest):
                 by_kind[jumps].append(places)
-        for reach, share, each in zip((_REACH, 0), (1, _FROM_AN_EDGE), by_kind, strict=True):
+        for reach, each in zip((_REACH, 0), by_kind, strict=True):
             places = np.unique(np.concatenate(each))
             for first in range(0, len(places), _FEW_BOXES):
                 part = places[first : first + _FEW_BOXES]
-                widths = share * _widths(profile, nodes, part, ends, finest)
+                widths = _widths(profile, nodes, part, ends, finest)
                 peaks.append(np.array([part, widths, reach * widths])[:, widths < np.inf])
     return Peaks(argument, *np.hstack(peaks))

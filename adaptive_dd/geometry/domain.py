@@ -40,6 +40,9 @@ class Surface:
         return Surface(self.patch, lambda x, n: self.keeps(x, n) & test(x, n))
 
 
+_SLIVER, _NEARLY_ALONG = 0.005, 1e-4
+
+
 def lies_on(region: Shape | Cut, points: Array, normals: Array) -> Array:
     """Tell which points are on the region's surface, by stepping to either side."""
     return region.contains(points - NUDGE * normals) != region.contains(points + NUDGE * normals)
@@ -162,6 +165,19 @@ class Domain:
         """Tell which points are on the boundary, with their normal pointing outward."""
         return self.contains(points - NUDGE * normals) & ~self.contains(points + NUDGE * normals)
 
+    def _slivers(self, meshes: list[Meshed]) -> Array:
+        """Return the normals of the box's edges that a plane mesh only just reaches.
+
+        The mesh's own wall stands there, or else so short a piece would be counted twice.
+        """
+        found = [np.zeros(self.dimension)]
+        for patch in self.box.patches(self.dimension) if meshes and len(self.space) == 2 else ():
+            along = np.linspace(0, 1, 2001)[1:-1, None].repeat(patch.dimension, axis=1)
+            points, normals = patch.locate(along)[:2]
+            if self.faces_out(points, normals).mean() < _SLIVER:
+                found.append(normals[0])
+        return np.array(found)
+
     @cached_property
     def boundary(self) -> list[Surface]:
         """The spatial boundary, with outward normals. Where surfaces coincide, one is kept."""
@@ -169,14 +185,18 @@ class Domain:
         regions: list[Shape] = [self.box, *self.shapes.values()]
         # A finely divided curve that touches the box would leave a sliver of it, too thin to trace.
         meshes = [solid for solid in self.solids.values() if isinstance(solid, Meshed)]
+        slivers = self._slivers(meshes)
         for index, region in enumerate(regions):
 
             def keeps(points: Array, normals: Array, index: int = index) -> Array:
                 kept = self.faces_out(points, normals)
                 if self.time is not None:
                     kept &= normals[:, self.time] == 0
+                is_sliver = (normals @ slivers.T > 1 - _NEARLY_ALONG).any(axis=1)
                 for earlier in regions[:index]:
-                    kept &= ~lies_on(earlier, points, normals)
+                    is_ceded = is_sliver & (earlier is self.box)
+                    kept &= is_ceded | ~lies_on(earlier, points, normals)
+                kept &= ~(is_sliver & (index == 0))
                 for mesh in meshes if index == 0 else ():
                     kept[kept] = ~mesh.grazes(points[kept], normals[kept])
                 return kept

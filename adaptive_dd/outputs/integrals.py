@@ -23,6 +23,7 @@ _CLOUD_ERROR = 0.75
 
 _ROUNDS, _CHUNK = 40, 200_000
 _VALUE, _MEASURE, _LOWER_VALUE, _LOWER_MEASURE, _SIZE, _CHANGE, _CHANGE_SIZE, _RESPONSE = range(8)
+_PLACED_TO = 1e-14
 
 
 def order_within(charts: Sequence[Chart], points: float) -> int:
@@ -101,7 +102,10 @@ def integral(
         least = max(errors.max() / 30, np.sort(errors)[-affordable:][0])
         for part in refinable:
             part.halve(part.errors(mean) >= least)
-    error = errors.sum()
+    # The edge of a tiny place is known only to the rounding of its coordinates.
+    extents = np.ptp([integrand.problem.domain.lower, integrand.problem.domain.upper], axis=0)
+    across = max(totals[_MEASURE], 1e-300) ** (1 / max(len(charts[0].lower), 1)) / extents.min()
+    error = errors.sum() + totals[_SIZE] * min(_PLACED_TO / across, 1e-4)
     for part in parts:
         if part.chart.scattered:
             bias = abs(part.sums[:, _VALUE] - mean * part.sums[:, _MEASURE]).sum()

@@ -1,12 +1,16 @@
 """Problems on which sampling, or a small residual, misleads. Their work is counted, not timed."""
 
+from math import pi
+
 import pytest
 
 import adaptive_dd
 from adaptive_dd.bounds.sharp import sharp_bound
 from adaptive_dd.errors import InputError
 from adaptive_dd.execution.reporting import report_on
+from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.kinds.learned_scales import with_learned_scales
+from adaptive_dd.outputs.values import readings_of
 from adaptive_dd.planning.budget import Budget
 from benchmarks.harness import case_file
 from benchmarks.traps import SHARP, UNTRUSTED, draw
@@ -62,3 +66,12 @@ def test_a_device_is_refused_where_tiles_would_ignore_it():
     )
     with pytest.raises(InputError, match="tiles are solved on the CPU"):
         adaptive_dd.train(problem)
+
+
+def test_a_fine_rim_that_touches_the_box_has_its_true_length(tmp_path):
+    file = draw("faceted", 1015, tmp_path)
+    output = '[outputs]\nrim_length = "integral(1, rim)"'
+    file.write_text(file.read_text().replace("[outputs]", output))
+    problem = adaptive_dd.load_problem(file)
+    (reading,), *_ = readings_of(problem, Corrected(solved(problem, [], 4)), None, False).values()
+    assert reading.value == pytest.approx(2 * pi * problem.domain.upper[0], rel=2e-6)
