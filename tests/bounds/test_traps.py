@@ -2,6 +2,7 @@
 
 from math import pi
 
+import numpy as np
 import pytest
 
 import adaptive_dd
@@ -11,11 +12,15 @@ from adaptive_dd.execution.reporting import report_on
 from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.kinds.learned_scales import with_learned_scales
 from adaptive_dd.outputs.values import readings_of
+from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.planning.budget import Budget
+from adaptive_dd.tiles.adaptivity.goal import Goal
+from adaptive_dd.tiles.adaptivity.marching import adapt
+from adaptive_dd.tiles.fits import as_fit
 from benchmarks.harness import case_file
 from benchmarks.traps import SHARP, UNTRUSTED, draw
 from tests.examples import problem_of
-from tests.tiled import solved
+from tests.tiled import solved, solver_for
 
 
 def outcome_of(file, work=2e10):
@@ -30,7 +35,7 @@ def outcome_of(file, work=2e10):
     return SHARP, ""
 
 
-@pytest.mark.parametrize("name", ["short-pulse", "melting-slab", "constant-field"])
+@pytest.mark.parametrize("name", ["short-pulse", "constant-field"])
 def test_a_trap_with_an_answer_is_trusted_and_right(name):
     outcome, reason = outcome_of(case_file(name), 8e10)
     assert outcome == SHARP, reason
@@ -58,6 +63,16 @@ def test_a_trap_without_one_is_untrusted_for_its_true_cause(name, cause):
 def test_a_drawn_problem_is_trusted_and_right(kind, seed, tmp_path):
     outcome, reason = outcome_of(draw(kind, seed, tmp_path))
     assert outcome == SHARP, reason
+
+
+@pytest.mark.parametrize("name", ["melting-lump", "melting-slab"])
+def test_a_march_stores_all_of_the_latent_heat(name):
+    solver = solver_for(case_file(name), 10, work=1e12)
+    problem = solver.problem
+    on_tiles = adapt(solver, [Tile.whole(problem.dimension)], Goal(1e-4)).on_tiles
+    assert as_fit(problem, on_tiles).values(np.ones((1, problem.dimension))) == pytest.approx(
+        100, rel=2e-3
+    )
 
 
 def test_a_device_is_refused_where_tiles_would_ignore_it():
