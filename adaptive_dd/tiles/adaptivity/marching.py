@@ -193,7 +193,7 @@ class _Stepper:
 
     def _keep(self, window: Window) -> None:
         on_tiles = window.on_tiles
-        if self._goal.checks and window.is_finite:
+        if self._goal.checks and window.system.is_finite(window.solved.residuals):
             # Growth that a limit kept the window from following is taken to be real.
             gain = np.exp(min(self._unfollowed, _MOST_POWERS))
             window, on_tiles = checked(self._solver.newton, window, self._before, gain)

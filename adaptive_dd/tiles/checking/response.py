@@ -65,7 +65,7 @@ def checked(
     """Return the window that was solved last with `gain` times its responses, and its solution."""
     system, rng = window.system, np.random.default_rng(len(window.tiles) + int(window.work))
     stability, mode = newton.weakest_mode(system)
-    earlier = before.responses if before and before.responses is not None else None
+    earlier = before.responses if before else None
     responses = []
     for k in range(2 if system.problem.dimension < 3 else 1):
         noise = _noise(window, rng)
@@ -75,7 +75,7 @@ def checked(
         if 0 < stability < _UNSEEN_BY_THE_FACTORS:
             responses[k] += mode * np.linalg.norm(system.times(mode) * noise) / stability**2
     window, on_tiles = replace(window, responses=np.array(responses)), window.on_tiles
-    volume = system.half[: system.free].prod(axis=1).sum()
+    volumes = system.half[: system.free].prod(axis=1)
     magnified = (window.magnification - 1) * np.sqrt(on_tiles.residuals.sum(axis=1))
     is_missed = magnified > _LOST
     if window.coarseness is not None:
@@ -86,7 +86,7 @@ def checked(
         free_mode=replace(on_tiles, subnets=window.subnets_of(mode)),
         responses=window.subnets_of(np.concatenate(responses, axis=1)).weights,
         unseen=tuple(system.center[is_missed.argmax()].tolist()) if is_missed.any() else None,
-        magnified=float(system.half[: system.free].prod(axis=1) @ magnified / volume),
+        magnified=float(volumes @ magnified / volumes.sum()),
         is_unbalanced=window.solved.converged and _is_unbalanced(window),
         is_unstable=window.solved.converged and is_unstable(newton, window),
     )

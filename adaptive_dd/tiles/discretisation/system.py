@@ -341,6 +341,11 @@ class System:
         responses = np.full(shape, np.nan) if reweigh else None
         return np.concatenate([r.linearise(coefficients, responses).ravel() for r in self.rows])
 
+    def is_finite(self, residuals: Array) -> bool:
+        """Tell whether these residuals, and the partials that were set last, are all finite."""
+        slopes = sum(rows.partials.sum() for rows in self.rows)
+        return bool(np.isfinite(residuals @ residuals + slopes))
+
     def times(self, step: Array) -> Array:
         """Return J `step`, for a step (tiles, fields, width) of the unknown tiles or of all."""
         self.tables.meter.add(self.sweep_work)

@@ -158,7 +158,7 @@ class Newton:
             for _ in range(min(most_steps, 1 + _RESTARTS) if linear else most_steps):
                 residuals = system.linearise(coefficients)
                 loss = float(residuals @ residuals)
-                if not np.isfinite(loss + sum(rows.partials.sum() for rows in system.rows)):
+                if not system.is_finite(residuals):
                     return Solved(coefficients, residuals, False)
                 linearised = self.step(system, residuals, 0.0 if linear else FORCING)
                 start, predicted = free.copy(), linearised.loss

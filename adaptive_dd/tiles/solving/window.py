@@ -164,11 +164,6 @@ class Window:
         return np.outer(np.minimum(magnified + (self.coarseness.max(axis=1) > MISSES), 1), [1, 0])
 
     @property
-    def is_finite(self) -> bool:
-        slopes = sum(rows.partials.sum() for rows in self.system.rows)
-        return bool(np.isfinite(self.solved.residuals @ self.solved.residuals + slopes))
-
-    @property
     def is_blind(self) -> bool:
         return self.coarseness is not None and bool(self.coarseness.max() > 1)
 
