@@ -4,6 +4,7 @@ from math import pi
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import adaptive_dd
 from adaptive_dd.bounds.sharp import sharp_bound
@@ -23,6 +24,7 @@ from tests.examples import problem_of
 from tests.tiled import solved, solver_for
 
 
+@threadpool_limits.wrap(1)  # Where rounding decides, the order of the sums must not vary.
 def outcome_of(file, work=2e10):
     problem = adaptive_dd.load_problem(file)
     fit = solved(with_learned_scales(problem.blind), [], 8)
