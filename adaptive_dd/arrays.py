@@ -9,13 +9,56 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 _ENTRY_BYTES = 200
 
+_BITS = 30
+_POLYNOMIALS = (
+    (0b11, (1,)),
+    (0b111, (1, 3)),
+    (0b1011, (1, 3, 1)),
+    (0b1101, (1, 1, 1)),
+    (0b10011, (1, 1, 3, 3)),
+    (0b11001, (1, 3, 5, 13)),
+    (0b100101, (1, 1, 5, 5, 17)),
+)
+"""Joe and Kuo's primitive polynomials and first direction numbers, from the second axis on."""
+
+
+def _direction_numbers(dimension: int) -> Array:
+    """Return the digits of each axis's direction numbers, highest first: (d, number, digit)."""
+    axes = [[1] * _BITS]
+    for polynomial, first in _POLYNOMIALS[: dimension - 1]:
+        m, degree = list(first), len(first)
+        while len(m) < _BITS:
+            m.append(m[-degree])
+            for back in range(1, degree + 1):
+                m[-1] ^= (polynomial >> (degree - back) & 1) * m[-1 - back] << back
+        axes.append(m)
+    places = np.arange(_BITS)[::-1]
+    return (np.array(axes) << places)[:dimension, :, None] >> places & 1
+
+
+def _scrambled_sobol(dimension: int, log2_count: int, seed: int) -> Array:
+    """Return SciPy's points in the unit cube, bit for bit.
+
+    Every process needs some, and importing `scipy.stats` for them would take it 0.4 s.
+    """
+    if dimension > len(_POLYNOMIALS) + 1:
+        from scipy.stats import qmc
+
+        return qmc.Sobol(dimension, seed=seed).random_base2(log2_count)
+    draw, values = np.random.default_rng(seed).integers, 1 << np.arange(_BITS)
+    points = (draw(2, size=(dimension, _BITS), dtype=np.uint32) @ values)[None]
+    mixing = np.tril(draw(2, size=(dimension, _BITS, _BITS), dtype=np.uint32), -1)
+    mixing += np.eye(_BITS, dtype=np.uint32)
+    directions = (_direction_numbers(dimension) @ mixing.transpose(0, 2, 1) % 2) @ values[::-1]
+    for direction in directions.T[:log2_count]:  # A Gray code is its first half, reflected.
+        points = np.vstack([points, points[::-1] ^ direction])
+    return points / 2.0**_BITS
+
 
 @lru_cache(maxsize=32)
 def sobol(dimension: int, log2_count: int, seed: int = 0) -> Array:
     """Return scrambled Sobol points in [-1, 1]^dimension, read-only, shape (2^log2_count, d)."""
-    from scipy.stats import qmc
-
-    points = 2 * qmc.Sobol(dimension, seed=seed).random_base2(log2_count) - 1
+    points = 2 * _scrambled_sobol(dimension, log2_count, seed) - 1
     points.flags.writeable = False
     return points
 

@@ -51,7 +51,7 @@ def test_a_coordinator_leaves_the_slow_imports_to_its_workers():
     assert {"optuna", "torch", "sklearn"} & set(loaded.split()) == {"optuna"}
 
 
-def test_a_worker_starts_and_runs_the_baseline_without_torch():
+def test_a_worker_starts_and_runs_the_baseline_without_the_slow_imports():
     code = """
 import sys
 from adaptive_dd import load_problem
@@ -67,7 +67,7 @@ assert run(Task(load_problem("oscillator").source, baseline, 0, Budget(1e9), 60)
 print(*sys.modules)
 """
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert {"torch", "sklearn"} & set(loaded.split()) == {"sklearn"}
+    assert {"torch", "sklearn", "scipy.stats", "numba"} & set(loaded.split()) == {"numba"}
 
 
 def test_every_public_name_is_callable():

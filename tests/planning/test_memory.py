@@ -14,7 +14,6 @@ from adaptive_dd.planning.budget import Budget
 from adaptive_dd.planning.plan import SHALLOW, Plan
 from adaptive_dd.tiles.adaptivity.goal import Goal
 from adaptive_dd.tiles.adaptivity.marching import adapt
-from adaptive_dd.tiles.adaptivity.refinement import hot_cluster
 from tests.examples import problem_of
 from tests.tiled import solver_for
 
@@ -30,7 +29,7 @@ MARCHED = (
 def test_refinement_ends_within_its_memory_and_says_so(problem, degree):
     problem = problem if isinstance(problem, str) else problem_of(*problem)
     solver = solver_for(problem, degree, work=2e10, memory=2e7)
-    hot_cluster(np.arange(1.0, 9.0), 3)  # What these two import is not the solver's.
+    # What this imports is not the solver's.
     solver.features.derivatives(
         np.zeros((1, solver.problem.dimension)), [solver.problem.jets[0].orders]
     )

@@ -1,6 +1,5 @@
 """Which tiles to split and along which axes, and which to merge again."""
 
-import warnings
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -18,6 +17,7 @@ SLOW = 0.12
 """A split that leaves this share of the score is at a singularity, and is repeated at once."""
 
 _REPEATS = 3
+_LLOYD_STEPS, _SETTLED = 300, 1e-4
 
 
 @dataclass(frozen=True)
@@ -43,16 +43,23 @@ def finest_tolerance(problem: Problem) -> float:
 
 def hot_cluster(scores: Array, clusters: int) -> Array:
     """Return a mask of the tiles whose residuals k-means puts in the highest cluster."""
-    from sklearn.cluster import KMeans
-
     # Tiles that are far below the worst would only pull the clusters down.
     logs = np.maximum(np.log10(scores / scores.max() + 1e-300), -4.0)
     if len(np.unique(logs)) <= clusters:
         return logs > -1.0
-    first = np.linspace(logs.min(), 0, clusters)[:, None]
-    with warnings.catch_warnings(action="ignore"):
-        found = KMeans(clusters, init=first, n_init=1).fit(logs[:, None])
-    return found.labels_ == found.labels_[np.argmax(logs)]
+    # Lloyd's iteration. Importing scikit-learn's would take a worker longer than an easy solve.
+    centres = np.linspace(logs.min(), 0, clusters)
+    for _ in range(_LLOYD_STEPS):
+        gaps = np.abs(logs[:, None] - centres)
+        labels, before = gaps.argmin(axis=1), centres
+        empty = np.setdiff1d(np.arange(clusters), labels)
+        labels[np.argsort(-gaps.min(axis=1))[: len(empty)]] = empty
+        counts = np.bincount(labels, minlength=clusters)
+        centres = np.where(counts, np.bincount(labels, logs, clusters) / counts.clip(1), before)
+        if np.square(centres - before).sum() <= _SETTLED * logs.var():
+            break
+    labels = np.abs(logs[:, None] - centres).argmin(axis=1)
+    return labels == labels[np.argmax(logs)]
 
 
 def growth(wavenumbers: Array, axis: int, degree: int, factor: float = 2) -> Array:
