@@ -8,10 +8,10 @@ import numpy as np
 
 from adaptive_dd.arrays import Array, rms, sobol
 from adaptive_dd.geometry.patches import NUDGE
-from adaptive_dd.outputs.charts import Chart
 from adaptive_dd.outputs.integrals import order_within
 from adaptive_dd.outputs.integrand import Integrand, Reading
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.quadrature.charts import Chart
 
 UNCANCELLED = 0.5
 """The share of the typical change around a point that is added, lest it vanish there by chance."""

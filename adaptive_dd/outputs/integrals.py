@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.outputs.charts import Cells, Chart
 from adaptive_dd.outputs.integrand import Integrand, Reading
+from adaptive_dd.quadrature.charts import Cells, Chart
 
 HIGHEST_ORDER, _HIGHEST_WHEN_PROBED = 12, 6
 """Cells that are clipped at unknown places gain more from halving than from a high order."""

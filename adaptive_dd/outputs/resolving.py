@@ -11,7 +11,6 @@ from adaptive_dd.expressions.form import compiled
 from adaptive_dd.expressions.intervals import Interval
 from adaptive_dd.expressions.peaks import Peaks, peaks_along, steep_parts
 from adaptive_dd.expressions.symbols import jets_in
-from adaptive_dd.outputs.charts import Chart
 from adaptive_dd.outputs.integrand import Integrand
 from adaptive_dd.problem.data.peaks import (
     PlacedPeaks,
@@ -20,6 +19,7 @@ from adaptive_dd.problem.data.peaks import (
     peaks_of,
     ranges_of,
 )
+from adaptive_dd.quadrature.charts import Chart
 
 _POINTS = 6
 """A cell is sure of about so many nodes along each parameter."""

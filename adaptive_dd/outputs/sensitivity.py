@@ -9,13 +9,13 @@ from adaptive_dd.expressions.form import compiled
 from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.fits.fit import Fit
 from adaptive_dd.geometry.patches import NUDGE
-from adaptive_dd.outputs.charts import Chart
 from adaptive_dd.outputs.integrals import order_within
 from adaptive_dd.outputs.integrand import Integrand
-from adaptive_dd.outputs.places import charts_of
 from adaptive_dd.outputs.resolving import resolve_peaks
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.statements.outputs import Reduction
+from adaptive_dd.quadrature.charts import Chart
+from adaptive_dd.quadrature.places import charts_of
 from adaptive_dd.tiles.adaptivity.duals import Functional
 from adaptive_dd.tiles.fits import as_fit
 from adaptive_dd.tiles.solving.solution import TileSolution

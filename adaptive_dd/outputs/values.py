@@ -11,12 +11,12 @@ from adaptive_dd.fits.fit import Fit
 from adaptive_dd.outputs.extremes import at_point, maximum
 from adaptive_dd.outputs.integrals import integral
 from adaptive_dd.outputs.integrand import Integrand, Reading
-from adaptive_dd.outputs.places import charts_of
 from adaptive_dd.outputs.resolving import resolve_peaks
 from adaptive_dd.outputs.sensitivity import noise_in
 from adaptive_dd.partition.tiles import TOUCHING, boxes_of
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.statements.outputs import Output, Reduction
+from adaptive_dd.quadrature.places import charts_of
 
 
 class _Effort(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.outputs.searches import between, pieces
+from adaptive_dd.quadrature.searches import between, pieces
 
 
 class Cells(NamedTuple):

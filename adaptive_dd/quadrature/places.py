@@ -13,12 +13,12 @@ from adaptive_dd.geometry.jumps import cuts_at_jumps
 from adaptive_dd.geometry.meshed import Polyhedron
 from adaptive_dd.geometry.patches import NUDGE, Patch, flat
 from adaptive_dd.geometry.regions import ROUNDING, Cut, Plane
-from adaptive_dd.outputs.charts import Chart
-from adaptive_dd.outputs.curves import axes_moved_by
-from adaptive_dd.outputs.flats import Flat
-from adaptive_dd.outputs.walls import wall_chart
 from adaptive_dd.problem.statements.outputs import Reduction
 from adaptive_dd.problem.statements.places import sample_of
+from adaptive_dd.quadrature.charts import Chart
+from adaptive_dd.quadrature.curves import axes_moved_by
+from adaptive_dd.quadrature.flats import Flat
+from adaptive_dd.quadrature.walls import wall_chart
 
 _MOST_FACES = 8
 

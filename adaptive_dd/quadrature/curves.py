@@ -10,7 +10,7 @@ from scipy.optimize.elementwise import find_root
 
 from adaptive_dd.arrays import Array, sobol
 from adaptive_dd.geometry.patches import Patch
-from adaptive_dd.outputs.searches import between, changes
+from adaptive_dd.quadrature.searches import between, changes
 
 _STATIONS = 2048
 _CORNER = 1e-7
