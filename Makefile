@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # would take several times as long to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup servers demo test lint vendor
+.PHONY: setup servers demo test lint vendor mlflow-store
 
 setup: $(VENV)/.compiled
 
@@ -43,3 +43,7 @@ vendor:
 	cd vendor && npm install --no-package-lock && npx esbuild entry.js --bundle --minify --format=esm \
 	  --banner:js="// Built by make vendor. The licences are in vendor-licences.txt." --outfile=$(STATIC)/vendor.js
 	cd vendor && find node_modules -name 'LICEN?E*' -not -path '*esbuild*' | sort | xargs tail -n +1 > $(STATIC)/vendor-licences.txt
+
+# A new workspace gets MLflow's tables ready-made. Write them again when its pinned version changes.
+mlflow-store: $(VENV)/.installed
+	$(BIN)/python tracking/empty_store.py > adaptive_dd/mirror/empty_store.sql

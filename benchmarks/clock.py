@@ -1,14 +1,31 @@
 """Where a search's time goes: python -m benchmarks.clock [PART ...]."""
 
 import argparse
+import os
+import random
+import subprocess
+import sys
 import tempfile
+import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
 import adaptive_dd
+from adaptive_dd.execution.executors import cores
+from adaptive_dd.execution.task import Report, Task
+from adaptive_dd.execution.trial import run
+from adaptive_dd.execution.worker import load_trainer
+from adaptive_dd.planning.budget import Budget
+from adaptive_dd.proposers.halving import proposal_of_tiles
 from benchmarks.harness import case_file, command, publish
 
 Rows = list[list[object]]
+WAITS = 1, 3
+"""The seconds of a trial that only waits lie between these, as those of real trials do."""
+
 FIELDS = [f"u{k}" for k in range(16)]
 _RING = list(zip(FIELDS, FIELDS[1:] + FIELDS[:1], strict=True))
 LARGE = {
@@ -47,16 +64,66 @@ def scoring(folder: Path) -> Rows:
 
 
 def short_calls(folder: Path) -> Rows:
-    """Time whole commands, with their start-up."""
-    calls = {"heat --tolerance 1e-6": 15, "poisson --minutes 0.75": 60}
+    """Time a whole command, with its start-up, against its own limit."""
+    seconds = command("search", "poisson", "--minutes", 0.75, "--workspace", folder / "short")[1]
+    return [["`search poisson --minutes 0.75` (s)", seconds, 60]]
+
+
+def _timed(*words: object) -> float:
+    began, quiet = time.perf_counter(), os.environ | {"MLFLOW_DISABLE_TELEMETRY": "true"}
+    subprocess.run([sys.executable, *map(str, words)], check=True, capture_output=True, env=quiet)
+    return time.perf_counter() - began
+
+
+def start_up(folder: Path) -> Rows:
+    """Time an easy search in a new workspace and the import of two libraries, by turns."""
+    easy = "-m", "adaptive_dd", "search", "heat", "--tolerance", 1e-6, "--workspace"
+    times = [
+        (_timed(*easy, folder / f"new-{k}"), _timed("-c", "import torch, mlflow")) for k in range(3)
+    ]
+    search, imports = map(median, zip(*times, strict=True))
     return [
-        [f"`search {words}` (s)", command("search", *words.split(), "--workspace", home)[1], most]
-        for (words, most), home in zip(calls.items(), (folder / "a", folder / "b"), strict=True)
+        [f"`search heat --tolerance 1e-6` on {cores()} core(s) (s)", search, ""],
+        ['`python -c "import torch, mlflow"` (s)', imports, ""],
+        ["their ratio", search / imports, 1.5],
     ]
 
 
+def _waiting_trial(reports: list[Report], task: Task, *_: object) -> Report:
+    """Wait as if training, and hand back a real trial's report, so the coordinator has its work."""
+    began, draw = time.time(), random.Random(task.seed)
+    time.sleep(draw.uniform(*WAITS))
+    report = draw.choice(reports)
+    outcome = replace(report.outcome, seconds=time.time() - began, finished=time.time())
+    return replace(report, outcome=outcome)
+
+
+def dask(folder: Path) -> Rows:
+    """Return how busy 16 workers are, from the first trial's start to the last one's."""
+    from distributed import LocalCluster
+
+    problem = adaptive_dd.load_problem("heat")
+    first = proposal_of_tiles(problem.blind, [], [], "theorem", 0)
+    assert first is not None
+    reports = [run(Task(problem.source, first, 0, Budget(work), 60)) for work in (3e9, 1e10, 2e10)]
+    local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=16, **local) as cluster,
+        patch("adaptive_dd.execution.cluster.run_on_node", partial(_waiting_trial, reports)),
+    ):
+        with cluster.get_client() as client:
+            client.run(load_trainer)
+        found = adaptive_dd.search(
+            problem, trials=96, scheduler=cluster.scheduler_address, workspace=folder / "dask"
+        )
+    ends = [(o.finished - o.seconds, o.finished) for t in found._trials if (o := t.outcome)]
+    start, stop = min(ends)[0], max(ends)[0]
+    busy = sum(min(end, stop) - begin for begin, end in ends) / (16 * (stop - start))
+    return [[f"16 Dask workers' busy share, on waits of {WAITS[0]} to {WAITS[1]} s", busy, 0.9]]
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (scoring, short_calls)}
+    parts = {part.__name__: part for part in (scoring, short_calls, start_up, dask)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), metavar="PART")
     with tempfile.TemporaryDirectory() as folder:

@@ -43,7 +43,7 @@ COLUMNS = (*VARIANTS, *RIVALS)
 class _InProcess(LocalExecutor):
     """It is a local executor, so that the search chooses its long run as it does for a user."""
 
-    def __init__(self, workers: int, loading: object) -> None:
+    def __init__(self, workers: int) -> None:
         self.workers = workers
 
     def submit(self, task: Task) -> "Future[Report]":
@@ -71,7 +71,7 @@ def _on_grid(problem: Problem, tiles: int, seconds: float) -> float:
 
 def _ablated(variant: str) -> AbstractContextManager[Any]:
     if variant == "no clustering":  # Every tile above the tolerance is split.
-        marking = "adaptive_dd.tiles.adaptivity.marching.hot_cluster"
+        marking = "adaptive_dd.tiles.adaptivity.loop.hot_cluster"
         return patch(marking, lambda scores, _: scores >= 0)
     if variant == "no Optuna":  # The time that this saves goes to the long run.
         in_time = Coordinator._is_in_time
@@ -94,6 +94,7 @@ def error_of(name: str, column: str, seed: int, seconds: float) -> float:
             tempfile.TemporaryDirectory() as folder,
             patch("adaptive_dd.study.running.LocalExecutor", _InProcess),
             patch("adaptive_dd.study.running.BackgroundMirror"),
+            patch("adaptive_dd.study.running.Workers"),
             _ablated(column),
         ):
             found = adaptive_dd.search(

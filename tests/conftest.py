@@ -12,7 +12,6 @@ import json  # noqa: E402
 import shutil  # noqa: E402
 import tempfile  # noqa: E402
 import uuid  # noqa: E402
-from contextlib import nullcontext  # noqa: E402
 from pathlib import Path  # noqa: E402
 from unittest.mock import patch  # noqa: E402
 
@@ -22,7 +21,7 @@ from hypothesis import HealthCheck, settings  # noqa: E402
 
 from tests.examples import QUICK  # noqa: E402
 from tests.processes import free_port, run_json  # noqa: E402
-from tests.warm_workers import WarmExecutor  # noqa: E402
+from tests.warm_workers import MirrorHere, WarmExecutor  # noqa: E402
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -35,7 +34,7 @@ QUIET_BROWSER = ["--disable-quic", "--disable-gpu"]
 def warm_workers():
     with (
         patch("adaptive_dd.study.running.LocalExecutor", WarmExecutor),
-        patch("adaptive_dd.execution.executors.head_start", lambda scheduler: nullcontext()),
+        patch("adaptive_dd.study.running.Workers", MirrorHere),
     ):
         yield
 

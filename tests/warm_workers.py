@@ -1,4 +1,4 @@
-"""Worker processes that outlive a search, since each new one takes seconds to import torch.
+"""Worker processes that outlive a search, since each new one takes seconds to load.
 
 Searches made within the tests' own process share these. A command that is run as a process of its
 own, as in every test of a fault, starts its workers as it does for a user.
@@ -29,5 +29,18 @@ class _Loan:
 
 
 class WarmExecutor(LocalExecutor):
-    def __init__(self, workers, loading):
+    def __init__(self, workers):
         self.workers, self._pool, self._threads = workers, _Loan(), ThreadPoolExecutor(workers)
+
+
+class MirrorHere:
+    """Stands for the mirror's process, in one that has loaded MLflow for its assertions anyway."""
+
+    def __init__(self, load, count):
+        pass
+
+    def call(self, function, *arguments, timeout):
+        return function(*arguments)
+
+    def close(self):
+        pass

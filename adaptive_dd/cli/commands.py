@@ -97,29 +97,14 @@ def search(
 ) -> None:
     """Search for the best partition of a problem."""
     began = _begin_coordinating()
-    from adaptive_dd.execution.executors import head_start
+    from adaptive_dd.cli.progress import watch
+    from adaptive_dd.study.running import Request
+    from adaptive_dd.study.studies import create
 
-    with head_start(scheduler) as loading:
-        loaded = _problem(problem, backend, device)
-        from adaptive_dd.cli.progress import watch
-        from adaptive_dd.kinds.trainers import trainer_from
-        from adaptive_dd.study.running import Request
-        from adaptive_dd.study.studies import create
-
-        request = Request(
-            trials,
-            minutes,
-            workers,
-            scheduler,
-            began,
-            tolerance=tolerance,
-            loading=loading,
-            memory=memory,
-            trainer=trainer_from(trainer),
-        )
-        record = _record(workspace, storage, tracking_uri)
-        study = create(record, loaded, request, name, seed, score, subdomains)
-        watch(record, study.name, request, as_json)
+    loaded, request = _problem(problem, backend, device), Request.among(locals(), began)
+    record = _record(workspace, storage, tracking_uri)
+    study = create(record, loaded, request, name, seed, score, subdomains)
+    watch(record, study.name, request, as_json)
 
 
 @app.command()
@@ -141,20 +126,9 @@ def resume(
     """Finish a study, or extend it."""
     began = _begin_coordinating()
     from adaptive_dd.cli.progress import watch
-    from adaptive_dd.kinds.trainers import trainer_from
     from adaptive_dd.study.running import Request
 
-    request = Request(
-        trials,
-        minutes,
-        workers,
-        scheduler,
-        began,
-        from_queue,
-        tolerance,
-        memory=memory,
-        trainer=trainer_from(trainer),
-    )
+    request = Request.among(locals(), began)
     watch(_record(workspace, storage, tracking_uri), study, request, as_json)
 
 
@@ -329,7 +303,7 @@ def train(
     checked_formats(wanted, loaded.follows_recipe)
     refuse_to_overwrite(out, force)
     from adaptive_dd.cli.progress import steps
-    from adaptive_dd.execution.processes import collector_paused
+    from adaptive_dd.execution.children import collector_paused
 
     with collector_paused():
         from adaptive_dd.study.single import train_once

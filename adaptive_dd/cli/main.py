@@ -5,8 +5,10 @@ import gc
 import signal
 import sys
 
-from adaptive_dd.cli.commands import app
 from adaptive_dd.errors import InputError, RunError
+from adaptive_dd.execution.children import restart_for_forking
+
+_WITH_WORKERS = (["search"], ["resume"], ["serve"])
 
 
 def _fail(error: object, status: int) -> None:
@@ -17,6 +19,8 @@ def _fail(error: object, status: int) -> None:
 
 
 def main() -> None:
+    if sys.argv[1:2] in _WITH_WORKERS:
+        restart_for_forking()
     # A shell starts background jobs with SIGINT ignored, and a batch system stops them by SIGTERM.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
@@ -27,6 +31,8 @@ def main() -> None:
         print(f"adaptive-dd {version('adaptive-dd')}")
         return
     try:
+        from adaptive_dd.cli.commands import app
+
         app(prog_name="adaptive-dd")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -66,7 +66,10 @@ def watch(record: Record, name: str, request: Request, as_json: bool) -> None:
     live, said = printing.notes.is_terminal, [""]
     planned = request.minutes or record.status_of(name).study.minutes
     study = f"{shlex.quote(name)}{_options(record)}"
-    with bars.Progress(*columns, console=printing.notes, transient=True, disable=not live) as bar:
+    # The coordinator redraws the line: with a thread for that, the workers could not be forked.
+    with bars.Progress(
+        *columns, console=printing.notes, transient=True, disable=not live, auto_refresh=False
+    ) as bar:
         task = bar.add_task("starting", total=None)
 
         def observe(progress: Progress) -> None:
@@ -76,6 +79,7 @@ def watch(record: Record, name: str, request: Request, as_json: bool) -> None:
                 task,
                 description=text,
                 total=1,
+                refresh=True,
                 completed=max(share, done / (wanted * 1.5) if wanted else 0),
             )
             if not live and text != said[0]:

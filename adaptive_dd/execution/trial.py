@@ -17,6 +17,7 @@ from adaptive_dd.fits.checkpoint import Checkpoint
 from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.fits.fit import Fit
 from adaptive_dd.inverse.estimate import weights_of
+from adaptive_dd.inverse.kept import fitted_once
 from adaptive_dd.inverse.trials import fitted
 from adaptive_dd.kinds.choice import load_libraries, trainer_of
 from adaptive_dd.kinds.kind import Job, ShortRun
@@ -28,6 +29,7 @@ from adaptive_dd.partition.tree import Partition
 from adaptive_dd.planning.budget import Meter, in_work
 from adaptive_dd.planning.journal import FolderJournal
 from adaptive_dd.planning.plan import NEAR_CHECK, ROUGH_CHECK, check_of_long_run, second_opinion
+from adaptive_dd.planning.replay import CountedJournal
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.reading.build import build_problem
 from adaptive_dd.store.rows import Outcome
@@ -79,7 +81,11 @@ def _run(task: Task, short: ShortRun | None = None, seconds_before: float = 0.0)
 
 def _job(blind: Problem, task: Task) -> Job:
     start, begun = task.start, None
-    blind, still_fits = fitted(blind, task.budget, start and start.weights, task.confirms)
+    weights = start.weights if start else None
+    if task.journal:
+        blind, still_fits = fitted_once(task.journal, blind, task.budget, weights)
+    else:
+        blind, still_fits = fitted(blind, task.budget, weights, task.confirms)
     blind = with_learned_scales(blind)
     if start:
         partition = Partition(tree_from_json(start.tree, blind))
@@ -89,8 +95,11 @@ def _job(blind: Problem, task: Task) -> Job:
             begun = trainer_of(blind, task.proposal).taken_over(begun, partition, checkpoint.seed)
     partition = Partition(tree_from_json(task.proposal.tree, blind))
     job = Job(blind, partition, task.seed, begun, task.tolerance, trainer=task.trainer)
-    if not task.journal or blind.observations:
+    if not task.journal:
         return job
+    if task.budget.is_counted:
+        counted = CountedJournal(task.journal, blind, task.proposal.tree, task.budget)
+        return replace(job, journal=counted)
     journal = FolderJournal(task.journal, blind, task.proposal.tree)
     return replace(job, begun=journal.networks or begun, journal=journal)
 

@@ -1,6 +1,7 @@
 """Solve on a given partition with more and more features, while they pay and the budget lasts."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,13 +10,15 @@ from adaptive_dd.fits.fit import Fit
 from adaptive_dd.fits.last_pass import LastPass
 from adaptive_dd.kinds.kind import Job
 from adaptive_dd.networks.shallow import degree_of, features_for, width_of
-from adaptive_dd.partition.tiling import tiling_of
+from adaptive_dd.partition.tiling import Tiling, tiling_of
 from adaptive_dd.planning.budget import Meter
 from adaptive_dd.planning.pacing import TOO_LATE
 from adaptive_dd.planning.passes import affordable_degree
 from adaptive_dd.problem.schema import MAX_FEATURES
 from adaptive_dd.tiles.fits import as_fit, on_tiles_of
 from adaptive_dd.tiles.solving.fixed import Discretisation
+from adaptive_dd.tiles.solving.passes import Pass
+from adaptive_dd.tiles.solving.solution import TileSolution
 from adaptive_dd.tiles.solving.window import WindowSolver
 
 MAX_DEGREE = 60
@@ -47,7 +50,7 @@ def widened(job: Job, meter: Meter) -> Fit:
         )
         kept = job.journal.next_pass("training", features, 0.0, tiling.tiles)
         try:
-            on_tiles = Discretisation(solver, tiling).solution(kept)
+            on_tiles = kept.in_legs(solver, partial(_solved, tiling))
         except (TooLarge, OutOfBudget):
             if best:
                 return best
@@ -73,6 +76,10 @@ def widened(job: Job, meter: Meter) -> Fit:
         if at_rounding or network.width or wider == degree or failures == 2:
             return best
         degree = wider
+
+
+def _solved(tiling: Tiling, solver: WindowSolver, kept: Pass) -> TileSolution:
+    return Discretisation(solver, tiling).solution(kept)
 
 
 def _degree_of(fit: Fit) -> int:

@@ -33,6 +33,9 @@ _IMPATIENT = {
 
 _CONNECT_SECONDS = 10
 
+EMPTY_STORE = Path(__file__).with_name("empty_store.sql")
+"""The tables that MLflow makes in SQLite. `make mlflow-store` writes them."""
+
 
 class _Settings:
     """MLflow takes its settings from the environment alone, and reads them at each call.
@@ -89,6 +92,11 @@ def opened(workspace: Workspace) -> Iterator[Any]:
             store.engine.dispose()
 
 
+def import_mlflow() -> None:
+    with _SETTINGS:
+        import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
+
+
 def _store(url: str, workspace: Workspace) -> Any:
     """Open a tracking database, and create its tables if it has none."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
@@ -116,7 +124,7 @@ def _own(workspace: Workspace) -> Any:
             stale.unlink()
         draft = workspace.folder / f".mlflow.draft-{os.urandom(4).hex()}"
         if not file.exists() or not file.stat().st_size:  # Connecting to no file leaves one empty.
-            _store(sqlite_url(draft), workspace).engine.dispose()
+            _create(draft, workspace)
             os.replace(draft, file)
         try:
             return _store(workspace.tracking_url, workspace)
@@ -125,6 +133,21 @@ def _own(workspace: Workspace) -> Any:
                 raise
         _migrate(file, draft)
         return _store(workspace.tracking_url, workspace)
+
+
+def _create(draft: Path, workspace: Workspace) -> None:
+    """Make an empty store from ready-made tables, unless the installed MLflow is older than they.
+
+    MLflow itself takes a second, since it goes through every migration that it has ever had.
+    """
+    from mlflow.store import db_migrations
+
+    with closing(sqlite3.connect(draft)) as connection:
+        connection.executescript(EMPTY_STORE.read_text())
+        (revision,) = connection.execute("SELECT version_num FROM alembic_version").fetchone()
+    if not any(Path(db_migrations.__path__[0]).glob(f"versions/{revision}_*")):
+        draft.unlink()
+        _store(sqlite_url(draft), workspace).engine.dispose()
 
 
 def _migrate(store: Path, draft: Path) -> None:

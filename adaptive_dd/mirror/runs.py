@@ -1,9 +1,7 @@
-"""MLflow as a mirror of the record. It may fall behind or be away; the search never waits on it."""
+"""MLflow as a mirror of the record: a run for each finished trial."""
 
 import json
 import tempfile
-import threading
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
@@ -34,10 +32,6 @@ from adaptive_dd.store.workspace import redacted
 
 if TYPE_CHECKING:
     from adaptive_dd.problem.model import Problem
-
-RETRY_SECONDS = 10.0
-STALL_SECONDS = 30.0
-"""At the end, how long MLflow may make no progress before it is left for a later repair."""
 
 _METRICS_IN_A_BATCH, _PARAMETERS_IN_A_BATCH = 1000, 100
 _STATUS = {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
@@ -188,66 +182,7 @@ class Mirror:
                 self._client.log_batch(own, [Metric(*pair, end, 0) for pair in found.items()])
 
 
-class BackgroundMirror:
-    """Runs a `Mirror` in a thread, and starts it afresh after any fault."""
-
-    def __init__(self, record: Record, study: Study, warn: Callable[[str], None]) -> None:
-        self._record, self._study, self._warn = record, study, warn
-        self._trials: list[Trial] = []
-        self._wake, self._closing = threading.Condition(), False
-        self._progressed = time.monotonic()
-        self._thread = threading.Thread(target=self._run, daemon=True)
-        self._thread.start()
-
-    def add(self, trials: Iterable[Trial]) -> None:
-        with self._wake:
-            self._trials += trials
-            self._wake.notify()
-
-    def close(self, patience: float = STALL_SECONDS) -> None:
-        """Wait for what is pending, for as long as MLflow keeps taking it."""
-        with self._wake:
-            self._closing, self._progressed = True, time.monotonic()
-            self._wake.notify()
-        while self._thread.is_alive() and time.monotonic() < self._progressed + patience:
-            self._thread.join(0.05)
-        if self._thread.is_alive() and patience:
-            self._warn(_behind("it does not answer"))
-
-    def _run(self) -> None:
-        warned = False
-        while True:
-            last_chance = self._closing
-            try:
-                with opened(self._record.workspace) as client:
-                    return self._drain(Mirror(client, self._record, self._study, self._warn))
-            except Exception as error:  # MLflow raises whatever its transport and its store raise.
-                if not warned:
-                    self._warn(_behind(error))
-                warned = True
-            if last_chance:
-                return None
-            with self._wake:
-                self._wake.wait_for(lambda: self._closing, RETRY_SECONDS)
-
-    def _drain(self, mirror: Mirror) -> None:
-        """Write every trial from the first, since the fault before may have been a lost store."""
-        written = 0
-
-        def is_behind() -> bool:
-            return written < len(self._trials)
-
-        while True:
-            self._progressed = time.monotonic()
-            with self._wake:
-                self._wake.wait_for(lambda: is_behind() or self._closing)
-                if not is_behind():
-                    return
-            mirror.write(self._trials[written])
-            written += 1
-
-
-def _behind(cause: object) -> str:
+def behind(cause: object) -> str:
     return (
         f"MLflow is behind the record ({redacted(cause)[:200]}); no trial is lost, "
         "and `resume` or `ui` brings it up to date"
@@ -265,4 +200,4 @@ def repair(record: Record, warn: Callable[[str], None], names: Iterable[str] | N
                     for trial in record.trials(state.study):
                         mirror.write(trial)
     except Exception as error:  # MLflow raises whatever its transport and its store raise.
-        warn(_behind(error))
+        warn(behind(error))

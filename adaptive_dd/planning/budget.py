@@ -80,6 +80,16 @@ class Meter(Allowance):
             raise OutOfBudget
 
     @property
+    def readings(self) -> list[float]:
+        """The work of this meter, and of each that it is a part of."""
+        return [self.work, *(self._whole.readings if self._whole else ())]
+
+    def set_readings(self, readings: list[float]) -> None:
+        self.work, *others = readings
+        if self._whole:
+            self._whole.set_readings(others)
+
+    @property
     def seconds(self) -> float:
         return time.perf_counter() - self._began
 

@@ -10,6 +10,8 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import astuple
+from itertools import count
+from math import inf
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -17,7 +19,6 @@ import numpy as np
 
 from adaptive_dd import __version__
 from adaptive_dd.arrays import Array
-from adaptive_dd.errors import InputError
 from adaptive_dd.fits.checkpoint import Checkpoint
 from adaptive_dd.fits.fit import Fit
 from adaptive_dd.fits.last_pass import LastPass
@@ -26,13 +27,14 @@ from adaptive_dd.networks.shallow import Features, ShallowSubnets
 from adaptive_dd.partition.files import tree_from_json, tree_to_json
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.partition.tree import Partition
+from adaptive_dd.planning.entries import Entries
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.readers.grids import read_npz, write_npz
 from adaptive_dd.tiles.solving.passes import Finished, Pass
 from adaptive_dd.tiles.solving.solution import TileSolution
 
 Stage: TypeAlias = Literal["training", "correction"]
-_SUFFIX = ".journal"
+UNKNOWNS = "unknowns"
+"""The entry with an inverse problem's fitted values. Whoever replaces it removes all others."""
 
 
 class Aim(NamedTuple):
@@ -66,44 +68,67 @@ NO_JOURNAL = Journal()
 
 def discard(folder: Path) -> None:
     """Remove a journal. Whatever else its folder holds stays."""
-    for file in folder.glob(f"*{_SUFFIX}"):
-        file.unlink(missing_ok=True)
+    Entries(folder).keep_only(())
     with suppress(OSError):
         folder.rmdir()
 
 
+def entries_of(folder: Path, problem: Problem, run: object) -> Entries:
+    """Return a run's entries, after removing any that another run has left."""
+    entries, scales = Entries(folder), (*problem.scales.offsets, *problem.scales.sizes)
+    identity = [__version__, problem.source.fingerprint, [f"{x:.9g}" for x in scales]]
+    identity.append(json.dumps(run))
+    if (found := entries.read("identity")) is None or found[0] != identity:
+        entries.keep_only([UNKNOWNS])
+        entries.write("identity", identity, {})
+    return entries
+
+
+class Windows:
+    """The finished windows of the pass `name`, which began on these tiles."""
+
+    def __init__(
+        self,
+        entries: Entries,
+        name: str,
+        features: Features,
+        tolerance: float,
+        tiles: Sequence[Tile],
+    ) -> None:
+        self._entries, self._name, self._features = entries, name, features
+        self._cuts = sorted({cut for tile in tiles for cut, _ in tile.sides}, key=repr)
+        self.aim = [features.degree, tolerance]
+
+    def read(self, most: float = inf) -> list[Finished]:
+        """Return the first windows. Those after a gap are removed, to be solved again."""
+        found: list[Finished] = []
+        while len(found) < most and (entry := self._entries.read(f"{self._name}-{len(found)}")):
+            if not np.array_equal(entry[1]["frequencies"], self._features.frequencies):
+                break
+            found.append(_window(*entry, self._features, self._cuts))
+        kept = {f"{self._name}-{number}" for number in range(len(found))}
+        self._entries.keep_only(kept, f"{self._name}-")
+        return found
+
+    def write(self, number: int, window: Finished) -> None:
+        header, arrays = _entry(window, self._cuts)
+        self._entries.write(f"{self._name}-{number}", header | {"aim": self.aim}, arrays)
+
+
 class FolderJournal(Journal):
-    """`run` names whatever the run depends on besides the problem, such as its partition."""
+    """The journal of a run by the clock.
+
+    `run` names whatever the run depends on besides the problem, such as its partition.
+    """
 
     def __init__(self, folder: Path, problem: Problem, run: object) -> None:
-        self._folder, self._problem, self._passes = folder, problem, Counter[str]()
-        scales = [f"{x:.9g}" for x in (*problem.scales.offsets, *problem.scales.sizes)]
-        identity = [__version__, problem.source.fingerprint, scales, json.dumps(run)]
-        if (found := self._read("identity")) is None or found[0] != identity:
-            discard(folder)
-            self._write("identity", identity, {})
-        if found := self._read("networks"):
+        self._entries = entries_of(folder, problem, run)
+        self._problem, self._passes = problem, Counter[str]()
+        if found := self._entries.read("networks"):
             (tree, self.is_trained, last_pass), weights = found[0], found[1]["weights"].tobytes()
             partition = Partition(tree_from_json(tree, problem))
             checkpoint = Checkpoint.from_bytes(weights, problem.scales)
             self.networks = Fit(problem, partition, checkpoint, LastPass(*last_pass))
-
-    def _write(self, name: str, header: object, arrays: dict[str, Array]) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        draft, text = self._folder / f"draft{_SUFFIX}", json.dumps(header).encode()
-        draft.write_bytes(write_npz(arrays | {"header": np.frombuffer(text, np.uint8)}))
-        draft.replace(self._folder / f"{name}{_SUFFIX}")
-
-    def _read(self, name: str) -> tuple[Any, dict[str, Array]] | None:
-        """Return an entry, unless it is missing or a power cut has left it torn."""
-        with suppress(FileNotFoundError, InputError):
-            arrays = read_npz((self._folder / f"{name}{_SUFFIX}").read_bytes())
-            return json.loads(arrays["header"].tobytes()), arrays
-        return None
-
-    def _drop(self, prefix: str) -> None:
-        for file in sorted(self._folder.glob(f"{prefix}-*{_SUFFIX}")):
-            file.unlink()
 
     def keep(self, fit: Fit, is_trained: bool = False) -> None:
         header = [
@@ -112,38 +137,22 @@ class FolderJournal(Journal):
             astuple(fit.last_pass),
         ]
         weights = np.frombuffer(fit.checkpoint.to_bytes(), np.uint8)
-        self._write("networks", header, {"weights": weights})
-        self._drop("training")
+        self._entries.write("networks", header, {"weights": weights})
+        self._entries.keep_only((), "training-")
         self._passes["training"] = 0
 
     def unfinished(self, stage: Stage) -> Aim | None:
-        first = self._read(f"{stage}-{self._passes[stage]}-0")
+        first = self._entries.read(f"{stage}-{self._passes[stage]}-0")
         return Aim(*first[0]["aim"]) if first else None
 
     def next_pass(
         self, stage: Stage, features: Features, tolerance: float, tiles: Sequence[Tile]
     ) -> Pass:
-        name, earlier = f"{stage}-{self._passes[stage]}", list[Finished]()
+        name = f"{stage}-{self._passes[stage]}"
         self._passes[stage] += 1
-        cuts = sorted({cut for tile in tiles for cut, _ in tile.sides}, key=repr)
-        while entry := self._read(f"{name}-{len(earlier)}"):
-            if not np.array_equal(entry[1]["frequencies"], features.frequencies):
-                break
-            earlier.append(_window(*entry, features, cuts))
-        written = list(earlier)
-        # What follows a gap belongs to windows that are about to be solved again.
-        for file in self._folder.glob(f"{name}-*{_SUFFIX}"):
-            if int(file.stem.rpartition("-")[2]) >= len(earlier):
-                file.unlink()
-
-        def add(window: Finished) -> None:
-            header, arrays = _entry(window, cuts)
-            self._write(
-                f"{name}-{len(written)}", header | {"aim": [features.degree, tolerance]}, arrays
-            )
-            written.append(window)
-
-        return Pass(earlier, add)
+        windows = Windows(self._entries, name, features, tolerance, tiles)
+        numbers = count(len(earlier := windows.read()))
+        return Pass(earlier, lambda window: windows.write(next(numbers), window))
 
 
 def _entry(window: Finished, cuts: list[Cut]) -> tuple[dict[str, Any], dict[str, Array]]:

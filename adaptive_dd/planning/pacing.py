@@ -5,6 +5,7 @@ each window, from what the windows so far have cost.
 """
 
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 
@@ -79,6 +80,9 @@ class Pacer(Pace):
         if may_give_up:  # One window can take far longer than was foreseen.
             meter.abandon_at = TOO_LATE
 
+    def afresh(self) -> "Pacer":
+        return Pacer(self._meter, self._may_give_up, self._reserve, copy(self._forecast))
+
     def aim(self, tolerance: float) -> float:
         return min(tolerance, self._forecast.tolerance) if self._forecast else tolerance
 
@@ -96,7 +100,8 @@ class Pacer(Pace):
     def after_window(
         self, span: tuple[float, float], tolerance: float | None, done: float, filled: float
     ) -> None:
-        if self._may_give_up and self._meter.used > _LATE and done <= 0.9:
+        is_late = tolerance is not None and self._meter.used > _LATE and done <= 0.9
+        if self._may_give_up and is_late:
             raise OutOfBudget
         if self._forecast:
             self._forecast.passed(*span, tolerance, max(self._meter.used, filled))

@@ -34,7 +34,7 @@ HOPELESS = 100.0
 """Halfway, a trial this many times worse than the best, and worse than the median, is pruned."""
 
 _ROTATION = ("cluster", "problem", "cluster", "theorem", "cluster", "position")
-_RANDOM_TRIES = 30
+_RANDOM_TRIES, _FIRST_FEW = 30, 24
 
 
 def horizon(number: int, workers: int) -> int:
@@ -42,7 +42,8 @@ def horizon(number: int, workers: int) -> int:
 
     Past the first few, the lag is doubled, so that one slow trial does not idle the others.
     """
-    return max(0, number + 1 - (workers if number < 6 * workers else 2 * workers - 1))
+    first_few = min(6 * workers, _FIRST_FEW)
+    return max(0, min(number + 1, first_few) - workers, number + 2 - 2 * workers)
 
 
 class Proposer:

@@ -10,7 +10,7 @@ import threading
 from collections import Counter
 
 from adaptive_dd.errors import RunError
-from adaptive_dd.execution.processes import python_command
+from adaptive_dd.execution.children import python_command
 from adaptive_dd.store.record import Record
 from adaptive_dd.study.running import Request
 

@@ -6,6 +6,7 @@ told again from the record.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from math import inf
 
 import optuna
 from optuna.trial import FrozenTrial
@@ -57,21 +58,27 @@ class OptunaStudy:
                 )
             )
 
-    def _extend(self, count: int, frozen: Callable[[int], FrozenTrial]) -> None:
-        def tell() -> None:
+    def _extend(self, count: int, frozen: Callable[[int], FrozenTrial], most: float = inf) -> bool:
+        def tell() -> bool:
             # After a fault they are counted afresh: a commit may have landed as the server went.
             told = len(self._study.get_trials(deepcopy=False)) if self._told is None else self._told
-            self._told = None
-            for number in range(told, count):
+            self._told, last = None, int(min(count, told + most))
+            for number in range(told, last):
                 self._study.add_trial(frozen(number))
-            self._told = max(told, count)
+            self._told = max(told, last)
+            return last < count
 
-        self._database.patiently(tell)
+        return self._database.patiently(tell)
 
-    def catch_up(self, trials: Sequence[Trial], frozen: Callable[[Trial], FrozenTrial]) -> None:
-        """Tell Optuna the finished trials that it lacks, up to the first unfinished one."""
+    def catch_up(
+        self, trials: Sequence[Trial], frozen: Callable[[Trial], FrozenTrial], most: float = inf
+    ) -> bool:
+        """Tell Optuna at `most` so many trials, up to the first unfinished one.
+
+        Return whether it still lacks some of those.
+        """
         finished = next((k for k, trial in enumerate(trials) if not trial.outcome), len(trials))
-        self._extend(finished, lambda number: frozen(trials[number]))
+        return self._extend(finished, lambda number: frozen(trials[number]), most)
 
     def restore(self, trials: Sequence[FrozenTrial]) -> None:
         """Tell Optuna the trials that `remove_from_optuna` returned."""

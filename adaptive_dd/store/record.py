@@ -235,6 +235,10 @@ class Record:
 
         self.database.write(write)
 
+    def drop(self, study: Study, trial: Trial) -> None:
+        """Forget a trial that was proposed, and need not be finished."""
+        self.database.write(lambda c: c.execute(trials.delete().where(_is(trials, study, trial))))
+
     def attachment(self, study: Study, trial: Trial, kind: Attachment) -> bytes | None:
         wanted = _is(attachments, study, trial) & (attachments.c.kind == kind)
         rows = self._rows(sa.select(attachments.c.content).where(wanted))

@@ -2,10 +2,10 @@
 
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
-from math import inf
+from math import ceil, inf
 
 import numpy as np
 from optuna.trial import FrozenTrial
@@ -14,7 +14,7 @@ from adaptive_dd.execution.executors import Executor, LocalExecutor, cores
 from adaptive_dd.execution.task import Progress, Report, Start, Task
 from adaptive_dd.kinds.choice import kind_of, trainer_of
 from adaptive_dd.kinds.trainers import Trainer
-from adaptive_dd.mirror.runs import BackgroundMirror
+from adaptive_dd.mirror.background import BackgroundMirror
 from adaptive_dd.planning.budget import Budget
 from adaptive_dd.planning.plan import Plan
 from adaptive_dd.proposers.from_optuna import as_optuna_trial
@@ -26,6 +26,7 @@ from adaptive_dd.store.record import Record
 from adaptive_dd.store.rows import Attachment, Study, Trial
 
 _POLL_SECONDS, _FAILURES = 0.5, 3
+_QUEUED = 0.25
 
 
 class Stopped(Exception):
@@ -56,6 +57,7 @@ class Coordinator:
         self._resumed_at = len(self._trials)
         self._loaded: float | None = None
         self._running: dict[Future[Report], Trial] = {}
+        self._ended: list[tuple[Trial, Report]] = []
         self._propose = self._kind.proposer(
             plan.problem.blind, study, lambda trial, name: record.attachment(study, trial, name)
         )
@@ -66,7 +68,7 @@ class Coordinator:
         try:
             self._search()
             self._tell_optuna()
-            if not self._is_done([*self._trials, *self._runs]):
+            if not (self._is_met(self._runs) or self._is_broken([*self._trials, *self._runs])):
                 self._confirm()
         finally:
             self._optuna.close()
@@ -74,11 +76,22 @@ class Coordinator:
     def _elapsed(self) -> float:
         return time.monotonic() - self._began
 
-    def _is_done(self, trials: list[Trial]) -> bool:
-        """Tell whether the tolerance is met, or the user's trainer fails on whatever it gets."""
+    def _is_broken(self, trials: list[Trial]) -> bool:
+        """Tell whether the user's trainer fails on whatever it gets."""
         new = [trial.state for trial in trials[self._resumed_at :]]
-        is_broken = self._trainer and len(new) >= _FAILURES and set(new) == {"failed"}
-        return bool(is_broken) or any(is_within(trial, self._study.tolerance) for trial in trials)
+        return bool(self._trainer) and len(new) >= _FAILURES and set(new) == {"failed"}
+
+    def _is_met(self, runs: Sequence[Trial] = ()) -> bool:
+        return any(is_within(trial, self._study.tolerance) for trial in (*self._trials, *runs))
+
+    def _drop_needless(self) -> None:
+        """Give up the trials that were begun after the first that has met the tolerance."""
+        while self._is_met() and self._trials[-1].outcome is None:
+            dropped = self._trials.pop()
+            self._lock.confirm()
+            self._record.drop(self._study, dropped)
+            self._running = {f: t for f, t in self._running.items() if t is not dropped}
+            self._ended = [(t, report) for t, report in self._ended if t is not dropped]
 
     def _is_in_time(self, number: int) -> bool:
         has_time = self._plan.starts_trial(number, self._elapsed(), self._loaded)
@@ -91,6 +104,7 @@ class Coordinator:
 
     def _search(self) -> None:
         workers, wanted = self._study.workers, self._study.trials or inf
+        self._drop_needless()
         for trial in self._trials:
             if trial.outcome is None:
                 self._submit(trial)
@@ -103,15 +117,16 @@ class Coordinator:
             number = len(self._trials)
             in_time = self._is_in_time(number)
             seen = self._trials[: horizon(number, workers)]
-            # One trial waits in the queue, so that no worker idles while the next is proposed.
-            ready = len(self._running) <= workers and all(t.outcome for t in seen)
-            if number < wanted and in_time and not confirming and ready and not self._is_done(seen):
+            # A few trials wait in the queue, so that no worker idles while the next is proposed.
+            has_room = len(self._running) < workers + ceil(_QUEUED * workers)
+            ready = has_room and all(trial.outcome for trial in seen)
+            is_wanted = number < wanted and in_time and not confirming and not self._is_met()
+            if is_wanted and ready and not self._is_broken(seen):
                 trial = Trial(number, self._propose(self._trials, seen))
                 self._save([trial])
                 self._trials.append(trial)
                 self._submit(trial)
             elif self._running:
-                self._tell_optuna()
                 self._collect()
             else:
                 return
@@ -137,7 +152,7 @@ class Coordinator:
     def _confirm(self) -> None:
         """Train the leaders on with equal budgets. A round is named by the trials before it."""
         size, settings, alone = len(self._trials), self._problem.search, self._long_run(1)
-        # Counted work must give the same result every time: on one thread, and from its start.
+        # Counted work must give the same result every time, and so gets one thread.
         by_clock = not alone.is_counted and isinstance(self._executor, LocalExecutor)
         if not any(run.round == size for run in self._runs):
             workers = self._plan.cores if by_clock else self._study.workers
@@ -164,9 +179,8 @@ class Coordinator:
             task = Task(
                 self._problem.source, run.proposal, 0, budget, timeout, start, confirms=True
             )
-            if by_clock:
-                task = replace(task, journal=journals / f"{size}-{run.number}", cores=lent)
-            self._hand_out(run, task)
+            task = replace(task, journal=journals / f"{size}-{run.number}")
+            self._hand_out(run, replace(task, cores=lent) if by_clock else task)
         self._report()
         while self._running:
             self._collect()
@@ -178,23 +192,35 @@ class Coordinator:
         return self._plan.long_run(runs, self._elapsed(), scoring, is_counted)
 
     def _collect(self) -> None:
-        """Wait a moment for tasks, and commit those that have ended."""
+        """Wait a moment for tasks, and commit those that have ended. Optuna gets the idle time."""
+        while not any(future.done() for future in self._running) and self._tell_optuna(1):
+            pass
         done, _ = wait(self._running, _POLL_SECONDS, FIRST_COMPLETED)
-        for future in done:
-            report, begun = future.result(), self._running.pop(future)
-            trial = replace(begun, outcome=report.outcome)
-            if self._loaded is None:
-                self._loaded = self._elapsed()
-            if trial.scores and trial.proposal.refines:
-                count = len(trial.scores.subnets)
-                trial = replace(trial, proposal=replace(trial.proposal, subdomains=count))
-            self._save([trial], report)
-            held = self._runs if trial.round else self._trials
-            held[held.index(begun) if trial.round else trial.number] = trial
-            self._mirror.add([trial])
+        self._ended += [(self._running.pop(future), future.result()) for future in done]
+        self._ended.sort(key=lambda ended: ended[0].number)
+        if done and self._loaded is None:
+            self._loaded = self._elapsed()
+        while self._ended and self._has_turn(self._ended[0][0]):
+            self._commit(*self._ended.pop(0))
+            self._drop_needless()
         self._report()
         if self._record.is_asked_to_stop(self._study.name):
             raise Stopped
+
+    def _has_turn(self, trial: Trial) -> bool:
+        """Under a tolerance, trials are committed in order, so that no timing decides the last."""
+        is_free = trial.round or self._study.tolerance is None
+        return bool(is_free) or all(each.outcome for each in self._trials[: trial.number])
+
+    def _commit(self, begun: Trial, report: Report) -> None:
+        trial = replace(begun, outcome=report.outcome)
+        if trial.scores and trial.proposal.refines:
+            count = len(trial.scores.subnets)
+            trial = replace(trial, proposal=replace(trial.proposal, subdomains=count))
+        self._save([trial], report)
+        held = self._runs if trial.round else self._trials
+        held[held.index(begun) if trial.round else trial.number] = trial
+        self._mirror.add([trial])
 
     def _save(self, trials: list[Trial], report: Report | None = None) -> None:
         left = max(self._plan.seconds - self._elapsed(), 1.0) / 60 if self._study.minutes else None
@@ -203,14 +229,14 @@ class Coordinator:
             replace(self._study, minutes=left), trials, report.attachments if report else {}
         )
 
-    def _tell_optuna(self) -> None:
+    def _tell_optuna(self, most: float = inf) -> bool:
         def frozen(trial: Trial) -> FrozenTrial:
             space = trainer_of(self._problem, trial.proposal).space_of(
                 self._problem.blind, trial.proposal
             )
             return as_optuna_trial(trial, self._trials[: trial.number], *space, self._study.score)
 
-        self._optuna.catch_up(self._trials, frozen)
+        return self._optuna.catch_up(self._trials, frozen, most)
 
     def _report(self) -> None:
         self._observe(Progress(self._trials, self._runs, self._study.trials))

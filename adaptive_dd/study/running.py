@@ -1,23 +1,21 @@
 """One call's worth of a study: take its lock, start its workers, and record how it ended."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from math import inf, isfinite
+from typing import Any
 
 from adaptive_dd.errors import InputError
-from adaptive_dd.execution.executors import (
-    MAX_WORKERS,
-    DaskExecutor,
-    Executor,
-    LocalExecutor,
-    cores,
-)
-from adaptive_dd.execution.processes import Workers, collector_paused
+from adaptive_dd.execution.children import collector_paused
+from adaptive_dd.execution.cluster import DaskExecutor
+from adaptive_dd.execution.executors import MAX_WORKERS, Executor, LocalExecutor, cores
+from adaptive_dd.execution.processes import Workers
 from adaptive_dd.execution.task import Progress
-from adaptive_dd.kinds.trainers import Trainer
-from adaptive_dd.mirror.runs import BackgroundMirror
+from adaptive_dd.kinds.trainers import Trainer, trainer_from
+from adaptive_dd.mirror.background import BackgroundMirror, load_mirror
 from adaptive_dd.planning.memory import COORDINATOR, GB, WORKER, memory_limit, workers_within
 from adaptive_dd.problem.schema import MAX_TRIALS
 from adaptive_dd.proposers.ranking import is_within
@@ -35,7 +33,7 @@ class Request:
 
     `began` starts the clock for `minutes`. A call `from_queue` was made by the service. With a
     `tolerance`, the study ends once its solution is trusted and its estimated error is below that.
-    `loading` holds the local workers that were given a head start. `memory` is in GB.
+    `memory` is in GB.
     """
 
     trials: int | None = None
@@ -45,9 +43,15 @@ class Request:
     began: float = field(default_factory=time.monotonic)
     from_queue: bool = False
     tolerance: float | None = None
-    loading: Workers | None = None
     memory: float | None = None
     trainer: Trainer | None = None
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any], began: float) -> "Request":
+        """Return the request that a command's or a function's arguments make, by their names."""
+        given = {each.name: arguments[each.name] for each in fields(cls) if each.name in arguments}
+        given.update(began=began, trainer=trainer_from(given.get("trainer")))
+        return cls(**given)
 
     def __post_init__(self) -> None:
         for name, most in (("trials", MAX_TRIALS), ("workers", MAX_WORKERS)):
@@ -108,7 +112,7 @@ def _executor(study: Study, request: Request, warn: Callable[[str], None]) -> Ex
     workers = workers_within(request.bytes, request.workers or min(study.workers, cores()))
     if workers < (request.workers or 0):
         warn(f"only {workers} worker(s) fit into the {request.bytes / GB:.2g} GB of --memory")
-    return LocalExecutor(workers, request.loading)
+    return LocalExecutor(workers)
 
 
 def carry_out(
@@ -138,6 +142,7 @@ def carry_out(
         if why_not:
             note(f"no trial was added to the study: {why_not}")
         study = _planned(study, request)
+        mirroring = stack.enter_context(closing(Workers(load_mirror, 1)))
         executor: Executor = stack.enter_context(closing(_executor(study, request, note)))
         if request.scheduler and not request.workers and not state.finished_trials:
             study = replace(study, workers=executor.workers)
@@ -147,7 +152,7 @@ def carry_out(
         deadline = study.minutes and started + 60 * study.minutes
         record.update(name, study, status="running", message=None, deadline=deadline, **cleared)
         try:
-            # These take seconds to import, which the workers spend loading too.
+            # These take seconds to import, which workers that were not forked spend loading.
             with collector_paused():
                 from adaptive_dd.execution.batches import BatchingExecutor
                 from adaptive_dd.kinds.choice import kind_of
@@ -164,9 +169,9 @@ def carry_out(
             plan = Plan(
                 problem, kind_of(problem).shares, seconds, at_once, request.bytes, study.effort
             )
-            # Alembic's state is global, so Optuna's migrations must end before MLflow's begin.
-            record.database.optuna_storage  # noqa: B018
-            mirror = BackgroundMirror(record, study, note)
+            mirror = BackgroundMirror(
+                record.workspace, study, note, partial(mirroring.call, timeout=inf)
+            )
             stack.callback(mirror.close, patience=0)
             try:
                 Coordinator(

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from math import inf, isfinite
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from adaptive_dd.export.folder import refuse_to_overwrite
 from adaptive_dd.export.provenance import call_of
 from adaptive_dd.fits.checkpoint import Checkpoint
 from adaptive_dd.fits.fit import Fit
+from adaptive_dd.inverse.kept import fitted_once
 from adaptive_dd.inverse.trials import fitted
 from adaptive_dd.kinds.choice import kind_of, load_libraries
 from adaptive_dd.kinds.kind import Job, Observer
@@ -84,20 +86,21 @@ def train_once(
         refuse_to_overwrite(Path(out), force)
     blind, kind = problem.blind, kind_of(problem)
     plan = Plan(blind, kind.shares, seconds or inf, cores(), memory_limit(memory, held=COORDINATOR))
+    unfinished = None if out is None else Path(f"{Path(out).resolve()}.unfinished")
+    is_long = CHECK_SECONDS < plan.seconds < inf
     if problem.observations:
         starting_point(blind, partition, seed)  # A wrong partition is refused before the fit.
         began = time.perf_counter()
         with threadpool_limits(1):
-            blind = fitted(blind, replace(plan.single_run, seconds=plan.seconds), observe=observe)[
-                0
-            ]
+            fitting = partial(fitted_once, unfinished) if unfinished and is_long else fitted
+            budget = replace(plan.single_run, seconds=plan.seconds)
+            blind = fitting(blind, budget, observe=observe)[0]
         plan = replace(
             plan, seconds=max(plan.seconds - (time.perf_counter() - began), plan.seconds / 10)
         )
     blind = with_learned_scales(blind)
     (chosen, start), journal = starting_point(blind, partition, seed), NO_JOURNAL
-    unfinished = None if out is None else Path(f"{Path(out).resolve()}.unfinished")
-    if unfinished and CHECK_SECONDS < plan.seconds < inf and not problem.observations:
+    if unfinished and is_long:
         journal = FolderJournal(unfinished, blind, [tree_to_json(chosen.root, blind), seed])
     recipe, notes = recipe_for(blind, chosen, partition) if problem.follows_recipe else (None, [])
     job = Job(

@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 from adaptive_dd.errors import InputError, located
 from adaptive_dd.execution.executors import cores
-from adaptive_dd.kinds.trainers import trainer_from
 from adaptive_dd.partition.layout import lay_out, with_pinned
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.planning.memory import workers_within
@@ -47,15 +46,7 @@ def search(
     trainer: TrainerLike = None,
 ) -> Result:
     """Search for the best partition of a problem. The arguments are those of the command."""
-    request = Request(
-        trials,
-        minutes,
-        workers,
-        scheduler,
-        tolerance=tolerance,
-        memory=memory,
-        trainer=trainer_from(trainer),
-    )
+    request = Request.among(locals(), time.monotonic())
     record = Record(Workspace.at(workspace, storage, tracking_uri))
     study = create(record, load_problem(problem), request, name, seed, score, subdomains)
     return carry_out(record, study.name, request)
@@ -76,20 +67,8 @@ def resume(
     trainer: TrainerLike = None,
 ) -> Result:
     """Finish a study, or extend it to `trials` in all, or by `minutes`."""
-    record = Record(Workspace.at(workspace, storage, tracking_uri))
-    return carry_out(
-        record,
-        study,
-        Request(
-            trials,
-            minutes,
-            workers,
-            scheduler,
-            tolerance=tolerance,
-            memory=memory,
-            trainer=trainer_from(trainer),
-        ),
-    )
+    request = Request.among(locals(), time.monotonic())
+    return carry_out(Record(Workspace.at(workspace, storage, tracking_uri)), study, request)
 
 
 def load_study(

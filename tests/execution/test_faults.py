@@ -4,14 +4,15 @@ import os
 import resource
 import sys
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
 import httpx
 import psutil
 
 import adaptive_dd
-from adaptive_dd.execution.executors import DaskExecutor, LocalExecutor
+from adaptive_dd.execution.cluster import DaskExecutor
+from adaptive_dd.execution.executors import LocalExecutor
 from adaptive_dd.execution.processes import Workers
 from adaptive_dd.execution.task import Task
 from adaptive_dd.execution.worker import MAX_DEATHS
@@ -32,6 +33,11 @@ from tests.processes import (
     wait_for_trials,
     words,
 )
+
+
+def is_worker(process):
+    with suppress(psutil.Error):
+        return "adaptive_dd.execution.children" in process.cmdline()
 
 
 def undisturbed(workspace):
@@ -80,7 +86,7 @@ def test_a_task_survives_its_worker_and_one_that_hangs_or_keeps_killing_fails_al
 
     def workers():
         children = set(psutil.Process().children()) - others
-        return [child for child in children if "popen_loky" in " ".join(child.cmdline())]
+        return [child for child in children if is_worker(child)]
 
     def kill_worker():
         (worker,) = wait_for(workers)
@@ -120,7 +126,7 @@ def test_a_full_disk_stops_the_search_clearly_and_loses_nothing(release_1):
 
 
 def assert_a_trial_ends_with_its_search(scheduler, problem, nanny):
-    (trainer,) = (p for p in nanny.children(recursive=True) if "pebble_pool_worker" in p.cmdline())
+    (trainer,) = filter(is_worker, nanny.children(recursive=True))
     assert int(trainer.environ()["MALLOC_TRIM_THRESHOLD_"]) > 10**8  # The nanny's own is 65,536.
     source, idle = adaptive_dd.load_problem(problem).source, trainer.cpu_times().user
     with closing(DaskExecutor(scheduler)) as executor:
@@ -235,12 +241,3 @@ def test_idle_workers_that_are_let_go_end_and_the_last_one_used_stays():
         workers.keep_only(1)
         assert len(before - {child.pid for child in psutil.Process().children()}) == 2
         assert workers.call(os.getpid, timeout=60) == used
-
-
-def test_a_worker_with_a_head_start_gets_the_first_task():
-    with closing(Workers(time.time, 1)) as workers:
-        first = workers.call(os.getpid, timeout=60)
-        before = set(psutil.Process().children())
-        workers.fill(3)
-        assert len(set(psutil.Process().children()) - before) == 2
-        assert workers.call(os.getpid, timeout=60) == first

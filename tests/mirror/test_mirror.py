@@ -3,6 +3,7 @@ import io
 import json
 import logging
 import os
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -15,7 +16,7 @@ import pytest
 
 import adaptive_dd
 from adaptive_dd.bounds.scores import Accuracy, CorrectedScores
-from adaptive_dd.mirror.client import opened
+from adaptive_dd.mirror.client import EMPTY_STORE, opened
 from adaptive_dd.mirror.metrics import MAX_LISTED, artifacts_of, metrics_of
 from adaptive_dd.mirror.runs import repair
 from adaptive_dd.partition.files import from_document
@@ -29,6 +30,7 @@ from tests.processes import (
     started,
     words,
 )
+from tracking.empty_store import empty_store
 
 
 def folder_of(run):
@@ -129,6 +131,23 @@ def test_the_mirror_is_repaired_after_its_experiment_or_its_whole_store_is_delet
     repair(record, pytest.fail, ["wall"])
     with closing(sqlite3.connect(record.workspace.folder / "mlflow.db")) as rebuilt:
         assert rebuilt.execute("SELECT count(*) FROM runs").fetchone() == (len(runs),)
+
+
+def test_the_ready_made_store_is_the_one_that_mlflow_makes():
+    """Run `make mlflow-store` if this fails. The order of a table's constraints is arbitrary."""
+
+    def statements(script):
+        return sorted(sorted(re.findall(r"[^\s,();]+", line)) for line in script.splitlines()[1:])
+
+    assert statements(EMPTY_STORE.read_text()) == statements(empty_store())
+
+
+def test_an_mlflow_that_does_not_know_the_ready_made_store_makes_its_own(tmp_path, monkeypatch):
+    newer = "CREATE TABLE alembic_version (version_num); INSERT INTO alembic_version VALUES ('z');"
+    (tmp_path / "newer.sql").write_text(newer)
+    monkeypatch.setattr("adaptive_dd.mirror.client.EMPTY_STORE", tmp_path / "newer.sql")
+    with opened(record_at(tmp_path / "w").workspace) as client:
+        assert client.get_experiment(client.create_experiment("mine")).name == "mine"
 
 
 def test_a_tracking_database_that_is_down_is_reported_without_waiting(release_1, monkeypatch):

@@ -1,16 +1,23 @@
 """A run that is stopped goes on after its finished windows."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import adaptive_dd
+from adaptive_dd.execution.task import Task
+from adaptive_dd.execution.trial import run
+from adaptive_dd.inverse import trials
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.planning.budget import Budget, Meter
 from adaptive_dd.planning.journal import FolderJournal, discard
+from adaptive_dd.store.rows import Proposal
 from adaptive_dd.tiles.adaptivity.goal import Goal
 from adaptive_dd.tiles.adaptivity.marching import adapt
-from adaptive_dd.tiles.fits import as_fit, features_of
+from adaptive_dd.tiles.fits import as_fit, features_of, usual_degree
 from adaptive_dd.tiles.solving.window import WindowSolver
+from tests.inverse.measured import rod
 
 FRONT = {
     "fields": ["u"],
@@ -109,3 +116,38 @@ def test_train_goes_on_in_its_training_and_in_its_correction(tmp_path, solves):
     assert solution.predict(point)[0, 0] == pytest.approx(0.5 + 0.5 * np.tanh(0.25), 1e-7)
     assert solution.to_json()["trusted"]
     assert [file.name for file in tmp_path.iterdir()] == ["out"]
+
+
+def long_run(problem, budget, folder):
+    marching = Proposal("march", 0, 1, 0, kind="shallow")
+    report = run(Task(problem.source, marching, 0, budget, 600, confirms=True, journal=folder))
+    return replace(report, outcome=replace(report.outcome, seconds=0, finished=0))
+
+
+def test_counted_work_goes_on_after_its_windows_and_ends_exactly_as_if_never_stopped(
+    tmp_path, solves, monkeypatch
+):
+    monkeypatch.setattr("adaptive_dd.planning.replay.SHORTEST_LEG", 0)
+    problem, budget = adaptive_dd.load_problem(FRONT), Budget(4e10)
+    whole, count = long_run(problem, budget, tmp_path / "whole"), len(solves.starts)
+    for _ in range(2):
+        solves.starts, solves.stop = [], lambda solver, start: len(solves.starts) > 0.4 * count
+        with pytest.raises(KeyboardInterrupt):
+            long_run(problem, budget, tmp_path / "parts")
+    parts = long_run(problem, budget, tmp_path / "parts")
+    assert len(solves.starts) < count / 2
+    assert parts.outcome == whole.outcome
+    assert parts.outcome.scores.overall.error < 1e-3
+
+
+def test_an_inverse_run_keeps_its_fitted_unknowns_and_its_windows(tmp_path, solves, monkeypatch):
+    problem, budget, folder = rod(tmp_path), Budget(seconds=60), tmp_path / "journal"
+    solves.stop = lambda solver, start: any(folder.glob("training-0-0.*"))
+    with pytest.raises(KeyboardInterrupt):
+        long_run(problem, budget, folder)
+    trials._KEPT.clear()
+    monkeypatch.setattr(trials, "estimated", pytest.fail)
+    scores = long_run(problem, Budget(seconds=1), folder).outcome.scores
+    assert scores.unknowns["a"]["value"] == pytest.approx(0.1, abs=0.003)
+    first = next(start for degree, start in solves.starts if degree == usual_degree(problem))
+    assert (scores.trusted, first > -1) == (True, True)

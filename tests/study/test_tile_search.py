@@ -7,6 +7,7 @@ import pytest
 
 import adaptive_dd
 from tests.examples import without_times
+from tests.processes import assert_whole, record_at
 
 LAYER = "tanh((x - 0.3)/2e-3)"
 PROBLEM = {
@@ -45,12 +46,14 @@ def test_a_search_beats_its_baseline_and_resumes_to_the_same_study_without_its_r
         assert (ours["params"], ours["sharp_bound"]) == (theirs["params"], theirs["sharp_bound"])
 
 
-def test_a_tolerance_ends_a_search_long_before_its_minutes(workspace):
+def test_a_tolerance_ends_a_search_at_the_first_trial_that_meets_it(workspace):
     result = adaptive_dd.search(
-        KNOWN, name="enough", minutes=30, tolerance=1e-5, workers=1, workspace=workspace
+        KNOWN, name="enough", minutes=30, tolerance=1e-5, workers=2, workspace=workspace
     )
     assert (result.trusted, len(result.trials) <= 3) == (True, True)
     assert (result.best["corrected"] or result.best)["error"] < 1e-5
+    assert result.best["number"] == len(result.trials) - 1
+    assert_whole(record_at(workspace), "enough", len(result.trials))
 
 
 def test_minutes_end_a_search_that_would_go_on_for_hours(workspace):

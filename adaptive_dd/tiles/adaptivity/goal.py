@@ -29,6 +29,10 @@ class Pace:
     `done` is the share of the time axis that lies behind, and `filled` that of the allowed tiles.
     """
 
+    def afresh(self) -> "Pace":
+        """Return a pace like this one, whose hearing of windows leaves this one as it is."""
+        return self
+
     def aim(self, tolerance: float) -> float:
         """Return the tolerance to aim at, which may be below the goal's."""
         return tolerance

@@ -64,7 +64,9 @@ def adapt(
     kept: Pass | None = None,
 ) -> Adapted:
     """Make one pass over the domain from the tiles `roots`, after any windows that are `kept`."""
-    return _Stepper(solver, goal, pace or Pace(), kept or Pass()).run(roots)
+    return (kept or Pass()).in_legs(
+        solver, lambda own, rest: _Stepper(own, goal, (pace or Pace()).afresh(), rest).run(roots)
+    )
 
 
 class _Stepper:
@@ -92,6 +94,9 @@ class _Stepper:
     def run(self, roots: Sequence[Tile]) -> Adapted:
         for window in self._kept.earlier:
             self._count_in(window, None)
+            self._cut_short, self._rounding, self._fitting = window.lowered
+        if self._kept.earlier:
+            self._set_tolerance()
         if self._problem.marching:
             self._march(roots)
         elif not self._finished:
@@ -203,7 +208,8 @@ class _Stepper:
             on_tiles = replace(on_tiles, residuals=on_tiles.residuals + window.unseen_residuals)
         self._before = window
         work_so_far = self._kept.earlier_work + self._solver.meter.work
-        finished = Finished(on_tiles, float(window.scores.max()), window.work, work_so_far)
+        lowered = bool(self._cut_short), float(self._rounding), self._fitting
+        finished = Finished(on_tiles, float(window.scores.max()), window.work, work_so_far, lowered)
         self._kept.add(finished)
         self._count_in(finished, self._tolerance)
 

@@ -83,7 +83,8 @@ class Discretisation:
         kept = kept or Pass()
         parts = [window.on_tiles for window in kept.earlier]
         done, meter = len(parts), self.solver.meter
-        last = self.solver.restored(parts[-1], self.stages[done - 1].subnet_of) if done else None
+        goes_on = 0 < done < len(self.stages)
+        last = self.solver.restored(parts[-1], self.stages[done - 1].subnet_of) if goes_on else None
         for window in self.windows((), done, last):
             kept.add(Finished(window.on_tiles, work_so_far=kept.earlier_work + meter.work))
             parts.append(window.on_tiles)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,15 +10,23 @@ from adaptive_dd.arrays import Array, rows_by_label
 from adaptive_dd.partition.tiles import TOUCHING, common_edges
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.tiles.solving.solution import TileSolution
+from adaptive_dd.tiles.solving.window import WindowSolver
+
+_T = TypeVar("_T")
 
 
 class Finished(NamedTuple):
-    """A window that stands: its worst score, its last solve's work, and the pass's work so far."""
+    """A window that stands: its worst score, its last solve's work, and the pass's work so far.
+
+    `lowered` is how the pass had lowered its aim by then: whether a limit had cut it short, and the
+    scores that rounding and the memory allow.
+    """
 
     on_tiles: TileSolution
     worst: float = 0.0
     work: float = 0.0
     work_so_far: float = 0.0
+    lowered: tuple[bool, float, float] = (False, 0.0, 0.0)
 
 
 @dataclass
@@ -31,6 +39,10 @@ class Pass:
     @property
     def earlier_work(self) -> float:
         return self.earlier[-1].work_so_far if self.earlier else 0.0
+
+    def in_legs(self, solver: WindowSolver, leg: Callable[[WindowSolver, "Pass"], _T]) -> _T:
+        """Make the pass by `leg`. A journal may stop that, and call it again for the rest."""
+        return leg(solver, self)
 
 
 def stages_of(problem: Problem, lower: Array, upper: Array) -> list[list[Array]]:

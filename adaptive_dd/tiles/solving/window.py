@@ -234,6 +234,10 @@ class WindowSolver:
         self._tables = Bases(features, meter, _WORK_PER_MESHED_POINT * has_meshed_solid(problem))
         self.newton = Newton(bool(problem.marching))
 
+    def afresh(self) -> "WindowSolver":
+        """Return a solver like this one, without the tables and factors that this has kept."""
+        return WindowSolver(self.problem, self.features, self.meter, self._background, self._guide)
+
     def _background_on(self, tiles: Sequence[Tile]) -> Background | None:
         fit, degree = self._background, self.features.degree
         if fit is None:
