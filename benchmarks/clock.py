@@ -18,8 +18,11 @@ from adaptive_dd.execution.executors import cores
 from adaptive_dd.execution.task import Report, Task
 from adaptive_dd.execution.trial import run
 from adaptive_dd.execution.worker import load_trainer
-from adaptive_dd.planning.budget import Budget
-from adaptive_dd.proposers.halving import proposal_of_tiles
+from adaptive_dd.planning.budget import Budget, trial_budget
+from adaptive_dd.planning.plan import FIRST_RUNG
+from adaptive_dd.proposers.halving import PATIENCE, proposal_of_tiles
+from adaptive_dd.proposers.ranking import sharp_of
+from adaptive_dd.store.rows import Trial
 from benchmarks.harness import case_file, command, publish
 
 Rows = list[list[object]]
@@ -67,6 +70,25 @@ def short_calls(folder: Path) -> Rows:
     """Time a whole command, with its start-up, against its own limit."""
     seconds = command("search", "poisson", "--minutes", 0.75, "--workspace", folder / "short")[1]
     return [["`search poisson --minutes 0.75` (s)", seconds, 60]]
+
+
+def variations(folder: Path) -> Rows:
+    """Compare Optuna's marches with the first one, all on the lowest rung."""
+    rows: Rows = []
+    for name in ("breather", "burgers", "kdv"):
+        problem, trials = adaptive_dd.load_problem(case_file(name)), list[Trial]()
+        with patch("adaptive_dd.proposers.halving.TOP_RUNG", 0):
+            for number in range(3 + PATIENCE):
+                proposal = proposal_of_tiles(problem.blind, trials, trials, "theorem", number)
+                assert proposal is not None
+                task = Task(problem.source, proposal, 0, trial_budget(problem) * FIRST_RUNG, 60)
+                trials.append(Trial(number, proposal, run(task).outcome))
+        ratios = [
+            sharp_of(t) / sharp_of(trials[0]) for t in trials if t.proposal.origin == "optuna"
+        ]
+        rows.append([f"{name}: Optuna's best bound over the first march's", min(ratios), 1])
+        rows.append(["their median over it", median(ratios), ""])
+    return rows
 
 
 def _timed(*words: object) -> float:
@@ -123,7 +145,7 @@ def dask(folder: Path) -> Rows:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (scoring, short_calls, start_up, dask)}
+    parts = {part.__name__: part for part in (scoring, short_calls, variations, start_up, dask)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), metavar="PART")
     with tempfile.TemporaryDirectory() as folder:

@@ -73,6 +73,10 @@ class Kind(ABC):
         """Train several trials, as one batch if this kind can."""
         return [self.short_run(*trial) for trial in trials]
 
+    def has_stalled(self, problem: Problem, trials: Sequence[Trial], since: int) -> bool:
+        """Tell whether the trials from the number `since` on show that more would be wasted."""
+        return False
+
     def final_budget(self, problem: Problem, leaders: Sequence[Trial], budget: Budget) -> Budget:
         """Return the budget of each long run, from the plan's and the leaders' short runs."""
         return budget

@@ -16,7 +16,7 @@ from adaptive_dd.partition.tree import Partition
 from adaptive_dd.planning import passes, plan
 from adaptive_dd.planning.budget import Budget, Meter, in_work
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.proposers.halving import leaders_on_tiles, outlook, proposal_of_tiles
+from adaptive_dd.proposers.halving import has_stalled, leaders_on_tiles, outlook, proposal_of_tiles
 from adaptive_dd.proposers.proposer import Proposer
 from adaptive_dd.proposers.ranking import to_confirm
 from adaptive_dd.proposers.structures import Space
@@ -81,6 +81,11 @@ class Shallow(Kind):
             return proposal or others.propose(proposed, seen)
 
         return propose
+
+    def has_stalled(self, problem: Problem, trials: Sequence[Trial], since: int) -> bool:
+        """A march adapts itself to so much that its settings are soon exhausted."""
+        is_all_tiles = not any(trial.proposal.kind == "deep" for trial in trials)
+        return bool(problem.marching) and is_all_tiles and has_stalled(trials, since)
 
     def leaders(
         self, problem: Problem, trials: Sequence[Trial], workers: int, alone: Budget | None

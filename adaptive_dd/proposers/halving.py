@@ -5,6 +5,7 @@ on from its own tiles and weights with three times the budget. All trials share 
 features, and nothing in them is random, so they differ by their settings alone.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from math import inf, log
@@ -17,13 +18,24 @@ from adaptive_dd.planning.passes import usual_rate
 from adaptive_dd.planning.plan import PROMOTION
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.proposers.from_optuna import HISTORY, draws_from_tpe
-from adaptive_dd.proposers.ranking import EXACT, FAR_OFF, LEADERS, is_far_off, objectives, sharp_of
-from adaptive_dd.proposers.structures import Params, cut_axes
-from adaptive_dd.proposers.tile_settings import TileSettings, settings_space, usual_params
+from adaptive_dd.proposers.ranking import (
+    EXACT,
+    FAR_OFF,
+    LEADERS,
+    TIE,
+    is_far_off,
+    objectives,
+    sharp_of,
+)
+from adaptive_dd.proposers.structures import Params, Space, cut_axes
+from adaptive_dd.proposers.tile_settings import TileSettings, usual_params, varied_space
 from adaptive_dd.store.rows import Proposal, Trial
 
 TOP_RUNG = 2
-_MOST_FRONTS, _NEARLY = 12, 0.7
+_MOST_FRONTS, _NEARLY, _REACH = 12, 0.7, 2
+
+PATIENCE = 4
+"""When so many of Optuna's marches in a row have gained nothing, the long runs get the time."""
 
 
 def promise_of(trial: Trial) -> float:
@@ -51,6 +63,17 @@ def _promoted(
                 lineage = {"parent": trial.number, "derived_from": trial.number}
                 return replace(trial.proposal, origin=origin, rung=rung + 1, **lineage)  # type: ignore[arg-type]
     return None
+
+
+def has_stalled(trials: Sequence[Trial], since: int) -> bool:
+    """Tell whether Optuna's last trials, from the number `since` on, beat none before them."""
+    first = [t for t in trials if t.outcome and t.proposal.refines and not t.proposal.rung]
+    earlier, last = first[:-PATIENCE], first[-PATIENCE:]
+    if not earlier or any(t.proposal.origin != "optuna" or t.number < since for t in last):
+        return False
+    # While all are far off, the next setting may be the first that works.
+    best = min(earlier, key=promise_of)
+    return not is_far_off(best) and promise_of(best) < TIE * min(map(promise_of, last))
 
 
 def outlook(problem: Problem, trials: Sequence[Trial], seconds: float) -> Callable[[Trial], float]:
@@ -139,13 +162,24 @@ def carried_fronts(problem: Problem) -> list[Cut]:
     )
 
 
+def _near(leader: Trial, drawn: float, proposed: Sequence[Trial], space: Space) -> int:
+    """Return the degree closest to the `drawn` one, among the least tried around the leader's.
+
+    The degree changes a march far more than its other numbers do, and a distant one seldom wins.
+    """
+    own, (low, high) = int(leader.proposal.params["degree"]), space["degree"]
+    tried = Counter(t.proposal.params.get("degree") for t in proposed if not t.proposal.rung)
+    near = range(int(max(own - _REACH, low)), int(min(own + _REACH, high)) + 1)
+    return min(near, key=lambda degree: (tried[degree], abs(degree - drawn)), default=own)
+
+
 def _settings(
-    problem: Problem, seen: Sequence[Trial], score: str, seed: int
+    problem: Problem, proposed: Sequence[Trial], seen: Sequence[Trial], score: str, seed: int
 ) -> Iterator[tuple[str, Params, bool, int | None]]:
     """Yield origins, numbers, whether to cut along fronts, and the trial that suggested them."""
     usual, space, has_fronts = (
         usual_params(problem),
-        settings_space(problem),
+        varied_space(problem),
         bool(carried_fronts(problem)),
     )
     if has_fronts:
@@ -163,10 +197,16 @@ def _settings(
     first = [t for t in seen if t.proposal.refines and t.proposal.rung == 0]
     values = objectives(first, score)
     ranked = sorted(first, key=lambda trial: values[trial.number])[:HISTORY]
-    observed = [(trial.proposal.params, values[trial.number]) for trial in ranked]
+    observed = [
+        ({name: trial.proposal.params[name] for name in space}, values[trial.number])
+        for trial in ranked
+        if all(low <= trial.proposal.params[name] <= high for name, (low, high) in space.items())
+    ]
     for params in draws_from_tpe(space, observed, seed):
+        if problem.marching and first and "degree" in space:
+            params["degree"] = _near(min(first, key=promise_of), params["degree"], proposed, space)
         along = ranked[0].proposal.structure["fronts"] if ranked else has_fronts
-        yield "optuna", params, along, ranked[0].number if ranked else None
+        yield "optuna", usual | params, along, ranked[0].number if ranked else None
 
 
 def proposal_of_tiles(
@@ -176,7 +216,7 @@ def proposal_of_tiles(
     if promotion := _promoted(problem, proposed, seen):
         return promotion
     tried: list[tuple[Any, Any]] = [(t.proposal.params, t.proposal.structure) for t in proposed]
-    for origin, params, along, source in _settings(problem, seen, score, seed):
+    for origin, params, along, source in _settings(problem, proposed, seen, score, seed):
         structure = {"fronts": along}
         if (params, structure) not in tried:
             roots = TileSettings.of(problem, params).roots(carried_fronts(problem) if along else ())

@@ -34,7 +34,7 @@ HOPELESS = 100.0
 """Halfway, a trial this many times worse than the best, and worse than the median, is pruned."""
 
 _ROTATION = ("cluster", "problem", "cluster", "theorem", "cluster", "position")
-_RANDOM_TRIES, _FIRST_FEW = 30, 24
+_RANDOM_TRIES, _FIRST_FEW = 30, 16
 
 
 def horizon(number: int, workers: int) -> int:

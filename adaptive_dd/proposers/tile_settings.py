@@ -90,6 +90,21 @@ def usual_params(problem: Problem) -> dict[str, float | int]:
     return {name: usual.get(name, 0.0) for name in space}
 
 
+def varied_space(problem: Problem) -> Space:
+    """Return the numbers that are worth a trial, with their ranges.
+
+    A march carries its tiles from window to window, and can merge any but the first. So a first
+    grid that the problem does not ask for only burdens every window, and is not tried.
+    """
+    space, usual = dict(settings_space(problem)), usual_params(problem)
+    for name in (problem.coordinates[axis] for axis in _grid_axes(problem) if problem.marching):
+        count, most = usual[f"tiles_{name}"], space.pop(f"tiles_{name}")[1]
+        del space[f"log2_grading_{name}"]
+        if count > 1:
+            space[f"tiles_{name}"] = (count // 2, min(2 * count, most))
+    return space
+
+
 @dataclass(frozen=True)
 class TileSettings:
     problem: Problem

@@ -95,12 +95,15 @@ class Coordinator:
 
     def _is_in_time(self, number: int) -> bool:
         has_time = self._plan.starts_trial(number, self._elapsed(), self._loaded)
-        return number < self._plan.shares.owed_trials or (has_time and not self._is_exact())
+        return number < self._plan.shares.owed_trials or (has_time and not self._is_spent())
 
-    def _is_exact(self) -> bool:
-        """Tell whether a search by the clock has reached rounding, so that more is wasted."""
-        new = self._trials[self._resumed_at :]
-        return self._study.trials is None and sum(sharp_of(trial) < EXACT for trial in new) >= 2
+    def _is_spent(self) -> bool:
+        """Tell whether a search by the clock has reached rounding or stalled: more is wasted."""
+        since = self._resumed_at
+        is_exact = sum(sharp_of(trial) < EXACT for trial in self._trials[since:]) >= 2
+        return self._study.trials is None and (
+            is_exact or self._kind.has_stalled(self._problem, self._trials, since)
+        )
 
     def _search(self) -> None:
         workers, wanted = self._study.workers, self._study.trials or inf
