@@ -67,7 +67,8 @@ assert run(Task(load_problem("oscillator").source, baseline, 0, Budget(1e9), 60)
 print(*sys.modules)
 """
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert {"torch", "sklearn", "scipy.stats", "numba"} & set(loaded.split()) == {"numba"}
+    slow = {"torch", "sklearn", "scipy.stats", "matplotlib", "numba"}
+    assert slow & set(loaded.split()) == {"numba"}
 
 
 def test_every_public_name_is_callable():

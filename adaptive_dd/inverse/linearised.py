@@ -14,7 +14,6 @@ from itertools import product
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
-from scipy.optimize import lsq_linear, minimize
 
 from adaptive_dd.arrays import Array, rows_by_label
 from adaptive_dd.inverse import prior
@@ -108,6 +107,8 @@ class Linearised:
 
     def step(self, damping: float = 0.0, bounded: bool = True) -> Array:
         """Return the step to the least cost, plus `damping` times the step's squared length."""
+        from scipy.optimize import lsq_linear
+
         offset, rows = self.response.vector - self._mean, self._undamped
         if damping:
             self._meter.add(_WORK_PER_CUBE * len(offset) ** 3 / 2)
@@ -212,6 +213,8 @@ class Linearised:
 
         A smooth function with much noise is often a local optimum, so many starts are compared.
         """
+        from scipy.optimize import minimize
+
         size = len(self.smoothing)
 
         def parts(both: Array) -> tuple[Array, Array]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.spatial import KDTree
 from scipy.special import chdtrc
 
 from adaptive_dd.arrays import Array, rms
@@ -23,6 +22,8 @@ _UNMET = 10.0
 
 def _likeness(points: Array, misfits: Array) -> float:
     """Return the correlation between each misfit and that of the nearest other observation."""
+    from scipy.spatial import KDTree
+
     found = KDTree(points).query(points, 2)[1]
     nearest = np.where(found[:, 1] == np.arange(len(points)), found[:, 0], found[:, 1])
     others = misfits[nearest]
