@@ -10,7 +10,6 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
-from scipy.optimize import root
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.hyperbolic.waves import wave_matrices
@@ -32,6 +31,8 @@ def riemann_waves(
     The result is None if no states are found that join `left` to `right`: near a vacuum, or for
     the strongest jumps.
     """
+    from scipy.optimize import root
+
     modes = partial(_modes, problem, point, forward, across)
 
     def path(strengths: Array) -> tuple[Array, list[tuple[float, ...]]]:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.expressions.form import compiled, evaluate
@@ -36,6 +35,8 @@ def mapped_outputs(problem: Problem) -> dict[str, tuple[Output, Reduction]]:
 
 def output_slices(solution: Corrected, name: str, time: float | None = None) -> list[Slice]:
     """Return slices of an output's expression. They pass through its extreme or its point."""
+    from scipy.spatial import KDTree
+
     problem, domain = solution.problem, solution.problem.domain
     output, reduction = mapped_outputs(problem)[name]
     integrand = Integrand(problem, compiled(reduction.integrand), solution)

@@ -6,7 +6,6 @@ both of which are exact, and never a derivative by the parameter.
 
 import numpy as np
 from cachetools import LRUCache, cached
-from scipy.optimize.elementwise import find_root
 
 from adaptive_dd.arrays import Array, sobol
 from adaptive_dd.geometry.patches import Patch
@@ -60,6 +59,7 @@ class PlaneCurve:
 
     def reaching(self, low: Array, high: Array, axis: Array, values: Array) -> Array:
         """Return the parameters between `low` and `high` at which coordinates take these values."""
+        from scipy.optimize.elementwise import find_root
 
         def excess(s: Array, axis: Array, values: Array) -> Array:
             return self.at(s)[0][np.arange(len(s)), axis.astype(int)] - values

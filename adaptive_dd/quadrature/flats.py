@@ -8,7 +8,6 @@ enters it, turns back or has a corner, so that the lines' integrals vary smoothl
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from adaptive_dd.arrays import Array, rows_by_label, sobol
 from adaptive_dd.geometry.domain import Domain
@@ -89,6 +88,8 @@ class Flat(Chart):
         return cells
 
     def _is_near(self, cells: Cells, edge: Patch, curve: PlaneCurve | None) -> Array:
+        from scipy.spatial import KDTree
+
         if curve:
             points, own = curve.places, [k for k, a in enumerate(self._axes) if a in curve.axes]
             spacing = np.abs(np.diff(points, axis=0)).max()
