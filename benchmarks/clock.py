@@ -136,7 +136,7 @@ def dask(folder: Path) -> Rows:
         with cluster.get_client() as client:
             client.run(load_trainer)
         found = adaptive_dd.search(
-            problem, trials=96, scheduler=cluster.scheduler_address, workspace=folder / "dask"
+            problem, trials=80, scheduler=cluster.scheduler_address, workspace=folder / "dask"
         )
     ends = [(o.finished - o.seconds, o.finished) for t in found._trials if (o := t.outcome)]
     start, stop = min(ends)[0], max(ends)[0]

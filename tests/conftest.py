@@ -6,6 +6,8 @@ for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ[variable] = "1"
 for variable in ("ADAPTIVE_DD_STORAGE", "ADAPTIVE_DD_TRACKING_URI", "ADAPTIVE_DD_TOKEN"):
     os.environ.pop(variable, None)
+# The processes that run the tests start with these, and so reuse their matrices' memory.
+os.environ.update(MALLOC_MMAP_THRESHOLD_=str(2**25), MALLOC_TRIM_THRESHOLD_=str(2**27))
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # Tests call MLflow themselves too.
 
 import json  # noqa: E402
@@ -28,6 +30,10 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 QUIET_BROWSER = ["--disable-quic", "--disable-gpu"]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # What is imported is never garbage, so collections may skip it.
 
 
 @pytest.fixture(scope="session", autouse=True)

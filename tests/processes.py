@@ -14,6 +14,7 @@ import psutil
 
 from adaptive_dd.store.record import Record
 from adaptive_dd.store.workspace import Workspace
+from tests.warm_commands import WarmCommand
 
 
 def words(*arguments):
@@ -43,8 +44,12 @@ def run_json(*arguments, **options):
 
 
 @contextmanager
-def started(command, **options):
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
+def started(command, is_cold=False, **options):
+    """Start a process. One of our command skips its imports, unless it `is_cold`."""
+    if command[:3] == words() and options.keys() <= {"stderr"} and not is_cold:
+        process = WarmCommand(command[3:], **options)
+    else:
+        process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
     try:
         yield process
     finally:

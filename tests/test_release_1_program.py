@@ -122,7 +122,8 @@ def test_commands_and_flags(release_1, said, stores):
 
 def test_routes(release_1, said, stores):
     options = "--port 0 --host 127.0.0.1 --token t --mlflow-url http://127.0.0.1:1 --workers 1"
-    with started(words("serve", *options.split(), *flags(stores), "--json")) as server:
+    serve = words("serve", *options.split(), *flags(stores), "--json")
+    with started(serve, is_cold=True) as server:
         url, token = server.stdout.readline().split('"')[3], {"Authorization": "Bearer t"}
         client = httpx.Client(base_url=url, headers=token, timeout=200, trust_env=False)
         assert client.get("/health").json() == {"status": "ok"}

@@ -28,7 +28,7 @@ _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": 
 These override what is inherited, since Dask's nanny sets the opposite for its workers.
 """
 
-_ENVIRONMENT = _ONE_THREAD | _KEEP_MEMORY | {"PYTHONHASHSEED": "0"}
+ENVIRONMENT = _ONE_THREAD | _KEEP_MEMORY | {"PYTHONHASHSEED": "0"}
 """What a child must start with. The order of a set follows the hash seed, and a sum's rounding
 follows that order."""
 
@@ -66,7 +66,7 @@ def collector_paused() -> Iterator[None]:
 
 
 def _has_environment() -> bool:
-    return _ENVIRONMENT.items() <= os.environ.items()
+    return ENVIRONMENT.items() <= os.environ.items()
 
 
 def restart_for_forking() -> None:
@@ -79,7 +79,7 @@ def restart_for_forking() -> None:
     if sys.platform == "linux" and is_command and not _has_environment():
         with suppress(OSError):
             os.execve(
-                sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | _ENVIRONMENT
+                sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | ENVIRONMENT
             )
 
 
@@ -119,7 +119,7 @@ def start(load: Callable[[], None]) -> tuple[Process, IO[bytes], IO[bytes]]:
 def _spawned() -> tuple[Process, IO[bytes], IO[bytes]]:
     command, environment = python_command("adaptive_dd.execution.children")
     process = subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment | _ENVIRONMENT
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment | ENVIRONMENT
     )
     assert process.stdin and process.stdout
     return process, process.stdin, process.stdout

@@ -48,7 +48,7 @@ def test_a_study_killed_again_and_again_equals_an_uninterrupted_one(finished, qu
     """The service's tests kill a search that is stored in PostgreSQL."""
     record, where = record_at(tmp_path / "w"), ["--workspace", tmp_path / "w"]
     search = words("search", quick, "--trials", 12, "--workers", 2, *where)
-    with started(search) as process:
+    with started(search, is_cold=True) as process:
         wait_for(lambda: any(tmp_path.glob("w/.*.draft*")) or record.statuses())
         process.kill()
     for trials in (2, 9):
@@ -127,7 +127,7 @@ def test_a_full_disk_stops_the_search_clearly_and_loses_nothing(release_1):
 
 def assert_a_trial_ends_with_its_search(scheduler, problem, nanny):
     (trainer,) = filter(is_worker, nanny.children(recursive=True))
-    assert int(trainer.environ()["MALLOC_TRIM_THRESHOLD_"]) > 10**8  # The nanny's own is 65,536.
+    assert int(trainer.environ()["MALLOC_TRIM_THRESHOLD_"]) == 2**28  # The nanny's own is 65,536.
     source, idle = adaptive_dd.load_problem(problem).source, trainer.cpu_times().user
     with closing(DaskExecutor(scheduler)) as executor:
         executor.submit(Task(source, Proposal("user", 0, 1, 0), 0, Budget(iterations=10**7), 600))

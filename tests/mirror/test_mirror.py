@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import httpx
 import psutil
 import pytest
 
@@ -172,16 +173,16 @@ def test_the_callers_environment_and_log_level_are_given_back(release_1, monkeyp
     assert (dict(os.environ), logging.getLogger("mlflow").level) == (before, logging.DEBUG)
 
 
-def test_trials_and_their_pictures_show_in_the_mlflow_ui(release_1, page):
+def test_ui_links_to_a_study_and_serves_its_trials_and_their_pictures(release_1):
+    """The page's tests look at them in a browser."""
     workspace = release_1 / "dd-workspace"
     with started(words("ui", "--port", 0, "--workspace", workspace)) as ui:
         url, link = (ui.stdout.readline().split()[-1] for _ in range(2))
-        page.goto(link)
-        page.get_by_text("trial 2", exact=True).first.wait_for()
-        run = runs_of(record_at(workspace), "heat")[1][0].info
-        page.goto(
-            f"{url}/#/experiments/{run.experiment_id}/runs/{run.run_id}/artifacts/partition.png"
-        )
-        page.wait_for_function("[...document.images].some(image => image.naturalWidth > 300)")
+        (experiment,) = re.findall(rf"{url}/#/experiments/(\d+)/runs", link)
+        mlflow = httpx.Client(base_url=url, timeout=120, trust_env=False)
+        found = mlflow.post("/api/2.0/mlflow/runs/search", json={"experiment_ids": [experiment]})
+        runs = {run["info"]["run_name"]: run["info"]["run_id"] for run in found.json()["runs"]}
+        wanted = {"run_id": runs["trial 2"], "path": "partition.png"}
+        assert mlflow.get("/get-artifact", params=wanted).content.startswith(b"\x89PNG")
         servers = psutil.Process(ui.pid).children(recursive=True)
     assert_ended(servers)

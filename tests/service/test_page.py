@@ -1,7 +1,9 @@
 """The page in a real browser: at a desktop's width by mouse, and at a phone's by keyboard alone."""
 
 import io
+import pickle
 import re
+import threading
 import zipfile
 from contextlib import contextmanager
 
@@ -11,7 +13,7 @@ from playwright.sync_api import expect
 
 import adaptive_dd
 from tests.examples import QUICK
-from tests.processes import record_at
+from tests.processes import record_at, runs_of
 
 expect.set_options(timeout=120_000)
 MARKUP = "<img src=x onerror=alert(1)> & #1?"
@@ -33,6 +35,23 @@ observations = { file = "log.csv", noise = 0.001 }
 reference = { file = "truth.csv" }
 """
 FILES = {"notch.csv": "x,y\n0.4,0.4\n0.6,0.4\n0.5,0.6\n", "measured.csv": "x,y,u\n0.1,0.1,0.1\n"}
+
+
+class Here:
+    """Stands for the service's workers, which a page would kill at every reload."""
+
+    def __init__(self):
+        self._turn = threading.Lock()
+
+    def call(self, request, seconds, job, *arguments):
+        job, arguments = pickle.loads(pickle.dumps((job, arguments)))
+        with self._turn:
+            return pickle.loads(pickle.dumps(job(*arguments)))
+
+
+@pytest.fixture
+def apart():
+    return Here()
 
 
 class User:
@@ -249,6 +268,13 @@ def test_subdomains_are_found_and_failed_requests_downloads_and_links_work(
     with page.expect_popup() as opened:
         user.press("#mlflow")
     opened.value.get_by_text("trial 0", exact=True).first.wait_for(timeout=120_000)
+    run, mlflow = runs_of(record, "wall")[1][0].info, opened.value.url.partition("#")[0]
+    opened.value.goto(
+        f"{mlflow}#/experiments/{run.experiment_id}/runs/{run.run_id}/artifacts/partition.png"
+    )
+    opened.value.wait_for_function(
+        "[...document.images].some(image => image.naturalWidth > 300)", timeout=120_000
+    )
 
 
 def test_an_inverse_problem_is_searched_watched_stopped_and_downloaded(page, serving, tmp_path):
