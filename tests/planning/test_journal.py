@@ -151,3 +151,12 @@ def test_an_inverse_run_keeps_its_fitted_unknowns_and_its_windows(tmp_path, solv
     assert scores.unknowns["a"]["value"] == pytest.approx(0.1, abs=0.003)
     first = next(start for degree, start in solves.starts if degree == usual_degree(problem))
     assert (scores.trusted, first > -1) == (True, True)
+
+
+def test_a_restored_window_has_its_coefficients_to_rounding_even_at_a_high_degree():
+    problem, tiles = adaptive_dd.load_problem(FRONT), [Tile((-0.25, -1.0), (0.25, -0.9))]
+    solver = WindowSolver(problem, features_of(problem, 16), Meter(Budget()))
+    window = solver.solve(tiles, solver.system(tiles, None), None)
+    restored = solver.afresh().restored(window.on_tiles)
+    rounding = 1e-14 * max(np.abs(window.on_tiles.subnets.weights).max(), 1)
+    np.testing.assert_allclose(restored.coefficients, window.coefficients, 0, rounding)

@@ -303,14 +303,12 @@ class WindowSolver:
 
     def restored(self, on_tiles: TileSolution, subnet_of: Array | None = None) -> Window:
         """Return the window that a solution on tiles came from, as far as the next one needs it."""
-        system, value = (
-            self.system(on_tiles.tiles, None, subnet_of),
-            [(0,) * self.problem.dimension],
-        )
+        system = self.system(on_tiles.tiles, None, subnet_of)
 
         def projected(basis: Basis, weights: Array) -> Array:
-            values = self.features.derivatives(basis.rule.points, value)[:, 0] @ weights.T
-            return self._tables.projected(basis, values)
+            """The rows of `to_weights` are orthogonal. Fitting values would add their rounding."""
+            squares = np.square(basis.to_weights).sum(axis=1)
+            return weights @ basis.to_weights.T / np.where(squares, squares, 1)
 
         coefficients = np.array(list(map(projected, system.bases, on_tiles.subnets.weights)))
         solved = Solved(coefficients, system.linearise(coefficients), on_tiles.converged)
