@@ -19,8 +19,9 @@ from adaptive_dd.export.formats import ALL_FILES, checked_formats, writer_of
 from adaptive_dd.fits.checkpoint import Checkpoint
 from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.fits.fit import Fit
+from adaptive_dd.geometry.positions import unit_points
 from adaptive_dd.inverse.estimate import stored_estimate, weights_of
-from adaptive_dd.inverse.functions import function_names, function_values
+from adaptive_dd.inverse.functions import function_names, function_of
 from adaptive_dd.partition.files import from_document, parse_json, to_document
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.problem.data.calendar import Calendar, calendar_of
@@ -60,11 +61,11 @@ class Solution:
 
     @property
     def fields(self) -> tuple[str, ...]:
-        return self._problem.fields
+        return self._problem.shown
 
     @property
     def functions(self) -> tuple[str, ...]:
-        """The names of the unknown functions that were fitted."""
+        """The names of the unknown functions that were fitted, or that conditions determined."""
         return function_names(self._problem)
 
     @property
@@ -95,7 +96,7 @@ class Solution:
             given = given.reshape(-1, d)
         if given.ndim != 2 or given.shape[1] != d:
             raise InputError(f"points need one column for each of {', '.join(self.coordinates)}")
-        return self._problem.domain.to_unit(given)
+        return unit_points(given, self._problem.domain, self._corrected.values)
 
     def _inside(self, unit: Array) -> Array:
         inside = np.isfinite(unit.sum(axis=1))
@@ -114,8 +115,11 @@ class Solution:
 
         They are those of the corrected solution, if it is the better one and `correction` is true.
         """
-        unit = self._unit(points)
-        inside, values = self._inside(unit), np.full((len(unit), len(self.fields)), np.nan)
+        return self._all_fields(self._unit(points), correction)[:, : len(self.fields)]
+
+    def _all_fields(self, unit: Array, correction: bool) -> Array:
+        """The hidden fields follow those that are shown."""
+        inside, values = self._inside(unit), np.full((len(unit), len(self._problem.fields)), np.nan)
         if inside.any():
             values[inside] = (self._corrected if correction else self._fit).values(unit[inside])
         return values
@@ -125,16 +129,24 @@ class Solution:
         unit, problem = self._unit(points), self._fit.problem
         inside, values = self._inside(unit), np.full((len(unit), len(self.functions)), np.nan)
         if self.functions and inside.any():
-            unit, fields = unit[inside], self.predict(points, correction)[inside]
+            unit, fields = unit[inside], self._all_fields(unit[inside], correction)
             for k, name in enumerate(self.functions):
-                values[inside, k] = function_values(problem, problem.values[name], unit, fields)
+                values[inside, k] = function_of(problem, name, unit, fields)
         return values
 
     def plot(self, field: str | None = None, time: float | None = None) -> "Figure":
-        """Return the partition over each field, or one field or output, as a Matplotlib figure."""
+        """Return the partition over each field, or one field or output, as a Matplotlib figure.
+
+        In a sweep, an output is drawn against each parameter.
+        """
+        from adaptive_dd.plots.curves import draw_curves
         from adaptive_dd.plots.fields import solution_slices
         from adaptive_dd.plots.panels import draw_slices
 
+        trial = self._summary.get("exported") or {}
+        numbers = {**trial.get("unknowns", {}), **trial.get("outputs", {})}
+        if "curves" in numbers.get(field, {}):
+            return draw_curves({str(field): numbers[field]})
         return draw_slices(solution_slices(self._corrected, field, time), magnitudes=())
 
     @cached_property
@@ -150,7 +162,7 @@ class Solution:
         """Write the bundle and its report, and any further `formats`, to the folder `out`."""
         from adaptive_dd.export.report import report_html
 
-        wanted = checked_formats(formats, has_recipe=self._problem.follows_recipe)
+        wanted = checked_formats(formats, self._problem)
         ours = {PARTITION, WEIGHTS, CORRECTION, PROBLEM, RESULT, DATA, REPORT, *ALL_FILES}
         with whole_folder(Path(out), force, ours) as folder:
             result = {**self._summary, _DIGEST: _digest(self._problem)}

@@ -35,9 +35,10 @@ from adaptive_dd.tiles.adaptivity.peaks import passes_a_peak
 from adaptive_dd.tiles.adaptivity.refinement import finest_tolerance
 from adaptive_dd.tiles.adaptivity.roots import pinned_tiling, with_data_cuts
 from adaptive_dd.tiles.fits import as_fit, features_of, on_tiles_of, usual_degree
+from adaptive_dd.tiles.solvers import solver_for
 from adaptive_dd.tiles.solving.fixed import Discretisation
 from adaptive_dd.tiles.solving.solution import TileSolution
-from adaptive_dd.tiles.solving.window import Guide, WindowSolver
+from adaptive_dd.tiles.solving.window import Guide
 
 _UNSOLVED = (OutOfBudget, Diverged, MemoryError, np.linalg.LinAlgError)
 _MOST_TILES = 2 * MAX_SUBDOMAINS
@@ -73,8 +74,8 @@ def poorer_level(fit: Fit, memory: float, with_stability: bool = False) -> Level
     if own is None:
         return None
     features = features_of(problem, max(own.degree - 2, 1), _bandwidth(own, -2))
-    guide = None if problem.linear else on_tiles_of(fit)
-    solver = WindowSolver(problem, features, Allowance(memory), guide=guide)
+    guide = None if problem.linear and not problem.spectrum else on_tiles_of(fit)
+    solver = solver_for(problem, features, Allowance(memory), guide=guide)
     try:
         if with_stability:
             goal = Goal(np.inf, axes=(), most_tiles=_MOST_TILES, checks=True)
@@ -113,7 +114,7 @@ def _adding_pays(fit: Fit, roots: list[Tile], degree: int, meter: Meter) -> bool
     problem = fit.problem
     if meter.share_of(checks.AMPLE_TRIALS * standard_work(problem)) < 1:
         return False
-    solver = WindowSolver(problem, features_of(problem, degree), meter, guide=_Networks(fit))
+    solver = solver_for(problem, features_of(problem, degree), meter, guide=_Networks(fit))
     try:
         alone = Discretisation(solver, Tiling.of(problem, roots)).solution()
     except _UNSOLVED:
@@ -171,7 +172,7 @@ def _marched_again(fit: Fit, meter: Meter, journal: Journal) -> Iterator[Level]:
     pacer = Pacer(meter, True, forecast=Forecast(guide.tiles, problem.marching[0], tolerance, rate))
     kept = journal.next_pass("correction", features, tolerance, roots)
     with suppress(*_UNSOLVED):
-        found = adapt(WindowSolver(problem, features, meter, guide=guide), roots, goal, pacer, kept)
+        found = adapt(solver_for(problem, features, meter, guide=guide), roots, goal, pacer, kept)
         if found.on_tiles.mean_residual < fit.checkpoint.mean_residual:
             yield Level(
                 Corrected(fit, as_fit(problem, found.on_tiles)), found.on_tiles, found.worst
@@ -201,7 +202,7 @@ def richer_levels(fit: Fit, meter: Meter, journal: Journal = NO_JOURNAL) -> Iter
         bandwidth = _bandwidth(own, added) if own and degree == own.degree else None
         features = features_of(problem, degree + added, bandwidth)
         part = meter.part(1.0 if work else checks.FIRST_LEVEL)
-        solver = WindowSolver(problem, features, part, fit if adds else None, guide)
+        solver = solver_for(problem, features, part, fit if adds else None, guide)
         goal = Goal(aimed, most_tiles=_MOST_TILES, checks=True)
         kept = journal.next_pass("correction", features, aimed, roots)
         try:

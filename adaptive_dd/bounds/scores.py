@@ -79,8 +79,10 @@ class Scores:
     """All but `corrected` describe the networks alone. `warnings` say why they are not trusted.
 
     `trusted` is None if no check was made. `probes` holds the delivered, scaled fields at
-    points that all trials share, so that trials can be compared. `outputs` and `unknowns` hold
-    their JSON. `notes` say what the theorem, or the stored weights, do not cover. The estimate
+    points that all trials share, so that trials can be compared. `outputs`, `unknowns` and
+    `eigenvalues` hold their JSON.
+
+    `notes` say what the theorem, or the stored weights, do not cover. The estimate
     `is_final` if more time would not lower it.
     """
 
@@ -98,6 +100,7 @@ class Scores:
     inference: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     is_final: bool = False
+    eigenvalues: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
 
     @property
     def delivered(self) -> Accuracy:

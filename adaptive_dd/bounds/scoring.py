@@ -24,7 +24,7 @@ def _accuracies(sharp: SharpBound, errors: Errors) -> tuple[Accuracy, dict[str, 
         of_variation = sharp.relative(field, errors, sharp.variations)[1]
         return Accuracy(*sharp.relative(field, errors), of_variation=of_variation)
 
-    return accuracy(None), {name: accuracy(k) for k, name in enumerate(sharp.fit.problem.fields)}
+    return accuracy(None), {name: accuracy(k) for k, name in enumerate(sharp.fit.problem.shown)}
 
 
 def score(sharp: SharpBound) -> Scores:

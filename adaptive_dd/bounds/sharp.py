@@ -89,9 +89,11 @@ class SharpBound:
         self, field: int | None = None, errors: Errors | None = None, norms: Array | None = None
     ) -> tuple[float, float]:
         """Return the bound and the estimate over the solution's norm, in the user's units."""
-        norms = self.sizes if norms is None else norms
+        norms, hidden = self.sizes if norms is None else norms, self.fit.problem.hidden
         chosen, sizes = (
-            np.array([field in (None, k) for k in range(len(norms))]),
+            np.array(
+                [k == field if field is not None else k not in hidden for k in range(len(norms))]
+            ),
             self.fit.problem.scales.sizes,
         )
         norm = max(float(np.linalg.norm(norms[chosen])), 1e-100 * sizes[chosen].max())

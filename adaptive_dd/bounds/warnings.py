@@ -9,6 +9,7 @@ from adaptive_dd.bounds.sharp import SharpBound
 from adaptive_dd.bounds.steps import NEARLY_SINGULAR, SETTLED
 from adaptive_dd.expressions.symbols import switches
 from adaptive_dd.geometry.jumps import untraced_point
+from adaptive_dd.geometry.positions import place_text
 from adaptive_dd.problem.data.table_use import uncovered_tables
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.wellposed import faults
@@ -37,8 +38,7 @@ def remedy(sharp: SharpBound) -> str:
 
 
 def _place(problem: Problem, point: Array) -> str:
-    named = zip(problem.coordinates, problem.domain.to_user(point), strict=True)
-    return ", ".join(f"{name} = {x:.3g}" for name, x in named)
+    return place_text(point, problem.domain, digits=3)
 
 
 def _free_mode(problem: Problem, mode: TileSolution) -> str:
@@ -50,6 +50,8 @@ def _free_mode(problem: Problem, mode: TileSolution) -> str:
     ]
     field = int(np.argmax(np.square(values) @ weights))
     name, own = problem.fields[field], values[field]
+    if problem.determined and field in problem.domain.map.guesses:
+        return f"no condition determines {name}; add one that the fields alone could not meet"
     if np.ptp(own) < 0.05 * np.abs(own).max():
         return f"a constant can be added to {name}; fix its value at one point"
     peak = _place(problem, points[np.abs(own).argmax()])

@@ -300,7 +300,7 @@ def train(
     from adaptive_dd.export.formats import checked_formats
 
     loaded, wanted = _problem(problem, backend, device), checked_formats(formats or ())
-    checked_formats(wanted, loaded.follows_recipe)
+    checked_formats(wanted, loaded)
     refuse_to_overwrite(out, force)
     from adaptive_dd.cli.progress import steps
     from adaptive_dd.execution.children import collector_paused

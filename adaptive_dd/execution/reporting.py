@@ -14,6 +14,7 @@ from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.inverse.estimate import weights_of
 from adaptive_dd.inverse.trials import with_inference
 from adaptive_dd.loss.residuals import Diverged
+from adaptive_dd.outputs.eigenvalues import with_eigenvalues
 from adaptive_dd.outputs.estimates import with_outputs
 from adaptive_dd.partition.files import describe_all, tree_to_json
 from adaptive_dd.plots.fields import quality_slice
@@ -51,6 +52,7 @@ def report_on(sharp: SharpBound, problem: Problem) -> Report:
     if sharp.solution.tiles and (sharp.solution.delivered or not sharp.is_rough):
         report.attachments["correction"] = sharp.solution.to_bytes()
     scores = with_outputs(with_errors(scores, sharp, problem.reference), sharp, problem.reference)
+    scores = with_eigenvalues(scores, sharp, problem.reference)
     scores = with_inference(scores, sharp, problem.reference)
     return replace(report, outcome=replace(report.outcome, state="complete", scores=scores))
 

@@ -95,7 +95,7 @@ def _job(blind: Problem, task: Task) -> Job:
             begun = trainer_of(blind, task.proposal).taken_over(begun, partition, checkpoint.seed)
     partition = Partition(tree_from_json(task.proposal.tree, blind))
     job = Job(blind, partition, task.seed, begun, task.tolerance, trainer=task.trainer)
-    if not task.journal:
+    if not task.journal or blind.spectrum:  # Modes are solved in one window.
         return job
     if task.budget.is_counted:
         counted = CountedJournal(task.journal, blind, task.proposal.tree, task.budget)

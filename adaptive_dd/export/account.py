@@ -5,6 +5,7 @@ It is built from the result's JSON alone, in which a trial's keys beyond its bou
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from math import floor, log10
 from typing import Any, NamedTuple
 
@@ -40,7 +41,7 @@ _NOT_THE_BEST = Paragraph(
 )
 _MEANINGS = {
     "standard error": "the uncertainty that the observations' noise leaves, in the same units",
-    "estimated ±": "the estimated absolute error, in the output's own units",
+    "estimated ±": "the estimated absolute error, in the value's own units",
     "off by": "the absolute difference from the reference",
     "solution": "corrected is what you get; networks is the XPINN alone, which ranks trials",
     "estimate": "the relative L2 error, estimated from the residual without any reference",
@@ -125,6 +126,34 @@ _GUARD = Column(
 )
 
 
+def numbered(eigenvalues: Json) -> dict[str, Json]:
+    """Return a trial's eigenvalues under the names that outputs know them by."""
+    return {f"{name}_{k}": x for name, own in eigenvalues.items() for k, x in enumerate(own, 1)}
+
+
+def _numbers(trial: Json) -> list[tuple[str, str, Json]]:
+    """Return each kind of number that a trial has, the key of its uncertainty, and its entries."""
+    of_unknowns = "standard_error" if trial.get("inference") else "error_estimate"
+    return [
+        ("eigenvalue", "error_estimate", numbered(trial.get("eigenvalues") or {})),
+        ("unknown", of_unknowns, trial.get("unknowns") or {}),
+        ("output", "error_estimate", trial.get("outputs") or {}),
+    ]
+
+
+def _about_modes(trial: Json) -> Iterator[Paragraph]:
+    """Say which field goes with which eigenvalue, and which eigenvalues repeat."""
+    if not (entries := numbered(trial.get("eigenvalues") or {})):
+        return
+    fields, names = list(trial["by_field"]), list(entries)
+    first = ", ".join(fields[: len(fields) // len(names)])
+    text = f"The mode of {names[0]} is {first}{', and so on' * (len(names) > 1)}."
+    for (one, a), (other, b) in pairwise(entries.items()):
+        if abs(a["value"] - b["value"]) <= (a["error_estimate"] or 0) + (b["error_estimate"] or 0):
+            text += f" {one} and {other} agree within their bars, so any mix of their modes is one."
+    yield Paragraph(text, "note")
+
+
 class _Account:
     def __init__(self, summary: Json) -> None:
         self._summary, self._explained = summary, set[str]()
@@ -161,17 +190,16 @@ class _Account:
             yield Paragraph("There is no answer yet: no trial has completed.", "lead")
             return
         yield self._headline(shown)
-        for key, noun, doubt, title in (
-            ("unknowns", "unknown", "standard_error", "standard error"),
-            ("outputs", "output", "error_estimate", "estimated ±"),
-        ):
+        for noun, doubt, entries in _numbers(shown):
+            title = "standard error" if doubt == "standard_error" else "estimated ±"
             rows = [
                 row | {"name": name, "text": to_its_accuracy(row.get("value"), row.get(doubt))}
-                for name, row in (shown.get(key) or {}).items()
+                for name, row in entries.items()
             ]
             columns = [Column(noun, _of("name", str)), Column("value", _value)]
             columns += [Column(title, _of(doubt)), Column("95% interval", _interval)]
-            yield from self._table(key.capitalize(), [*columns, _OFF_BY], rows)
+            yield from self._table(f"{noun.capitalize()}s", [*columns, _OFF_BY], rows)
+        yield from _about_modes(shown)
         yield from inference_blocks(shown)
 
     def _headline(self, shown: Json) -> Paragraph:
@@ -179,11 +207,13 @@ class _Account:
         numbers = [
             f"{name} = {to_its_accuracy(row['value'], row.get(doubt))}"
             + f" ± {figure(row.get(doubt))}" * bool(row.get(doubt))
-            for key, doubt in (("unknowns", "standard_error"), ("outputs", "error_estimate"))
-            for name, row in (shown.get(key) or {}).items()
+            for _, doubt, entries in _numbers(shown)
+            for name, row in entries.items()
             if row.get("value") is not None
         ]
-        found = f"{', '.join(shown['by_field'])} on {_count(shown['subdomains'], 'subdomain')}"
+        modes = len(numbered(shown.get("eigenvalues") or {}))
+        what = _count(modes, "mode") if modes else ", ".join(shown["by_field"])
+        found = f"{what} on {_count(shown['subdomains'], 'subdomain')}"
         has_ended = self._summary.get("status") not in ("queued", "running", "stopped", "failed")
         answer = f"{'Solved' if has_ended else 'The best so far solves'} for {found}"
         if numbers:
@@ -211,6 +241,7 @@ class _Account:
         gained = self._is_best and self._summary["study"] and self._summary.get("comparison")
         if shown.get("recipe") and shown.get("corrected"):
             trust = trust.replace("The solution's", "With its correction, the solution's")
+        trust = trust.replace("The solution's", "The modes'") if modes > 1 else trust
         sentences = [f"{answer}.", trust, gained]
         # For the user's own XPINN, what the partition gains is the answer.
         order = [gained, *sentences[:2]] if shown.get("recipe") else sentences

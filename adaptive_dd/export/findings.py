@@ -6,11 +6,17 @@ from adaptive_dd.export.account import Json, assumptions_line
 from adaptive_dd.export.blocks import Block, Items, Paragraph
 
 
-def _extent(ranges: Mapping[str, Sequence[float]]) -> str:
-    return ", ".join(
-        f"{name} = {low:.4g}" if low == high else f"{name} in [{low:.4g}, {high:.4g}]"
-        for name, (low, high) in ranges.items()
-    )
+def _extent(ranges: Mapping[str, Sequence[float | str]]) -> str:
+    def shown(name: str, ends: Sequence[float | str]) -> str:
+        low, high = (end if isinstance(end, str) else f"{end:.4g}" for end in ends)
+        return f"{name} = {low}" if ends[0] == ends[1] else f"{name} in [{low}, {high}]"
+
+    return ", ".join(shown(name, ends) for name, ends in ranges.items())
+
+
+def _eigenvalues(name: str, wanted: Json) -> str:
+    which = "lowest" if wanted["near"] is None else f"nearest to {wanted['near']:g}"
+    return f"{name}: the {wanted['count']} {which}, with their modes"
 
 
 def _reference(reference: Json | None) -> list[str]:
@@ -19,7 +25,7 @@ def _reference(reference: Json | None) -> list[str]:
     residuals = reference["residuals"].items()
     given = f"{', '.join(reference['fields'])} at {reference['points']:,} points"
     return [
-        f"{given if reference['fields'] else 'values of outputs or unknowns'}, only reported",
+        f"{given if reference['fields'] else 'single values'}, only reported",
         *(f"scaled residual {size:.1e} in {name}" for name, size in residuals),
     ]
 
@@ -33,6 +39,7 @@ def findings_of(found: Json) -> list[Block]:
     """Return the findings of `check --json` as blocks."""
     kind = "linear" if found["linear"] else "nonlinear"
     time = f"; {found['time']} is time" if found["time"] else ""
+    time += "".join(f"; {name} is swept" for name in found["sweep"])
     extent = _extent(found["coordinates"])
     conditions = [
         f"{condition['text']}\n    {condition['points']:,} point(s): {_extent(condition['extent'])}"
@@ -50,6 +57,7 @@ def findings_of(found: Json) -> list[Block]:
         Items("Conditions, and the points that each selects", [*conditions, *periodic], "code"),
         Items("How it was read", found["notes"]),
         Items("Regions", found["regions"], "code"),
+        Items("Eigenvalues", [_eigenvalues(*each) for each in found["eigenvalues"].items()]),
         Items("Unknowns", unknowns, "code"),
         Items("Observations", [f"{count:,} of {name}" for name, count in counts if count]),
         Items("Outputs", [f"{name} = {text}" for name, text in found["outputs"].items()], "code"),

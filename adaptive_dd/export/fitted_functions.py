@@ -22,4 +22,6 @@ def functions_source(problem: Problem, module: Literal["np", "torch"]) -> str:
             series = block.series(estimate.position.vector[own]).tolist()
             link = printer.code(block.link.value(sp.Symbol("p"), sp))
             entries.append(f"    {block.unknown.name!a}: (lambda p: {link}, {axes}, {series}),\n")
+    for name in (name for name in names if name in problem.fields):
+        entries.append(f"    {name!a}: {problem.fields.index(name)},\n")
     return filled("functions", functions="".join(entries), slack=SLACK)

@@ -1,6 +1,6 @@
 """The formats that `export --format` adds to the bundle."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,6 +9,7 @@ from adaptive_dd.errors import InputError, quoted, suggestion
 
 if TYPE_CHECKING:
     from adaptive_dd.fits.corrected import Corrected
+    from adaptive_dd.problem.model import Problem
 
 Writer = Callable[[Path, "Corrected", Mapping[str, Any]], None]
 """Writes into a folder, from a solution with its correction and from its study's JSON."""
@@ -41,28 +42,52 @@ NO_RECIPE = (
 )
 
 
-def checked_formats(given: Iterable[str], has_recipe: bool | None = None) -> list[str]:
+_FOR_TRAINING = (
+    "the format {} is for training in other code, which cannot hold {}; the formats python and "
+    "torch give the solution itself"
+)
+
+
+def refusals(problem: "Problem") -> dict[str, str]:
+    """Return why each format cannot be written that cannot."""
+    found = {} if problem.follows_recipe else {"xpinn": NO_RECIPE}
+    reasons = {
+        "eigenvalues": problem.spectrum,
+        "integrals or fields at other places": problem.links,
+        "unknowns that conditions determine": problem.determined,
+        "ranges that are endless or vary": problem.domain.map,
+    }
+    for what in [what for what, is_there in reasons.items() if is_there][:1]:
+        found |= {name: _FOR_TRAINING.format(name, what) for name in ("xpinn", "deepxde")}
+    return found
+
+
+def checked_formats(given: Iterable[str], problem: "Problem | None" = None) -> list[str]:
     """Return the formats named. A text may list several, and `all` means all that can be written.
 
-    Until it is known whether the solution `has_recipe`, `all` stays as it is.
+    Until the `problem` is known, `all` stays as it is.
     """
     texts = [given] if isinstance(given, str) else given
     names = [name for text in texts for name in text.lower().replace(",", " ").split()]
     for name in set(names) - {*FORMATS, "all", "bundle"}:
         hint = suggestion(name, FORMATS) or f"; choose from {', '.join(FORMATS)}"
         raise InputError(f"there is no format {quoted(name)}{hint}")
-    if has_recipe is None:
+    if problem is None:
         return names
-    if "xpinn" in names and not has_recipe:
-        raise InputError(NO_RECIPE)
-    wanted = [name for name in FORMATS if name in names or "all" in names]
-    return [name for name in wanted if has_recipe or name != "xpinn"]
+    refused = refusals(problem)
+    for name in (name for name in names if name in refused):
+        raise InputError(refused[name])
+    return [name for name in FORMATS if name in names or ("all" in names and name not in refused)]
 
 
-def notes_on(names: Iterable[str], files: Iterable[str]) -> list[str]:
+def notes_on(names: Iterable[str], files: Collection[str]) -> list[str]:
     """Say what `all` has left out, given the files that were written."""
-    is_skipped = "all" in names and FORMATS["xpinn"].files[0] not in files
-    return [f"skipped: {NO_RECIPE}"] * is_skipped
+    if "all" not in names or FORMATS["xpinn"].files[0] in files:
+        return []
+    if FORMATS["deepxde"].files[0] in files:
+        return [f"skipped: {NO_RECIPE}"]
+    what = "eigenvalues, integrals, unknowns without observations, or ranges that are not numbers"
+    return [f"skipped: {_FOR_TRAINING.format(name, what)}" for name in ("xpinn", "deepxde")]
 
 
 def writer_of(name: str) -> Writer:

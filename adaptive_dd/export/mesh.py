@@ -14,9 +14,11 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.geometry.patches import NUDGE
-from adaptive_dd.inverse.functions import function_names, function_values
+from adaptive_dd.geometry.positions import positions_of
+from adaptive_dd.inverse.functions import function_names, function_of
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.plots.fields import error_magnitudes
+from adaptive_dd.plots.viewport import Viewport
 
 _STEPS = {1: 2000, 2: 160, 3: 32}
 """Cells along an axis of the whole domain, by the mesh's dimension."""
@@ -126,6 +128,7 @@ def write_vtu(folder: Path, solution: Corrected, _: object) -> None:
     fit, domain = solution.fit, solution.problem.domain
     axes = list(domain.space[:3] if domain.dimension > 3 else range(domain.dimension))
     nodes, cells = _mesh(solution, axes)
+    nodes = Viewport(domain).trimmed(nodes)
     chunks = np.array_split(nodes, 1 + len(nodes) // _CHUNK)
     data = {
         "subdomain": fit.partition.label(nodes).astype(np.int32),
@@ -133,13 +136,15 @@ def write_vtu(folder: Path, solution: Corrected, _: object) -> None:
         "estimated_error": error_magnitudes(solution, nodes),
     }
     problem, fields = fit.problem, solution.values(nodes)
-    named = dict(zip(problem.fields, fields.T, strict=True))
+    named = dict(zip(problem.shown, fields.T, strict=False))
     for name in function_names(problem):
-        named[name] = function_values(problem, problem.values[name], nodes, fields)
+        named[name] = function_of(problem, name, nodes, fields)
     for name, values in named.items():
         data[f"{name}_field" if name in data else name] = values
     if solution.delivered:
-        for name, values in zip(fit.problem.fields, fit.values(nodes).T, strict=True):
+        for name, values in zip(problem.shown, fit.values(nodes).T, strict=False):
             data.setdefault(f"{name}_networks", values)
-    points = np.pad(domain.to_user(nodes)[:, axes], ((0, 0), (0, 3 - len(axes))))
+    points = np.pad(
+        positions_of(nodes, domain, solution.values)[:, axes], ((0, 0), (0, 3 - len(axes)))
+    )
     meshio.write(folder / "solution.vtu", meshio.Mesh(points, [(_CELL[len(axes)], cells)], data))

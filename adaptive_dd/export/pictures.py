@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from adaptive_dd.export.account import Json
 from adaptive_dd.fits.corrected import Corrected
+from adaptive_dd.plots.curves import draw_curves
 from adaptive_dd.plots.fields import quality_slices, solution_slices
 from adaptive_dd.plots.functions import draw_functions
 from adaptive_dd.plots.history import draw_bounds_against_error, draw_history
@@ -37,11 +38,16 @@ def field_pictures(solution: Corrected) -> Iterator[Picture]:
         return draw_slices(solution_slices(solution, name), magnitudes=())
 
     cuts = ", with the cuts between its subdomains" * (solution.partition.count > 1)
-    yield Picture("solution", "answer", f"The solution{cuts}.", partial(draw, None))
+    caption = f"The solution{cuts}."
+    if solution.problem.spectrum:
+        caption = (
+            f"The modes{cuts.replace('its', 'their')}. Each has norm 1, and its sign is arbitrary."
+        )
+    yield Picture("solution", "answer", caption, partial(draw, None))
     telling = {
         reduction.symbol: output
         for output, reduction in reversed(mapped_outputs(solution.problem).values())
-        if reduction.kind in ("maximum", "minimum") or not reduction.integrand.is_Symbol
+        if reduction.kind in ("maximum", "minimum") or not reduction.plain.is_Symbol
     }
     for output in list(reversed(telling.values()))[:_MOST_OUTPUTS]:
         caption = f"The expression in {output.name} = {output.text}."
@@ -63,6 +69,13 @@ def other_pictures(solution: Corrected, summary: Json) -> Iterator[Picture]:
         if functions:
             caption = "The fitted functions, in their 95% bands."
             yield Picture("functions", "answer", caption, partial(draw_functions, functions))
+    numbers = {**trial.get("unknowns", {}), **trial.get("outputs", {})}
+    if curves := {name: each for name, each in numbers.items() if "curves" in each}:
+        caption = "Each number against what is swept, with its estimated error."
+        yield Picture("curves", "answer", caption, partial(draw_curves, curves))
+    if solution.problem.determined and (bands := {n: x for n, x in numbers.items() if "band" in x}):
+        caption = "The functions that the conditions determine."
+        yield Picture("functions", "answer", caption, partial(draw_functions, bands))
     caption = "Where the networks miss the equations, and where their error is estimated to lie."
     yield Picture("error", "trust", caption, lambda: draw_slices(quality_slices(solution)))
     complete = [each for each in summary["trials"] if each["sharp_bound"] is not None]

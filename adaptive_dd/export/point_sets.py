@@ -10,10 +10,15 @@ from scipy.io import savemat
 from adaptive_dd.arrays import Array
 from adaptive_dd.export.tables import to_csv
 from adaptive_dd.export.tile_sites import placed_on_tiles
+from adaptive_dd.expressions.form import compiled
+from adaptive_dd.expressions.symbols import normal
 from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.fits.fit import Fit
 from adaptive_dd.geometry.domain import Domain
+from adaptive_dd.geometry.patches import NUDGE
+from adaptive_dd.geometry.positions import positions_of
 from adaptive_dd.loss.residuals import Placed
+from adaptive_dd.outputs.integrand import Integrand
 from adaptive_dd.partition.layout import Layout
 from adaptive_dd.readers.grids import write_npz
 from adaptive_dd.recipes.recipe import recipe_from_json, step_of
@@ -113,11 +118,33 @@ def _blocks(fit: Fit) -> Iterator[_Block]:
     return _of_sites(fit.problem.domain, step_of(fit.layout, recipe, fit.checkpoint.seed))
 
 
+def _unstretched(columns: list[Array], solution: Corrected) -> list[Array]:
+    """Return the columns in the user's coordinates, less any points at infinity."""
+    domain, (*labels, points, normals) = solution.problem.domain, columns
+    if not domain.map:
+        return columns
+    unit, box = domain.to_unit(points), domain.map
+    covector = box.covector([normal(axis) for axis in range(domain.dimension)])
+    turned = np.column_stack(
+        [
+            Integrand(solution.problem, compiled(each), solution).values(
+                unit, normals * domain.half
+            )
+            for each in covector
+        ]
+    )
+    turned /= np.linalg.norm(turned, axis=1, keepdims=True) + 1e-300
+    positions = positions_of(unit, domain, solution.values)
+    is_near = np.all([sign * unit[:, k] < 1 - NUDGE for k, sign in box.far_ends], axis=0)
+    return [
+        each[is_near & np.isfinite(positions.sum(axis=1))] for each in (*labels, positions, turned)
+    ]
+
+
 def write_points(folder: Path, solution: Corrected, _: object) -> None:
     fit, names = solution.fit, solution.problem.coordinates
-    kinds, owners, others, conditions, points, normals = whole = _columns(
-        fit.problem.domain, _blocks(fit)
-    )
+    whole = _columns(fit.problem.domain, _blocks(fit))
+    kinds, owners, others, conditions, points, normals = whole = _unstretched(whole, solution)
     arrays = _by_subdomain(names, whole, (fit.tiling if fit.is_shallow else fit.layout).neighbours)
     (folder / "points.npz").write_bytes(write_npz(arrays))
     savemat(folder / "points.mat", arrays, oned_as="column")

@@ -101,6 +101,7 @@ class PositionCode:
             regions="".join(f"    lambda x: {test},\n" for test in tests),
             presence=[] if everywhere else problem.laws.presence.tolist(),
             on_edge=_ON_EDGE,
+            count=len(problem.fields),
         )
 
     def singular_part(self, module: Literal["np", "torch"]) -> str:
@@ -188,14 +189,15 @@ class PositionCode:
         shapes = "".join(f"    {_as_facets(shape)},\n" for shape in self._shapes)
         return self._printer.definitions + (filled("shapes", shapes=shapes) if shapes else "")
 
-    def source(self, partition: Partition) -> str:
-        """Return the source of `subdomain_of(points)`, with all that earlier calls needed."""
+    def source(self, partition: Partition, name: str = "subdomain_of") -> str:
+        """Return the source of a function of that `name`, with all that earlier calls needed."""
         problem, tree = self._problem, self.tree(partition)
         cuts = "".join(f"    lambda x: {self._inside(cut)},\n" for cut in self._cuts)
         return filled(
             "partition",
+            name=name,
             coordinates=ascii(problem.coordinates),
-            fields=ascii(problem.fields),
+            fields=ascii(problem.shown),
             center=problem.domain.center.tolist(),
             half=problem.domain.half.tolist(),
             definitions=self._definitions(),

@@ -10,6 +10,7 @@ import torch
 from adaptive_dd.arrays import Array
 from adaptive_dd.export.code import filled, literal
 from adaptive_dd.export.fitted_functions import functions_source
+from adaptive_dd.export.map_code import box_source
 from adaptive_dd.export.position_code import PositionCode
 from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.fits.fit import Fit
@@ -82,8 +83,10 @@ def _parts(solution: Corrected, module: Literal["np", "torch"]) -> dict[str, obj
         "correction_sizes": tiles and [tiles.partition.count, *tiles.checkpoint.subnets[0].sizes],
         "presence": positions.presence(),
         "singular_part": positions.singular_part(module),
+        "in_box": box_source(solution.problem, module),
+        "all_fields": len(solution.problem.fields),
         "functions": functions_source(solution.problem, module),
-        "partition": positions.source(solution.partition),
+        "partition": positions.source(solution.partition, "leaf_of"),
     }
 
 

@@ -71,6 +71,12 @@ class Lookup(sp.Function):
         return None
 
 
+def variable_constant(name: str, value: Array, coordinate: sp.Expr) -> sp.Expr:
+    """Return a node that has no derivatives, and reads `value[0]` whenever it is evaluated."""
+    node = Supplied(name, lambda *x, orders: np.full(x[0].shape, value[0]), smoothness=-1)
+    return node(coordinate)
+
+
 def refuse_bad_arguments(of: Sequence[Any], allowed: Sequence[str]) -> None:
     """Check the names that a table or an unknown function is said to depend on."""
     for argument in of:

@@ -3,13 +3,16 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import sympy as sp
 
 from adaptive_dd.errors import InputError, quoted
 from adaptive_dd.expressions import operations
 from adaptive_dd.expressions.complex_parts import IMAGINARY
+from adaptive_dd.expressions.coordinate_map import INFINITY
 from adaptive_dd.expressions.lookups import Lookup
+from adaptive_dd.expressions.nonlocal_terms import OverSpace, OverVariable, Probe, Term
 from adaptive_dd.expressions.operations import Value, scalar
 from adaptive_dd.expressions.scope import Parsed, Scope, refuse_high_order
 from adaptive_dd.expressions.symbols import Where, axes_in, coordinate, expanded, jets_in
@@ -25,9 +28,15 @@ _FACTOR_STARTS = ("name", "operator", "leibniz", "(")
 
 
 class Parser:
-    """Reads one text. `places` collects where the call form, such as `u(0, t)`, puts fields."""
+    """Reads one text, in which the call form, such as `u(0, t)`, reads a field at another place.
 
-    def __init__(self, text: str, scope: Scope) -> None:
+    `calls` collects the coordinates that those give. If the parser `fixes_places`, they say instead
+    where a condition holds, and `places` collects them in the box's coordinates.
+    """
+
+    def __init__(self, text: str, scope: Scope, fixes_places: bool = False) -> None:
+        self._fixes_places, self.in_integral, self._has_variable = fixes_places, False, False
+        self.calls: list[dict[int, sp.Expr]] = []
         self.text = tidy(text)
         self.scope = scope
         self.tokens = tokenize(self.text, scope.coordinates, scope.declared)
@@ -157,9 +166,12 @@ class Parser:
         while self.accept("'"):
             primes += 1
         if primes:
-            if len(self.scope.coordinates) != 1:
+            axes = [k for k in range(len(self.scope.coordinates)) if k not in self.scope.sweep]
+            if len(axes) != 1:
+                axes = [k for k in axes if k in self.scope.map.axes_of(scalar(value))]
+            if len(axes) != 1:
                 raise InputError("a prime needs a problem in one coordinate; write u_x or u_t")
-            value = self._differentiated(value, [0] * primes, before)
+            value = self._differentiated(value, axes * primes, before)
         named = first.kind in ("name", "leibniz") and self.tokens[self.position - 1].kind != ")"
         if named and self.next.kind == "(" and first.text != "π":
             value = self._placed(scalar(value), first)
@@ -200,6 +212,8 @@ class Parser:
         """Read a name that is not declared, and stands before a bracket."""
         if name == "diff":
             return self._diff(before)
+        if name in ("integral", "integrate", "mean", "average"):
+            return self._integral(is_mean=name in ("mean", "average"))
         if name in operations.FUNCTIONS or name in operations.VECTOR_CALCULUS:
             return self._applied(name, self.arguments(), before)
         return self._named(name)
@@ -261,32 +275,110 @@ class Parser:
             return value.func(*arguments)
         return self._at(value, name, arguments)
 
+    def completed(self, value: sp.Expr, name: Token, arguments: list[sp.Expr]) -> list[sp.Expr]:
+        """Return all the coordinates of `u(0)`: swept ones, and those that an unknown does not
+        depend on, may be left out."""
+        scope, every = self.scope, range(len(self.scope.coordinates))
+        own = sorted(scope.map.axes_of(value))
+        for axes in (
+            every,
+            own,
+            *([k for k in each if k not in scope.sweep] for each in (every, own)),
+        ):
+            is_place = all(jet.field in scope.map.guesses for jet in jets_in(sp.Tuple(*arguments)))
+            if len(axes) == len(arguments) and is_place:
+                given = dict(zip(axes, arguments, strict=True))
+                return [given.get(axis, coordinate(axis)) for axis in every]
+        raise InputError(
+            f"`{name.text}(...)` takes ({', '.join(scope.coordinates[k] for k in own)}), in the "
+            "order of [domain], each as its name or a number; "
+            f"for a product write {name.text}*(...)"
+        )
+
     def _at(self, value: sp.Expr, name: Token, arguments: list[sp.Expr]) -> sp.Expr:
         names = self.scope.coordinates
         symbols = [coordinate(axis) for axis in range(len(names))]
         if not jets_in(value):
             own = set(map(coordinate, axes_in(value)))
+            if self.in_integral and name.text not in names and len(own) == len(arguments) > 0:
+                return value.xreplace(dict(zip(sorted(own, key=str), arguments, strict=True)))
             if name.text in names or not own or not own <= set(arguments) <= set(symbols):
                 raise InputError(f"`{name.text}` is not a function; write {name.text}*(...)")
             return value
-        if len(arguments) != len(names) or not all(
-            given == symbol or given.is_Number
-            for given, symbol in zip(arguments, symbols, strict=True)
-        ):
-            raise InputError(
-                f"`{name.text}(...)` takes ({', '.join(names)}), in the order of [domain], each as "
-                f"its name or a number; for a product write {name.text}*(...)"
-            )
-        place = {axis: float(given) for axis, given in enumerate(arguments) if given.is_Number}
-        if not place:
+        arguments = self.completed(value, name, arguments)
+        given = {axis: x for axis, x in enumerate(arguments) if x != symbols[axis]}
+        if not given:
             return value
-        if place not in self.places:
-            self.places.append(place)
-        if len(self.places) > 2:
-            raise InputError("a condition may tie two places together, and no more")
-        value, side = expanded(value), self.places.index(place)
+        if self.in_integral or not self._fixes_places:
+            self.calls += [given] * (not self.in_integral)
+            return self._term(Probe(value, tuple(arguments), self._text_from(name)))
+        if (place := self.scope.map.fixed(given)) not in self.places:
+            self.places.append(place or {})
+        value, side = expanded(value), self.places.index(place or {})
         moved = {jet.symbol: jet._replace(side=side).symbol for jet in jets_in(value)}
-        return value.xreplace(moved | {symbols[axis]: arguments[axis] for axis in place})
+        return value.xreplace(moved | {symbols[k]: x for k, x in given.items() if x.is_Number})
+
+    def _text_from(self, first: Token) -> str:
+        return self.text[first.start : self.tokens[self.position - 1].stop]
+
+    def _term(self, term: Term) -> sp.Expr:
+        if self.scope.terms is None:
+            raise InputError(f"{quoted(term.text)} belongs in an equation or a condition")
+        return self.scope.terms.symbol(term)
+
+    def _commas(self) -> list[int]:
+        """Return where the arguments that follow end: at their commas, and at their bracket."""
+        depth, found = 0, []
+        for position, token in enumerate(self.tokens[self.position :], self.position):
+            depth += (token.kind == "(") - (token.kind == ")")
+            if (depth == 1 and token.kind == ",") or not depth:
+                found.append(position)
+            if not depth:
+                return found
+        return [*found, len(self.tokens) - 1]
+
+    def has_variable(self) -> bool:
+        """Tell whether the arguments that follow are an integrand, a variable and two limits."""
+        ends = self._commas()
+        return len(ends) == 4 and ends[1] == ends[0] + 2 and self.tokens[ends[0] + 1].kind == "name"
+
+    def _integral(self, is_mean: bool) -> sp.Expr:
+        """Read `integral(e)`, `integral(e, place)` or `integral(e, s, a, b)`, or a mean alike."""
+        first, ends, outer = self.tokens[self.position - 1], self._commas(), self.scope
+        name = self.tokens[ends[0] + 1].text if self.has_variable() else None
+        variable, names = coordinate(len(outer.coordinates)), outer.coordinates
+        if name and self._has_variable:
+            raise InputError(
+                "an integral over a variable cannot hold another, as its kernel would be dense in "
+                "two; write the kernel as a sum of products, each with integral(...) over space"
+            )
+        if name and name not in names:
+            self.scope = replace(outer, parameters={**outer.parameters, name: Parsed(variable)})
+        self.expect("(")
+        was = self.in_integral, self._has_variable
+        self.in_integral, self._has_variable = True, self._has_variable or bool(name)
+        with self.nested():
+            value = scalar(self.expression())
+        self.scope, (self.in_integral, self._has_variable) = outer, was
+        if name is None:
+            place = self.text[self.next.stop : self.tokens[ends[-1]].start].strip()
+            self.position = ends[-1] if self.next.kind == "," else self.position
+            self.expect(")")
+            return self._term(OverSpace(value, is_mean, place, self._text_from(first)))
+        self.expect(",")
+        self.expect("name")
+        low, high = self._limit(), self._limit()
+        self.expect(")")
+        text = self._text_from(first)
+        if name in names:
+            moved = (variable if each == name else coordinate(k) for k, each in enumerate(names))
+            value = self._term(Probe(value, tuple(moved), text))
+        return self._term(OverVariable(value, (low, high), text)) / (high - low if is_mean else 1)
+
+    def _limit(self) -> sp.Expr:
+        self.expect(",")
+        with self.nested():
+            return scalar(self.expression())
 
     def _grow(self, count: int) -> None:
         self.size += count
@@ -322,7 +414,7 @@ def unchained(text: str, scope: Scope) -> list[str]:
     if sum(token.kind == "=" for token in parser.tokens) < 2:
         return [text]
     while not members or parser.accept("="):
-        start, parser.places = parser.next.start, []
+        start = parser.next.start
         holds_field = bool(jets_in(parser.member()))
         members.append((parser.text[start : parser.next.start].strip(), holds_field))
     if len(members) <= 2:
@@ -337,8 +429,6 @@ def parse(text: str, scope: Scope, equation: bool = False) -> Parsed:
     parser = Parser(text, scope)
     value = parser.equation() if equation else parser.expression()
     parser.expect("end")
-    if parser.places:
-        raise InputError("a field at a fixed place, such as u(0, t), belongs in `conditions`")
     return Parsed(value, parser.size, parser.deepest)
 
 
@@ -349,6 +439,8 @@ def parse_number(given: float | str, scope: Scope) -> float:
             raise InputError(f"{quoted(given)} is not a finite number")
         return float(given)
     value = scalar(parse(given, scope).value)
+    if value.has(INFINITY):
+        raise InputError(f"{quoted(given)} is not a finite number")
     if not value.is_Number:
         raise InputError(f"{quoted(given)} must be a constant")
     return float(value)

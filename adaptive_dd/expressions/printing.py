@@ -3,6 +3,7 @@
 import sympy as sp
 from sympy.printing.str import StrPrinter
 
+from adaptive_dd.expressions.coordinate_map import INFINITY
 from adaptive_dd.expressions.lookups import Lookup
 from adaptive_dd.expressions.scope import Scope
 from adaptive_dd.expressions.symbols import as_jet
@@ -22,6 +23,8 @@ class _Printer(StrPrinter):
             clashes = steps and short in self.scope.declared
             text = f"diff({field}, {', '.join(steps)})" if clashes else short
             return f"other({text})" if jet.side else text
+        if symbol == INFINITY:
+            return "inf"
         if symbol.name.startswith("k_"):
             return self.scope.unknowns[int(symbol.name[2:])]
         name = names[int(symbol.name[-1])]

@@ -10,6 +10,8 @@ import sympy as sp
 from adaptive_dd.errors import InputError, quoted, suggestion
 from adaptive_dd.expressions import operations
 from adaptive_dd.expressions.complex_parts import IMAGINARY
+from adaptive_dd.expressions.coordinate_map import INFINITY, CoordinateMap
+from adaptive_dd.expressions.nonlocal_terms import NonlocalTerms
 from adaptive_dd.expressions.symbols import (
     Jet,
     coordinate,
@@ -38,7 +40,9 @@ class Scope:
     """The declared names. They win over every built-in constant, function and notation.
 
     `fields` are real. `parameters` holds all else that has a value: tables, regions, unknowns, and
-    each of the `complex_fields`, as a sum of two real fields. `unknowns` names the unknowns.
+    each of the `complex_fields`, as a sum of two real fields. `unknowns` names those that are
+    fitted to observations. The others, and the `terms` that are not local, follow the user's own
+    fields as hidden ones. The coordinates in `sweep` are parameters, and no part of space.
     """
 
     coordinates: tuple[str, ...]
@@ -47,6 +51,14 @@ class Scope:
     parameters: Mapping[str, Parsed] = field(default_factory=dict)
     complex_fields: tuple[str, ...] = ()
     unknowns: tuple[str, ...] = ()
+    sweep: tuple[int, ...] = ()
+    map: CoordinateMap = field(default_factory=CoordinateMap)
+    terms: NonlocalTerms | None = None
+
+    @property
+    def shown(self) -> tuple[str, ...]:
+        """The fields that are not hidden."""
+        return tuple(name for k, name in enumerate(self.fields) if k not in self.map.arguments)
 
     @property
     def declared(self) -> set[str]:
@@ -54,7 +66,7 @@ class Scope:
 
     @property
     def space(self) -> tuple[int, ...]:
-        return tuple(axis for axis in range(len(self.coordinates)) if axis != self.time)
+        return tuple(k for k in range(len(self.coordinates)) if k not in (self.time, *self.sweep))
 
     def lookup(self, name: str) -> Parsed:
         """Return the meaning of a declared name, a constant, or a derivative such as `u_xt`."""
@@ -66,6 +78,8 @@ class Scope:
             return Parsed(Jet(self.fields.index(name), (0,) * len(self.coordinates)).symbol)
         if name in CONSTANTS:
             return Parsed(sp.Float(CONSTANTS[name]))
+        if name.lower() in ("inf", "infinity", "oo"):
+            return Parsed(INFINITY)
         if name in ("i", "j") and self.complex_fields:
             return Parsed(IMAGINARY)
         for split in reversed([match.start() for match in re.finditer("_", name)]):
@@ -103,8 +117,7 @@ class Scope:
             return f"{quoted(name)} is not declared. If it is imaginary: {operations.COMPLEX}"
         if name.lower() in ("integral", "integrate", "int", "mean"):
             return (
-                f"`{name}` is unsupported outside [outputs]; declare a field whose derivative is "
-                "the integrand, such as w_x = u, and use that"
+                "write integral(e) or mean(e) over space, or integral(e, s, a, b) over a variable"
             )
         is_function = name in operations.FUNCTIONS or name in operations.VECTOR_CALCULUS
         if is_function and name not in ("delta", "δ", "angle", "re"):  # Likelier as parameters.

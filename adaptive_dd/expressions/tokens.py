@@ -14,6 +14,7 @@ _LOOKALIKES = str.maketrans(
     | dict.fromkeys("\u2032\u2019", "'")
     | dict.fromkeys("\u200b\ufeff", "")
     | {"\u2033": "''", "\u2034": "'''", "≤": "<=", "≥": ">=", "÷": "/", "[": "(", "]": ")"}
+    | {"∞": "inf"}
 )
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
 _LOWERED = str.maketrans(_RAISED, "0123456789-")

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,15 @@ from adaptive_dd.readers.grids import read_npz, write_npz
 
 FORMAT = 3
 _PROGRESS = ("seed", "draws", "iteration", "widened_at", "history", "tallies", "recipe")
-_PROGRESS_ON_TILES = ("mean_residual", "converged")
+_PROGRESS_ON_TILES = ("mean_residual", "converged", "eigenvalues")
+
+
+class Eigenvalue(NamedTuple):
+    """Its real and imaginary parts, and how far its search and its repeats leave it open."""
+
+    value: float
+    imaginary: float
+    doubt: float
 
 
 @dataclass(frozen=True)
@@ -30,7 +38,7 @@ class Checkpoint:
     the one that they followed, if any.
 
     Shallow subnets also have the root mean square of their scaled residuals on their tiles, and
-    whether Newton's method converged in every window.
+    whether Newton's method converged in every window. Modes have their `eigenvalues`.
     """
 
     subnets: Sequence[Subnet]
@@ -45,6 +53,7 @@ class Checkpoint:
     mean_residual: float = 0.0
     converged: bool = True
     recipe: dict[str, Any] | None = None
+    eigenvalues: tuple[Eigenvalue, ...] = ()
 
     def to_bytes(self) -> bytes:
         """Return the content of `weights.npz`."""
@@ -88,6 +97,9 @@ class Checkpoint:
             )
             history = tuple((step, losses) for step, losses in progress.pop("history"))
             tallies = tuple(Tally(*row) for row in progress.pop("tallies"))
+            progress["eigenvalues"] = tuple(
+                Eigenvalue(*row) for row in progress.get("eigenvalues", ())
+            )
             prefix = "optimizer_"
             state = {n.removeprefix(prefix): a for n, a in arrays.items() if n.startswith(prefix)}
             return cls(

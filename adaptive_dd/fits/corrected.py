@@ -42,6 +42,11 @@ class Corrected:
     def partition(self) -> Partition:
         return self.fit.partition
 
+    @property
+    def closest(self) -> Fit:
+        """The tiles if they are delivered, and else the networks."""
+        return self.tiles if self.tiles and self.delivered else self.fit
+
     def corrected_jets(self, points: Array, orders: Sequence[Orders]) -> Array:
         """Return derivatives of the corrected, scaled fields, shape (fields, len(orders), n)."""
         if self.tiles is None:

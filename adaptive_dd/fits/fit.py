@@ -35,6 +35,13 @@ class Fit:
     last_pass: LastPass = field(default_factory=LastPass)
     modules: DeepSubnets | None = None
 
+    def __post_init__(self) -> None:
+        """The problem of some modes stands at their eigenvalues."""
+        found = (each.value for each in self.checkpoint.eigenvalues)
+        values = dict(zip(self.problem.values, found, strict=False))
+        if values and values != self.problem.values:
+            object.__setattr__(self, "problem", self.problem.with_unknowns(values))
+
     @property
     def layout(self) -> Layout:
         return lay_out(self.problem, self.partition)

@@ -9,6 +9,7 @@ import numpy as np
 
 from adaptive_dd.arrays import Array, sobol
 from adaptive_dd.errors import InputError
+from adaptive_dd.expressions.coordinate_map import CoordinateMap
 from adaptive_dd.geometry.meshed import Meshed
 from adaptive_dd.geometry.patches import DROPPED, NUDGE, Patch, Stratum, trace
 from adaptive_dd.geometry.regions import Box, Cut, Shape, numbers, unit_rows
@@ -60,14 +61,18 @@ class Domain:
         holes: Mapping[str, Shape] | None = None,
         parts: Mapping[str, Meshed] | None = None,
         notes: Iterable[str] = (),
+        sweep: tuple[int, ...] = (),
+        map: CoordinateMap | None = None,
     ) -> None:
         """Take the box and the shapes in the user's units.
 
-        `parts` are a mesh's named groups of cells, and `notes` say how the files were read.
+        `parts` are a mesh's named groups of cells, and `notes` say how the files were read. The
+        axes in `sweep` are parameters. With a `map`, the user's units are those of its box.
         """
         self.notes = tuple(notes)
         self.names, self.time, self.dimension = names, time, len(names)
-        self.space = tuple(axis for axis in range(self.dimension) if axis != time)
+        self.sweep, self.map = sweep, CoordinateMap(names) if map is None else map
+        self.space = tuple(axis for axis in range(self.dimension) if axis not in (time, *sweep))
         self.lower, self.upper = box.bounds(self.dimension)
         if solids:
             lowers, uppers = zip(*(s.bounds(self.dimension) for s in solids.values()), strict=True)
@@ -190,8 +195,7 @@ class Domain:
 
             def keeps(points: Array, normals: Array, index: int = index) -> Array:
                 kept = self.faces_out(points, normals)
-                if self.time is not None:
-                    kept &= normals[:, self.time] == 0
+                kept &= ~np.delete(normals, self.space, axis=1).any(axis=1)
                 is_sliver = (normals @ slivers.T > 1 - _NEARLY_ALONG).any(axis=1)
                 for earlier in regions[:index]:
                     is_ceded = is_sliver & (earlier is self.box)

@@ -219,6 +219,8 @@ def read_cuts(text: str, scope: Scope, domain: Domain) -> list[Cut]:
     parser.expect("end")
     if jets_in(value):
         raise InputError("a cut may depend only on the coordinates")
+    if jets_in(value := scope.map.pulled(value)):
+        raise InputError("a cut cannot lie along a range that is unknown; give a grid in a `tree`")
     cuts = cuts_at_jumps(value, domain)
     if not cuts:
         raise InputError("it does not cut the domain; write a surface such as `x = 0.5`")

@@ -91,7 +91,17 @@ def flux_jumps(equation: sp.Expr) -> list[sp.Expr]:
 
 def continuous_fields(problem: Problem) -> list[int]:
     """Return the fields that may not jump at all: those of second order or more."""
-    return [field for field in range(len(problem.fields)) if problem.order(field) > 1]
+    return [field for field in range(len(problem.shown)) if problem.order(field) > 1]
+
+
+def hidden_jumps(problem: Problem) -> list[sp.Expr]:
+    """Return what keeps a hidden field, such as a front, as smooth as its derivatives need."""
+    return [
+        normal(axis) * jump(Jet(field, (0,) * problem.dimension).along(axis, order).symbol)
+        for field in problem.hidden
+        for axis in problem.domain.map.arguments[field]
+        for order in range(problem.hidden_order(field, axis))
+    ]
 
 
 def value_of(field: int, problem: Problem) -> sp.Symbol:
@@ -138,6 +148,8 @@ def value_jump(problem: Problem, field: int) -> sp.Expr:
 
 def equation_jumps(problem: Problem, index: int) -> list[sp.Expr]:
     """Return the `flux_jumps` of one of the problem's equations, in whole fields."""
+    if index >= len(problem.shown):
+        return flux_jumps(problem.equations[index])
     if not problem.regions:
         whole = problem.laws.residuals if problem.singular else problem.equations
         return flux_jumps(whole[index])

@@ -15,7 +15,7 @@ import sympy as sp
 from adaptive_dd.arrays import Array, rows_by_label
 from adaptive_dd.errors import InputError
 from adaptive_dd.expressions.form import compiled, evaluate
-from adaptive_dd.expressions.lookups import Lookup, Supplied
+from adaptive_dd.expressions.lookups import Lookup, variable_constant
 from adaptive_dd.expressions.symbols import coordinate
 from adaptive_dd.fits.fit import Fit
 from adaptive_dd.inverse.completion import continuity_at_rims
@@ -52,9 +52,7 @@ _CONSTRAINT_POINTS, _PROJECTIONS = 96, 8
 
 
 def _constant(name: str, value: Array) -> sp.Expr:
-    """Return a node that has no derivatives, and reads `value[0]` whenever it is evaluated."""
-    node = Supplied(name, lambda *x, orders: np.full(x[0].shape, value[0]), smoothness=-1)
-    return node(coordinate(0))
+    return variable_constant(name, value, coordinate(0))
 
 
 class Model:

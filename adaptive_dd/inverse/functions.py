@@ -12,7 +12,15 @@ from adaptive_dd.problem.statements.unknowns import Unknown, UnknownValue
 
 def function_names(problem: Problem) -> tuple[str, ...]:
     """Return the names of the functions under `[unknowns]`."""
-    return tuple(u.name for u in problem.unknowns if u.of and not isinstance(u, StandIn))
+    unknowns = (*problem.unknowns, *problem.determined)
+    return tuple(u.name for u in unknowns if u.of and not isinstance(u, StandIn))
+
+
+def function_of(problem: Problem, name: str, points: Array, fields: Array) -> Array:
+    """Return one of those at `points` (n, d) in unit coordinates, given all the fields there."""
+    if name in problem.fields:
+        return fields[:, problem.fields.index(name)]
+    return function_values(problem, problem.values[name], points, fields)
 
 
 def function_values(problem: Problem, formula: UnknownValue, points: Array, fields: Array) -> Array:

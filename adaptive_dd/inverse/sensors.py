@@ -11,6 +11,7 @@ from scipy.sparse import coo_array
 from scipy.special import chdtrc
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.geometry.positions import positions_of
 from adaptive_dd.inverse.linearised import Linearised
 from adaptive_dd.inverse.misfit import FAR_ABOVE, NEGLIGIBLE
 
@@ -53,7 +54,7 @@ def sensor_faults(fit: Linearised, misfits: Array) -> list[Fault]:
     is_plain |= np.isfinite(model.observations.noise[model.fields[first]])
 
     def described(sensor: int, what: str, errors: Array) -> Fault:
-        position = domain.to_user(points[first[sensor]])
+        position = positions_of(points[first[sensor]][None], domain)[0]
         place = ", ".join(f"{domain.names[k]} = {position[k]:.4g}" for k in domain.space)
         return Fault(
             f"the sensor of {model.problem.fields[model.fields[first[sensor]]]}"

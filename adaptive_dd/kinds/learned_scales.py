@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError, RunError
 from adaptive_dd.planning.budget import FLOPS_PER_SECOND, Budget, Meter
 from adaptive_dd.planning.memory import LEAST_ROOM
@@ -15,7 +16,7 @@ from adaptive_dd.tiles.adaptivity.goal import Goal
 from adaptive_dd.tiles.adaptivity.marching import adapt
 from adaptive_dd.tiles.adaptivity.roots import pinned_tiling, with_data_cuts
 from adaptive_dd.tiles.fits import as_fit, features_of, usual_degree
-from adaptive_dd.tiles.solving.window import WindowSolver
+from adaptive_dd.tiles.solvers import solver_for
 
 OFF_BY = 2.5
 """A size that the data suggest stays, unless the solve finds it wrong by more than this factor."""
@@ -24,6 +25,18 @@ FAINTEST = 1e-3
 """No field shrinks by more than this against the others: one that is zero has no size to find."""
 
 _TOLERANCE, _ROUNDS = 3e-3, 3
+
+
+def _sized_for_modes(problem: Problem, values: Array) -> Problem:
+    """Size each field by the modes' `values` (fields, n). All the modes keep one size, and zero."""
+    assert problem.spectrum is not None
+    pencil, count = problem.spectrum.pencil, problem.spectrum.count
+    ratios = np.sqrt(np.square(values).reshape(count, len(pencil.fields), -1).mean(axis=(0, 2)))
+    ratios = np.maximum(ratios, FAINTEST * ratios.max())
+    if not (wrong := (np.abs(np.log(ratios)) > np.log(OFF_BY)) & ~pencil.scales.given).any():
+        return problem
+    sizes = problem.scales.sizes * np.tile(np.where(wrong, ratios, 1), count)
+    return replace(problem, scales=replace(problem.scales, sizes=sizes))
 
 
 @lru_cache(maxsize=16)
@@ -36,7 +49,7 @@ def with_learned_scales(problem: Problem) -> Problem:
     first, is_flat = problem.scales.sizes, np.zeros(len(problem.fields), bool)
     for _ in range(_ROUNDS):
         meter = Meter(Budget(SCALES_SECONDS * FLOPS_PER_SECOND, memory=LEAST_ROOM))
-        solver = WindowSolver(problem, features, meter)
+        solver = solver_for(problem, features, meter)
         try:
             fit = as_fit(problem, adapt(solver, roots, Goal(_TOLERANCE), Pacer(meter)).on_tiles)
         except (RunError, InputError, MemoryError, np.linalg.LinAlgError):
@@ -45,8 +58,16 @@ def with_learned_scales(problem: Problem) -> Problem:
         values = fit.jets_of(points, fit.tiling.subdomains[owners], [(0,) * problem.dimension])[
             :, 0
         ]
+        if problem.spectrum:
+            if (resized := _sized_for_modes(problem, values)) is problem:
+                return problem
+            problem = resized
+            continue
         low, high = np.quantile(values, [0.002, 0.998], axis=1)
         ratios, scales = (high - low) / 2, problem.scales
+        for k in problem.hidden:  # It is constant, or nearly so, and its own value sizes it.
+            size = abs(scales.offsets[k] / scales.sizes[k] + (high[k] + low[k]) / 2)
+            ratios[k] = max(ratios[k], size, 1 / OFF_BY**2 if size < FAINTEST else 0)
         # A solve that is no better than the range that it finds says nothing about that range.
         is_clear = ratios.max() > max(8 * fit.checkpoint.mean_residual, 1e-12)
         is_flat = ratios < max(8 * fit.checkpoint.mean_residual, 1e-9)

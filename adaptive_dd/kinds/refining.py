@@ -19,7 +19,7 @@ from adaptive_dd.tiles.adaptivity.goal import Goal
 from adaptive_dd.tiles.adaptivity.marching import adapt
 from adaptive_dd.tiles.adaptivity.refinement import finest_tolerance
 from adaptive_dd.tiles.fits import as_fit, features_of, on_tiles_of
-from adaptive_dd.tiles.solving.window import WindowSolver
+from adaptive_dd.tiles.solvers import solver_for
 
 
 def refined(job: Job, features: Features, goal: Goal, meter: Meter, overrun: float = 1.0) -> Fit:
@@ -48,7 +48,7 @@ def _steady(job: Job, features: Features, goal: Goal, meter: Meter) -> Fit:
         return parent
     guide = on_tiles_of(parent) if parent else None
     roots = guide.tiles if guide else tiling_of(problem, job.partition).tiles
-    found = adapt(WindowSolver(problem, features, meter, guide=guide), roots, goal)
+    found = adapt(solver_for(problem, features, meter, guide=guide), roots, goal)
     # The last levels of a refinement take about half of its work.
     cost = LastPass(max(found.worst, goal.tolerance), found.worst, meter.work / 2, found.kept_work)
     return replace(as_fit(problem, found.on_tiles), last_pass=cost)
@@ -69,7 +69,7 @@ def _marched(job: Job, features: Features, goal: Goal, meter: Meter, overrun: fl
     tolerance = aim.tolerance if aim else after(best) if best else passes.FIRST_TOLERANCE
     while tolerance is not None:
         part, tolerance = meter.part(1.0 if last else overrun), max(tolerance, goal.tolerance)
-        solver, aimed = WindowSolver(problem, features, part), replace(goal, tolerance=tolerance)
+        solver, aimed = solver_for(problem, features, part), replace(goal, tolerance=tolerance)
         kept = journal.next_pass("training", features, tolerance, roots)
         try:
             found = adapt(solver, roots, aimed, Pacer(part), kept)

@@ -30,7 +30,8 @@ _SURE = 1e-4
 def _refined(job: Job, proposal: Proposal, meter: Meter, overrun: float = 1.0) -> Fit:
     settings, problem = TileSettings.of(job.problem, proposal.params), job.problem
     goal = settings.goal(_SURE * (job.tolerance or 0))
-    goal = replace(goal, outputs=partial(functionals_of, problem) if problem.outputs else None)
+    has_duals = problem.outputs and not problem.spectrum
+    goal = replace(goal, outputs=partial(functionals_of, problem) if has_duals else None)
     return refined(job, settings.features, goal, _in_work(job, meter), overrun)
 
 

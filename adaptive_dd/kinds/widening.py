@@ -16,6 +16,7 @@ from adaptive_dd.planning.pacing import TOO_LATE
 from adaptive_dd.planning.passes import affordable_degree
 from adaptive_dd.problem.schema import MAX_FEATURES
 from adaptive_dd.tiles.fits import as_fit, on_tiles_of
+from adaptive_dd.tiles.solvers import solver_for
 from adaptive_dd.tiles.solving.fixed import Discretisation
 from adaptive_dd.tiles.solving.passes import Pass
 from adaptive_dd.tiles.solving.solution import TileSolution
@@ -44,8 +45,8 @@ def widened(job: Job, meter: Meter) -> Fit:
         )
         part, tiling = meter.part(1.0), tiling_of(problem, job.partition)
         part.abandon_at = TOO_LATE if best else np.inf
-        is_guide = guide and not problem.linear and guide.checkpoint.converged
-        solver = WindowSolver(
+        is_guide = guide and (problem.spectrum or not problem.linear) and guide.checkpoint.converged
+        solver = solver_for(
             problem, features, part, guide=on_tiles_of(guide) if guide and is_guide else None
         )
         kept = job.journal.next_pass("training", features, 0.0, tiling.tiles)

@@ -162,6 +162,8 @@ def _derived_jumps(problem: Problem, equations: list[Term], prefix: str, kind: K
             else:
                 scale = _by_strongest_normal(problem, compiled(jump))
                 terms.append(term(f"slope_{index + 1}_{level}", jump, scale))
+    for index, jump in enumerate(jump_conditions.hidden_jumps(problem), 1):
+        terms.append(term(f"hidden_{index}", jump, _by_strongest_normal(problem, compiled(jump))))
     if (expansion := jump_conditions.expansion(problem)) is not None:
         terms.append(term("entropy", expansion, _like_equation(equations[0])))
     for index, between in enumerate(problem.between, 1):

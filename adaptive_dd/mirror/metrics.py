@@ -151,7 +151,14 @@ def _of_scores(scores: Scores) -> Iterator[tuple[str, float | None]]:
     if scores.corrected:
         corrected = _accuracies(scores.corrected.overall, scores.corrected.by_field)
         yield from ((f"corrected/{name}", value) for name, value in corrected)
-    for kind, numbers in (("output", scores.outputs), ("unknown", scores.unknowns)):
+    eigenvalues = {
+        f"{name}_{k}": x for name, own in scores.eigenvalues.items() for k, x in enumerate(own, 1)
+    }
+    for kind, numbers in (
+        ("output", scores.outputs),
+        ("unknown", scores.unknowns),
+        ("eigenvalue", eigenvalues),
+    ):
         for name, figures in numbers.items():
             for key, value in figures.items():
                 if isinstance(value, float):

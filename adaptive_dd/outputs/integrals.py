@@ -76,6 +76,14 @@ class _Sums:
         value, measure, lower_value, lower_measure = self.sums.T[:4]
         return np.abs(value - lower_value - mean * (measure - lower_measure))
 
+    @property
+    def is_far(self) -> Array:
+        """Which cells reach to infinity. Halving them would only magnify the solution's error."""
+        found, domain = np.zeros(len(self.sums), bool), self.integrand.problem.domain
+        for axis, sign in domain.map.far_ends if not self.chart.is_curved else ():
+            found |= sign * self.chart.locate(self.cells[sign > 0])[0][:, axis] >= 1
+        return found
+
     def halve(self, chosen: Array) -> None:
         halves, kept = self.cells.only(chosen).halved(), self.cells.only(~chosen)
         self.cells = Cells(*map(np.concatenate, zip(kept, halves, strict=True)))
@@ -92,7 +100,7 @@ def integral(
     for done in range(_ROUNDS + 1):
         totals = np.vstack([part.sums for part in parts]).sum(axis=0)
         mean = is_mean * totals[_VALUE] / totals[_MEASURE]
-        errors = np.concatenate([[0], *(part.errors(mean) for part in refinable)])
+        errors = np.concatenate([[0], *(part.errors(mean) * ~part.is_far for part in refinable)])
         enough = max(TOLERANCE * totals[_SIZE], 0.2 * UNCANCELLED * totals[_CHANGE_SIZE])
         spent = sum(part.spent for part in parts)
         cost = spent / sum(len(part.sums) for part in parts) * 2 ** len(charts[0].lower)
@@ -101,12 +109,13 @@ def integral(
             break
         least = max(errors.max() / 30, np.sort(errors)[-affordable:][0])
         for part in refinable:
-            part.halve(part.errors(mean) >= least)
+            part.halve(part.errors(mean) * ~part.is_far >= least)
     # The edge of a tiny place is known only to the rounding of its coordinates.
     extents = np.ptp([integrand.problem.domain.lower, integrand.problem.domain.upper], axis=0)
     across = max(totals[_MEASURE], 1e-300) ** (1 / max(len(charts[0].lower), 1)) / extents.min()
     error = errors.sum() + totals[_SIZE] * min(_PLACED_TO / across, 1e-4)
     for part in parts:
+        error += part.errors(mean) @ part.is_far
         if part.chart.scattered:
             bias = abs(part.sums[:, _VALUE] - mean * part.sums[:, _MEASURE]).sum()
             error += np.linalg.norm(part.errors(mean)) + bias / part.spent**_CLOUD_ERROR

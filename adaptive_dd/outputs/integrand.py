@@ -24,7 +24,8 @@ class Reading(NamedTuple):
     `response` is what an error of size 1 in the scaled fields would do to it, and `size` is its own
     size without cancellation. `peak` is the point at which it seems to grow without bound, `place`
     that at which an extreme lies, and `unseen` one at which a peak of the integrand was too narrow
-    for the nodes. `noise` is how far residuals of the size that is left would move it.
+    for the nodes. `noise` is how far residuals of the size that is left would move it. A point
+    `is_outside` if a range that was unknown has turned out not to hold it.
     """
 
     value: float
@@ -37,6 +38,7 @@ class Reading(NamedTuple):
     place: Array | None = None
     unseen: Array | None = None
     noise: float = 0.0
+    is_outside: bool = False
 
 
 @dataclass(frozen=True, eq=False)

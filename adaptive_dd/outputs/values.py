@@ -1,5 +1,6 @@
 """The values of a problem's outputs on a solution."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.expressions.form import compiled
 from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.fits.fit import Fit
+from adaptive_dd.geometry.positions import unit_points
 from adaptive_dd.outputs.extremes import at_point, maximum
 from adaptive_dd.outputs.integrals import integral
 from adaptive_dd.outputs.integrand import Integrand, Reading
@@ -16,6 +18,7 @@ from adaptive_dd.outputs.sensitivity import noise_in
 from adaptive_dd.partition.tiles import TOUCHING, boxes_of
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.statements.outputs import Output, Reduction
+from adaptive_dd.problem.statements.places import NEAR
 from adaptive_dd.quadrature.places import charts_of
 
 
@@ -39,10 +42,15 @@ def _reach(tiles: Fit, point: Array) -> Array:
 def _reading(
     reduction: Reduction, integrand: Integrand, effort: _Effort, responses: Fit | None
 ) -> Reading:
-    solution = integrand.solution
-    tiles = solution.tiles if solution.tiles and solution.delivered else solution.fit
+    solution, is_outside = integrand.solution, False
+    tiles = solution.closest
+    if reduction.position is not None:
+        point = unit_points(reduction.position[None], solution.problem.domain, solution.values)[0]
+        reduction = replace(reduction, point=np.clip(np.nan_to_num(point), -1, 1))
+        is_outside = not np.abs(point).max() < 1 + NEAR
     if reduction.point is not None:
         found = at_point(integrand, reduction.point, _reach(tiles, reduction.point))
+        found = found._replace(value=np.nan if is_outside else found.value, is_outside=is_outside)
         return found._replace(noise=noise_in(reduction, integrand, [], responses))
     charts = charts_of(reduction, integrand.problem.domain, tiles)
     most_cells = effort.points / 4 ** len(charts[0].lower) / 8 / len(charts)

@@ -4,6 +4,7 @@ Results are in the tile's own coordinates, in which its box spans [-1, 1]^d. Til
 therefore get the very same arrays, and share all that is computed from them.
 """
 
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from math import ceil, comb
 from threading import Lock
@@ -197,12 +198,14 @@ def _is_still(cut: Cut, time: int) -> bool:
     return isinstance(cut, LevelSet) and not cut.level.has(coordinate(time))
 
 
-def timeless(domain: Domain, tile: Tile) -> Tile:
-    """Stretch a tile over all of time if its shape does not change, so that windows look alike."""
-    time = domain.time
-    if time is None or not all(_is_still(cut, time) for cut, _ in tile.sides):
-        return tile
-    return tile.spanning(time, -1.0, 1.0)
+def timeless(domain: Domain, tile: Tile, may: Callable[[int], bool] = lambda axis: True) -> Tile:
+    """Stretch a tile over all of time and of a sweep, if its shape does not change along them.
+
+    Windows then look alike."""
+    for axis in sorted(set(range(domain.dimension)) - set(domain.space)):
+        if may(axis) and all(_is_still(cut, axis) for cut, _ in tile.sides):
+            tile = tile.spanning(axis, -1.0, 1.0)
+    return tile
 
 
 @cached(GEOMETRY, lock=_LOCK)

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -44,7 +45,17 @@ _MAX_DEPTH = 240
 
 _EDGES_SHOWN = 6
 _GRID_KEYS = ("kind", "edges", "first", "tiles")
-_KEYS = ("format", "coordinates", "domain", "on_a_cut", "tree", "cuts", "subdomains", "recipe")
+_KEYS = (
+    "format",
+    "coordinates",
+    "domain",
+    "stretched",
+    "on_a_cut",
+    "tree",
+    "cuts",
+    "subdomains",
+    "recipe",
+)
 
 
 def cut_to_json(cut: Cut, problem: Problem) -> dict[str, Any]:
@@ -220,6 +231,15 @@ def tree_from_json(given: Any, problem: Problem, most: int = sys.maxsize // 4) -
     return _TreeReader(problem, False, most).read(given)
 
 
+def _place_along(axis: int, value: float, problem: Problem, digits: int) -> str:
+    """Return the user's coordinate, as a number or a formula, at a value of the box's."""
+    stretch, half = problem.domain.map.stretches.get(axis), problem.domain.half[axis]
+    place = sp.Float(value if abs(value) > 1e-12 * half else 0)
+    if stretch:
+        place = stretch.origin + stretch.span * stretch.shape(place)
+    return show(place, problem.scope, digits)
+
+
 def describe(cut: Cut, problem: Problem, digits: int = 4) -> str:
     """Return the inside of a cut, given in unit coordinates, as a test in the user's units."""
     own, names = cut, problem.coordinates
@@ -228,6 +248,16 @@ def describe(cut: Cut, problem: Problem, digits: int = 4) -> str:
 
     def text(expression: Any) -> str:
         return show(sp.sympify(expression), problem.scope, digits)
+
+    if box := problem.domain.map:
+        (axes,) = (
+            np.nonzero(np.array(own.normal)) if isinstance(own, Plane) else (np.zeros(0, int),)
+        )
+        if isinstance(cut, Plane) and len(axes) == 1:
+            at = _place_along(axes[0], cut.offset / cut.normal[axes[0]], problem, digits)
+            return f"{names[axes[0]]} {'<=' if cut.normal[axes[0]] > 0 else '>='} {at}"
+        names = tuple(f"{name}'" if k in box.stretches else name for k, name in enumerate(names))
+        problem = replace(problem, scope=replace(problem.scope, coordinates=names))
 
     def near(value: float, axis: int) -> sp.Expr:
         return sp.Float(value) if abs(value) > 1e-12 * problem.domain.half[axis] else sp.S.Zero
@@ -274,7 +304,8 @@ def describe_all(partition: Partition, problem: Problem, digits: int = 4) -> lis
     grid, domain, parts = partition.grids[0], problem.domain, []
     for axis, edges in enumerate(grid.edges):
         name, places = domain.names[axis], domain.center[axis] + domain.half[axis] * np.array(edges)
-        shown = [f"{x if abs(x) > 1e-12 * domain.half[axis] else 0:.{digits}g}" for x in places]
+        places = places[[0, -1]] if len(edges) > _EDGES_SHOWN else places
+        shown = [_place_along(axis, x, problem, digits) for x in places.tolist()]
         if len(edges) > _EDGES_SHOWN:
             parts.append(f"{len(edges)} values of {name} from {shown[0]} to {shown[-1]}")
         elif edges:
@@ -284,8 +315,14 @@ def describe_all(partition: Partition, problem: Problem, digits: int = 4) -> lis
 
 
 def to_document(problem: Problem, partition: Partition) -> dict[str, Any]:
-    """Return the content of `partition.json`, in the user's units."""
+    """Return the content of `partition.json`, in the user's units.
+
+    Along a range that is `stretched`, the tree and the domain are in the coordinate given there.
+    """
     domain = problem.domain
+    stretched = {
+        domain.names[k]: show(domain.map.inverse(k), problem.scope) for k in domain.map.stretches
+    }
     laid_out = tiling_of(problem, partition) if partition.grids else lay_out(problem, partition)
     return {
         "format": FORMAT,
@@ -294,6 +331,7 @@ def to_document(problem: Problem, partition: Partition) -> dict[str, Any]:
             name: [float(low), float(high)]
             for name, low, high in zip(domain.names, domain.lower, domain.upper, strict=True)
         },
+        **({"stretched": stretched} if stretched else {}),
         "on_a_cut": "inside",
         "cuts": describe_all(partition, problem, digits=12),
         "tree": tree_to_json(partition.mapped(domain.center, domain.half).root, problem),

@@ -19,6 +19,7 @@ from adaptive_dd.partition.tree import Partition
 from adaptive_dd.plots.sheets import CHARACTER, FONT, LINE, label_axes, panel_size, sheet
 from adaptive_dd.plots.slices import Slice, planes_of, take_slice
 from adaptive_dd.plots.solids import draw_solid
+from adaptive_dd.plots.viewport import Viewport
 from adaptive_dd.problem.model import Problem
 
 _GREY = "0.88"
@@ -57,7 +58,9 @@ def _shadow(domain: Domain, plane: tuple[int, ...]) -> Slice:
     if domain.shapes and set(domain.space) - set(plane):
         depths = domain.spread(5)[:24]
     views = [
-        take_slice(domain, Partition(), lambda x: {"": np.ones(len(x))}, plane, through, 240)
+        take_slice(
+            Viewport(domain), Partition(), lambda x: {"": np.ones(len(x))}, plane, through, 240
+        )
         for through in depths
     ]
     views[0].layers[""][:] = np.fmax.reduce([view.layers[""] for view in views])
@@ -85,7 +88,10 @@ def _draw_plane(axes: Axes, view: Slice, places: list[Array], styles: list[dict[
 def draw_domain(problem: Problem) -> Figure:
     """Return the domain and the points of each condition, projected on planes if need be."""
     domain, planes = problem.domain, planes_of(problem.domain)
-    places = _places(problem)
+    places, viewport = (
+        _places(problem.spectrum.pencil if problem.spectrum else problem),
+        Viewport(domain),
+    )
     styles: list[dict[str, Any]] = [
         {"color": colour, "marker": marker, "linestyle": "none", "markeredgewidth": 0}
         for _, colour, marker in zip(places, cycle(_COLOURS), cycle("osD^"), strict=False)
@@ -107,7 +113,12 @@ def draw_domain(problem: Problem) -> Figure:
         painted = [(p.surfaces, style["color"]) for p, style in zip(places, styles, strict=True)]
         draw_solid(all_axes[:solids], domain, painted)
     for axes, view, plane in zip(all_axes[solids:], views, planes, strict=True):
-        _draw_plane(axes, view, [domain.to_user(p.points)[:, plane] for p in places], styles)
+        _draw_plane(
+            axes,
+            view,
+            [viewport.to_user(viewport.from_unit(p.points))[:, plane] for p in places],
+            styles,
+        )
     if texts:
         marks = [Line2D([], [], **style) for style in [*styles[:_MAX_LEGEND], {"linewidth": 0}]]
         legend = figure.legend(

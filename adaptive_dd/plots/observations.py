@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from adaptive_dd.arrays import Array, rms
 from adaptive_dd.geometry.domain import Domain
+from adaptive_dd.geometry.positions import positions_of
 from adaptive_dd.plots.sheets import FONT, LINE, label_axes, sheet
 from adaptive_dd.problem.model import Problem
 
@@ -18,7 +19,7 @@ _MAX_SENSORS = 8
 def _sensors(domain: Domain, points: Array, along: int) -> tuple[Array, list[str]]:
     """Return the number of each point's sensor, and the sensors' places: none if they are many."""
     others = [axis for axis in range(domain.dimension) if axis != along]
-    places = domain.to_user(points) * (np.arange(domain.dimension) != along)
+    places = positions_of(points, domain) * (np.arange(domain.dimension) != along)
     places, numbers = np.unique(places, axis=0, return_inverse=True)
     if len(places) > _MAX_SENSORS:
         return np.zeros(len(points), int), []
@@ -46,14 +47,16 @@ def draw_observations(problem: Problem, values: Callable[[Array], Array]) -> Fig
     for field, fit_panel, misfit_panel in zip(fields, panels[::2], panels[1::2], strict=True):
         rows, name = np.isfinite(observed.values[:, field]), problem.fields[field]
         measured, own = observed.values[rows, field], sensors[rows]
-        position = domain.to_user(observed.points[rows])[:, along]
+        position = positions_of(observed.points[rows], domain)[:, along]
         if places:
             _dots(fit_panel, position, measured, own)
             for sensor in np.unique(own):
                 line = np.tile(observed.points[sensors == sensor][0], (400, 1))
                 line[:, along] = np.linspace(-1, 1, len(line))
                 curve = np.where(domain.is_near(line), values(line)[:, field], np.nan)
-                fit_panel.plot(domain.to_user(line)[:, along], curve, f"C{sensor}", linewidth=1)
+                fit_panel.plot(
+                    positions_of(line, domain)[:, along], curve, f"C{sensor}", linewidth=1
+                )
             label_axes(fit_panel, [domain.names[along], name])
         else:
             _dots(fit_panel, fitted[rows, field], measured, own)

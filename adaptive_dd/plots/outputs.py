@@ -8,15 +8,16 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.expressions.form import compiled, evaluate
 from adaptive_dd.expressions.symbols import has_normal, jets_in
 from adaptive_dd.fits.corrected import Corrected
+from adaptive_dd.geometry.positions import place_text, unit_points
 from adaptive_dd.outputs.integrand import Integrand
 from adaptive_dd.outputs.values import readings_of
 from adaptive_dd.plots.slices import Slice
 from adaptive_dd.plots.subdomains import subdomains_of
+from adaptive_dd.plots.viewport import Viewport
 from adaptive_dd.plots.views import views_of
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.statements.outputs import Output, Reduction
 from adaptive_dd.problem.statements.places import sample_of
-from adaptive_dd.problem.statements.regions import place_of
 
 _WALL_POINTS, _WALL_WIDTH = 20_000, 0.05
 """What exists only on a wall, as a flux does, is drawn as a band this wide in unit coordinates."""
@@ -26,7 +27,11 @@ def mapped_outputs(problem: Problem) -> dict[str, tuple[Output, Reduction]]:
     """Return the outputs that have a map, each with the reduction to draw: an extreme if any."""
     found = {}
     for output in problem.outputs:
-        own = [each for each in output.reductions if jets_in(each.integrand)]
+        own = [
+            r
+            for r in output.reductions
+            if any(j.field not in problem.hidden for j in jets_in(r.plain))
+        ]
         extremes = [each for each in own if each.kind in ("maximum", "minimum")]
         if own:
             found[output.name] = output, (extremes or own)[0]
@@ -39,8 +44,10 @@ def output_slices(solution: Corrected, name: str, time: float | None = None) -> 
 
     problem, domain = solution.problem, solution.problem.domain
     output, reduction = mapped_outputs(problem)[name]
-    integrand = Integrand(problem, compiled(reduction.integrand), solution)
+    integrand = Integrand(problem, compiled(reduction.plain), solution)
     fields, mark = [jet.field for jet in jets_in(reduction.integrand)], reduction.point
+    if reduction.position is not None:
+        mark = np.clip(unit_points(reduction.position[None], domain, solution.values)[0], -1, 1)
     if reduction.kind in ("maximum", "minimum"):
         alone = replace(problem, outputs=(replace(output, reductions=(reduction,)),))
         ((reading,),) = readings_of(alone, solution, None, rough=True).values()
@@ -58,13 +65,17 @@ def output_slices(solution: Corrected, name: str, time: float | None = None) -> 
 
     def sample(points: Array) -> dict[str, Array]:
         with np.errstate(all="ignore"):
-            values = (along_the_wall if has_normal(reduction.integrand) else in_the_volume)(points)
+            values = (along_the_wall if has_normal(reduction.plain) else in_the_volume)(points)
         return {f"the expression in {name}": values}
 
     held = reduction.fixed if mark is None else dict(enumerate(mark))
     named = subdomains_of(solution).all_if_few
-    views = views_of(domain, solution.partition, sample, time, held=held, named=named)
+    views = views_of(
+        domain, solution.partition, sample, time, held=held, named=named, fields_at=solution.values
+    )
     if mark is None:
         return views
-    caption = f"\N{MULTIPLICATION SIGN}: the {reduction.kind}, at {place_of(mark, domain)}"
+    place = place_text(mark, domain, fields_at=solution.values)
+    caption = f"\N{MULTIPLICATION SIGN}: the {reduction.kind}, at {place}"
+    mark = Viewport(domain, solution.values).from_unit(mark)
     return [replace(view, mark=mark[list(view.axes)], caption=caption) for view in views]

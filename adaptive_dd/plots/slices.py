@@ -11,6 +11,7 @@ import numpy as np
 from adaptive_dd.arrays import Array
 from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.partition.tree import Partition
+from adaptive_dd.plots.viewport import Viewport
 from adaptive_dd.readers.grids import read_npz, write_npz
 
 RESIDUAL, ERROR, SHARE = "residual", "estimated error", "share of the error"
@@ -107,8 +108,15 @@ def _aspect(extent: tuple[float, ...]) -> float | None:
 def planes_of(domain: Domain, at_one_time: bool = False) -> list[tuple[int, ...]]:
     """Return the axes of each slice that a full picture needs, the most telling first."""
     space, time = domain.space, () if domain.time is None else (domain.time,)
+    if len(space) <= 1 and domain.sweep:
+        firsts = (space or time)[:1]
+        return [space + time] * (len(space + time) > 1 and not at_one_time) + [
+            (*firsts, axis) for axis in domain.sweep
+        ]
     if len(space) <= 1:
         return [space if at_one_time and space else space + time]
+    if len(space) == 2 and domain.sweep:
+        return [space, *((space[0], axis) for axis in domain.sweep)]
     if len(space) == 2:
         return [space] if at_one_time or not time else [space, space[:1] + time]
     if len(space) == 3:
@@ -125,7 +133,7 @@ def _grid(axes: tuple[int, ...], through: Array, shape: tuple[int, ...]) -> Arra
 
 
 def take_slice(
-    domain: Domain,
+    viewport: Viewport,
     partition: Partition,
     sample: Callable[[Array], Mapping[str, Array]],
     axes: tuple[int, ...],
@@ -138,12 +146,14 @@ def take_slice(
     A plane has about `size` squared points, which are equally spaced if it is drawn to scale.
     The subdomains that are `named`, each with a point in it, get their numbers.
     """
-    extent = tuple(float(end[axis]) for axis in axes for end in (domain.lower, domain.upper))
-    spatial = len(axes) == 2 and domain.time not in axes
+    domain, through = viewport.domain, viewport.from_unit(through)
+    named = {k: viewport.from_unit(point) for k, point in named.items()}
+    extent = tuple(float(end[axis]) for axis in axes for end in viewport.corners)
+    spatial = len(axes) == 2 and set(axes) <= set(domain.space)
     stretch = np.sqrt((spatial and _aspect(extent)) or 1.0)
     shape: tuple[int, ...]
     shape = (round(size / stretch), round(size * stretch)) if len(axes) == 2 else (16 * size,)
-    points = _grid(axes, through, shape)
+    points = viewport.to_unit(_grid(axes, through, shape))
     inside = domain.contains(points)
     layers = {}
     for title, values in sample(points[inside] if inside.any() else domain.spread(4)[:1]).items():
@@ -153,16 +163,16 @@ def take_slice(
     labels, behind = np.where(inside, 0, -1).reshape(shape), set[int]()
     if partition.count > 1:
         shape = tuple(_FINER * count for count in shape)
-        points = _grid(axes, through, shape)
-        labels, inside = np.full(len(points), -1), domain.contains(points)
-        labels[inside] = partition.label(points[inside])
+        unit = viewport.to_unit(points := _grid(axes, through, shape))
+        labels, inside = np.full(len(points), -1), domain.contains(unit)
+        labels[inside] = partition.label(unit[inside])
         labels, seen = labels.reshape(shape), np.unique(labels[inside])
         cuts, pixels = _edges(labels), _middles(labels, np.intersect1d(seen, list(named)))
         numbers = {k: (points[pixels[k]] if k in pixels else named[k])[list(axes)] for k in named}
         behind = named.keys() - pixels.keys() if len(axes) < domain.dimension else behind
         part = f"{len(seen):,} of " * (len(seen) < partition.count)
         caption = f"{part}{partition.count:,} subdomains"
-    position = domain.to_user(through)
+    position = viewport.to_user(through)
     held = ", ".join(
         f"{n} = {position[k]:.4g}" for k, n in enumerate(domain.names) if k not in axes
     )

@@ -92,7 +92,13 @@ class Subdomains:
             labels = partition.label(points)
             return {title: figures[title][labels] for title in titles}
 
-        return views_of(self.solution.problem.domain, partition, sample, named=self.named)
+        return views_of(
+            self.solution.problem.domain,
+            partition,
+            sample,
+            named=self.named,
+            fields_at=self.solution.values,
+        )
 
 
 subdomains_of = lru_cache(maxsize=1)(Subdomains)

@@ -7,8 +7,10 @@ import numpy as np
 from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError
 from adaptive_dd.geometry.domain import Domain
+from adaptive_dd.geometry.positions import FieldsAt, positions_of, unit_points
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.plots.slices import Slice, planes_of, take_slice
+from adaptive_dd.plots.viewport import Viewport
 
 Sample = Callable[[Array], Mapping[str, Array]]
 """Named values (n,) at points (n, d) in unit coordinates."""
@@ -41,9 +43,10 @@ def _liveliest(domain: Domain, sample: Sample) -> Array:
 def _unit_time(domain: Domain, time: float) -> float:
     if domain.time is None:
         raise InputError("a time was chosen, and the problem has none")
-    low, high = domain.lower[domain.time], domain.upper[domain.time]
-    position = (2 * time - low - high) / (high - low)
-    if not abs(position) <= 1 + 1e-6:
+    point = positions_of(np.zeros((1, domain.dimension)), domain)
+    point[:, domain.time] = time
+    if not abs(position := unit_points(point, domain)[0, domain.time]) <= 1 + 1e-6:
+        low, high = Viewport(domain).corners[:, domain.time]
         raise InputError(f"{domain.names[domain.time]} = {time:g} is outside [{low:g}, {high:g}]")
     return float(np.clip(position, -1, 1))
 
@@ -57,10 +60,12 @@ def views_of(
     most: int = 3,
     held: Mapping[int, float] | None = None,
     named: Mapping[int, Array] | None = None,
+    fields_at: FieldsAt = None,
 ) -> list[Slice]:
     """Return at `most` so many slices, at the given `time` or else where the values vary most.
 
     They pass through the positions that are `held`, and number the subdomains that are `named`.
+    A range that was unknown is read through `fields_at`.
     """
     planes = planes_of(domain, at_one_time=time is not None)[:most]
     chosen = len(planes[0]) + (time is not None) >= domain.dimension
@@ -69,8 +74,9 @@ def views_of(
         through[axis] = position * (1 - _INSIDE)
     if time is not None:
         through[domain.time] = _unit_time(domain, time)
+    viewport = Viewport(domain, fields_at)
     return [
-        take_slice(domain, partition, sample, axes, through, size, named or {}) for axes in planes
+        take_slice(viewport, partition, sample, axes, through, size, named or {}) for axes in planes
     ]
 
 
@@ -78,4 +84,5 @@ def moments(domain: Domain, count: int = 5) -> list[float]:
     """Return equally spaced times to choose among, or none if one picture shows them all."""
     if domain.time is None or not domain.space:
         return []
-    return np.linspace(domain.lower[domain.time], domain.upper[domain.time], count).tolist()
+    first, last = Viewport(domain).corners[:, domain.time]
+    return np.linspace(first, last, count).tolist()

@@ -30,10 +30,30 @@ from adaptive_dd.problem.statements.between import Between
 from adaptive_dd.problem.statements.conditions import Condition
 from adaptive_dd.problem.statements.equations import Equations
 from adaptive_dd.problem.statements.formulas import Formulas
-from adaptive_dd.problem.statements.outputs import Output
+from adaptive_dd.problem.statements.links import Link
+from adaptive_dd.problem.statements.outputs import Output, OutputsAt
 from adaptive_dd.problem.statements.point_sources import at_sources, singular_jet
 from adaptive_dd.problem.statements.regions import Regions
 from adaptive_dd.problem.statements.unknowns import Substitution, Unknown, UnknownValue
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """The `count` eigenvalues that are wanted: those nearest to `near`, or else the lowest.
+
+    The `pencil` is the problem of one mode. It is linear in its one unknown, which is this `power`
+    of the user's eigenvalue. `near`, and all that the solvers find, are values of that unknown.
+    """
+
+    name: str
+    count: int
+    near: float | None
+    power: int
+    pencil: "Problem"
+
+    def root(self, value: float) -> float:
+        """Return the user's eigenvalue for a value of the pencil's unknown."""
+        return float(np.sign(value) * abs(value) ** (1 / self.power))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,6 +71,12 @@ class Problem:
     All of these stand at the `values` of the `unknowns`, at first their guesses. `symbolic` holds
     them with the unknowns as symbols, and so do `constraints`, the conditions on unknowns alone.
     `notes` say how the file was read, where it could have been read otherwise.
+
+    The fields that are `shown` may be followed by hidden ones: the unknowns that conditions have
+    `determined`, and the terms that are not local, which `links` define. Further equations keep
+    those constant where they are. Where ranges are endless or vary, everything is in the
+    coordinates of the box that `domain.map` makes of them, and a field's growth toward infinity
+    counts as its singular part. With a `spectrum`, the fields are those of all its modes.
     """
 
     source: Source
@@ -76,6 +102,10 @@ class Problem:
     observations: Observations | None
     notes: tuple[str, ...]
     reference: Reference | None = None
+    determined: tuple[Unknown, ...] = ()
+    links: tuple[Link, ...] = ()
+    spectrum: Spectrum | None = None
+    outputs_at: OutputsAt | None = None
 
     def __repr__(self) -> str:
         return f"<Problem {self.name}: {', '.join(self.fields)} of {', '.join(self.coordinates)}>"
@@ -89,6 +119,15 @@ class Problem:
         return self.scope.fields
 
     @property
+    def shown(self) -> tuple[str, ...]:
+        """The user's own fields, which come first."""
+        return self.scope.shown
+
+    @property
+    def hidden(self) -> range:
+        return range(len(self.shown), len(self.fields))
+
+    @property
     def coordinates(self) -> tuple[str, ...]:
         return self.scope.coordinates
 
@@ -99,7 +138,8 @@ class Problem:
     @property
     def kind(self) -> Kind | None:
         """The kind of subnet that the file asks for; with None, the choice is left to us."""
-        return subnet_kind(self.network, self.training)
+        needs_tiles = self.hidden or self.links or self.spectrum
+        return "shallow" if needs_tiles else subnet_kind(self.network, self.training)
 
     @property
     def follows_recipe(self) -> bool:
@@ -116,8 +156,16 @@ class Problem:
         jets = [jet for jet in self.jets if field in (None, jet.field)]
         return max((jet.order if axis is None else jet.orders[axis] for jet in jets), default=0)
 
+    def hidden_order(self, field: int, axis: int) -> int:
+        """Return a hidden field's order along an axis, in whatever statement it is highest."""
+        conditions = (jet for each in self.conditions for jet in compiled(each.residual).jets)
+        jets = (*self.jets, *conditions, *(jet for link in self.links for jet in link.jets))
+        return max((jet.orders[axis] for jet in jets if jet.field == field), default=0)
+
     @cached_property
     def linear(self) -> bool:
+        if not all(link.linear for link in self.links):
+            return False
         others = [c.residual for c in self.conditions] + [b.residual for b in self.between]
         return all(compiled(residual).linear for residual in (*self.equations, *others))
 
@@ -131,7 +179,10 @@ class Problem:
         if self.dimension == 1:
             places = {c.fixed.get(0) if c.shift is None else None for c in self.conditions}
             start = places.pop() if len(places) == 1 and not self.periodic else None
-            return None if start is None or not self.laws.presence.all() else (0, start)
+            # Staying bounded toward infinity may stand for a condition there.
+            needed = sum(map(self.order, range(len(self.shown)))) * bool(self.domain.map.far_ends)
+            is_started = start is not None and len(self.conditions) >= needed
+            return (0, start) if is_started and self.laws.presence.all() else None  # type: ignore[return-value]
         time = self.domain.time
         if time is None or time in self.periodic:
             return None
@@ -147,16 +198,21 @@ class Problem:
 
     @cached_property
     def marching(self) -> tuple[int, float] | None:
-        """The evolution, unless a condition ties two of its moments together."""
+        """The evolution, unless a condition, an integral or an unknown ties its moments."""
         if self.evolution is None:
             return None
         axis = self.evolution[0]
         is_tied = any(c.shift is not None and c.shift[axis] for c in self.conditions)
+        is_tied |= any(axis not in self.domain.map.arguments[field] for field in self.hidden)
+        is_tied |= any(part.reads_along(axis) for link in self.links for part in link.parts)
+        is_tied |= any(axis not in link.axes for link in self.links) or bool(self.spectrum)
         return None if is_tied else self.evolution
 
     @property
     def may_have_shocks(self) -> bool:
-        return self.order() == 1 and self.dimension > 1 and not self.linear
+        jets = (jet for jet in self.jets if jet.field not in self.hidden)
+        axes = {axis for jet in jets for axis, count in enumerate(jet.orders) if count}
+        return self.order() == 1 and len(axes) > 1 and not self.linear
 
     @property
     def regions(self) -> Regions:

@@ -93,6 +93,7 @@ class ProblemFile(_Table):
     equations: Texts = Field(min_length=1, max_length=128)
     conditions: Texts = Field(default=[], max_length=200)
     time: str | None = None
+    sweep: Texts = []
     start: Any = None
     time_unit: str = "seconds"
     domain: dict[str, Any] = Field(min_length=1, max_length=MAX_COORDINATES)
@@ -102,6 +103,7 @@ class ProblemFile(_Table):
     tables: dict[str, Any] = Field(default={}, max_length=64)
     outputs: dict[str, str] = Field(default={}, max_length=64)
     unknowns: dict[str, Any] = Field(default={}, max_length=32)
+    eigenvalues: dict[str, Any] = {}
     observations: dict[str, Any] = {}
     scales: dict[str, Any] = {}
     reference: dict[str, Any] = {}

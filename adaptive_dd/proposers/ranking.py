@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from math import inf, log10
 from typing import Any
 
-from adaptive_dd.bounds.scores import NEGLIGIBLE, fits
+from adaptive_dd.bounds.scores import NEGLIGIBLE, Scores, fits
 from adaptive_dd.store.rows import Trial
 
 LEADERS = 4
@@ -83,8 +83,16 @@ def is_within(trial: Trial, tolerance: float | None) -> bool:
         and scores is not None
         and bool(scores.trusted)
         and scores.delivered.error_estimate < tolerance
-        and all(_relative_error(output) < tolerance for output in scores.outputs.values())
+        and all(_relative_error(output) < tolerance for output in _numbers(scores))
     )
+
+
+def _numbers(scores: Scores) -> list[dict[str, Any]]:
+    """Return the outputs, the eigenvalues, and the unknowns that conditions determine."""
+    found = [*scores.outputs.values(), *(u for u in scores.unknowns.values() if "scale" in u)]
+    for own in scores.eigenvalues.values():
+        found += [each | {"scale": max(abs(x["value"] or 0) for x in own)} for each in own]
+    return found
 
 
 def _relative_error(output: Mapping[str, Any]) -> float:

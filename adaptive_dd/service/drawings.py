@@ -92,14 +92,16 @@ def _panel(view: "Slice", axes: "Axes") -> Json:
 
 def subdomain_map(solution: "Solution") -> Json:
     from adaptive_dd.export.pictures import subdomain_pictures
+    from adaptive_dd.geometry.positions import place_text
     from adaptive_dd.plots.panels import as_png, draw_slices
     from adaptive_dd.plots.slices import SHARE
     from adaptive_dd.plots.subdomains import subdomains_of
-    from adaptive_dd.problem.statements.regions import place_of
+    from adaptive_dd.plots.viewport import Viewport
     from adaptive_dd.solution import with_error
 
     corrected = with_error(solution)
     found, domain = subdomains_of(corrected), corrected.problem.domain
+    viewport = Viewport(domain, corrected.values)
     figure = draw_slices(views := found.slices((SHARE,)))
     return {
         "picture": base64.b64encode(as_png(figure)).decode(),
@@ -108,8 +110,8 @@ def subdomain_map(solution: "Solution") -> Json:
         "worst": int(found.shares.argmax()),
         "subdomains": [
             {
-                "middle": middle.round(5).tolist(),
-                "place": place_of(middle, domain),
+                "middle": viewport.from_unit(middle).round(5).tolist(),
+                "place": place_text(middle, domain, fields_at=corrected.values),
                 "share": float(share),
                 "spectral": [finite(layer.spectral) for layer in bound.layers],
                 "norm21": [finite(layer.norm21) for layer in bound.layers],

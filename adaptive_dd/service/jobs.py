@@ -89,6 +89,7 @@ def delete(workspace: Workspace, name: str) -> Json:
 
 def problem_of(workspace: Workspace, name: str) -> Json:
     from adaptive_dd.plots.outputs import mapped_outputs
+    from adaptive_dd.plots.viewport import Viewport
     from adaptive_dd.problem.reading.build import build_problem
 
     with _record(workspace) as record:
@@ -96,14 +97,14 @@ def problem_of(workspace: Workspace, name: str) -> Json:
     domain, axis = problem.domain, problem.domain.time
     time = None
     if axis is not None and problem.dimension > 1:
-        span = [float(domain.lower[axis]), float(domain.upper[axis])]
+        span = Viewport(domain).corners[:, axis].tolist()
         time = {"name": domain.names[axis], "range": span}
     outputs = [
         {"name": name, "text": own.text} for name, (own, _) in mapped_outputs(problem).items()
     ]
     return {
         "problem": problem.source.text,
-        "fields": problem.fields,
+        "fields": problem.shown,
         "outputs": outputs,
         "time": time,
     }

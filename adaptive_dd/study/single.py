@@ -100,7 +100,7 @@ def train_once(
         )
     blind = with_learned_scales(blind)
     (chosen, start), journal = starting_point(blind, partition, seed), NO_JOURNAL
-    if unfinished and is_long:
+    if unfinished and is_long and not problem.spectrum:  # Modes are solved in one window.
         journal = FolderJournal(unfinished, blind, [tree_to_json(chosen.root, blind), seed])
     recipe, notes = recipe_for(blind, chosen, partition) if problem.follows_recipe else (None, [])
     job = Job(

@@ -80,6 +80,7 @@ def trial_json(
         and {**_accuracy(corrected.overall), "by_field": _by_field(corrected.by_field)},
         "outputs": scores.outputs if scores else {},
         "unknowns": scores.unknowns if scores else {},
+        "eigenvalues": scores.eigenvalues if scores else {},
         "inference": scores.inference if scores else {},
         "recipe": outcome.recipe,
         "epochs": outcome.iterations if outcome.recipe else None,

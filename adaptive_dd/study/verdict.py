@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from adaptive_dd.export.account import to_its_accuracy
+from adaptive_dd.export.account import numbered, to_its_accuracy
 from adaptive_dd.proposers.ranking import EXACT, TIE, UNVERIFIED, is_far_off, sharp_of
 from adaptive_dd.store.rows import Trial
 
@@ -25,6 +25,8 @@ def _figure(name: str, figure: Mapping[str, Any], error: float | None) -> str:
         )
     if figure.get("of") and "standard_error" in figure and error is not None:
         return f"{name}({', '.join(figure['of'])}) was fitted to ± {error:.2g}"
+    if figure.get("of") and error is not None:
+        return f"{name}({', '.join(figure['of'])}) was found to ± {error:.2g}"
     return ""
 
 
@@ -35,7 +37,8 @@ def opening(trial: Trial, distrust: Sequence[str]) -> list[str]:
     if distrust:
         sentences.append(f"Not trusted: {distrust[0]}.")
     for figures, key in (
-        (trial.scores.unknowns, "standard_error"),
+        (numbered(trial.scores.eigenvalues), "error_estimate"),
+        (trial.scores.unknowns, "standard_error" if trial.scores.inference else "error_estimate"),
         (trial.scores.outputs, "error_estimate"),
     ):
         shown = [_figure(name, each, each.get(key)) for name, each in figures.items()]
@@ -134,7 +137,7 @@ def missed_tolerance(best: Trial, tolerance: float) -> str:
     if best.outcome and best.outcome.limits:
         return f"{missed} within the limit on {' and on '.join(best.outcome.limits)}"
     if scores and (
-        scores.is_final or (scores.unknowns and scores.delivered.error_estimate < tolerance)
+        scores.is_final or (scores.inference and scores.delivered.error_estimate < tolerance)
     ):
         return f"{missed}, and more time would not help: what is left is not the solver's to remove"
     return f"{missed}; give it more time"

@@ -24,6 +24,7 @@ def usual_degree(problem: Problem) -> int:
     Each derivative takes one from the order of convergence, so high derivatives need more. A solid
     from CAD is singular along its inner edges, where many narrow subnets gain more than a few wide.
     """
+    problem = problem.spectrum.pencil if problem.spectrum else problem
     fewer = round(
         log(len(problem.fields), 2) * (problem.dimension > 1) * (2 if problem.dimension == 2 else 1)
     )
@@ -50,6 +51,7 @@ def as_fit(problem: Problem, on_tiles: TileSolution, partition: Partition | None
         tallies=tuple(Tally(*count, *sums) for count, sums in rows),
         mean_residual=on_tiles.mean_residual,
         converged=on_tiles.converged,
+        eigenvalues=tuple(on_tiles.eigenvalues),
     )
     return Fit(problem, partition or Tiling.of(problem, on_tiles.tiles).partition, checkpoint)
 
@@ -60,4 +62,10 @@ def on_tiles_of(fit: Fit) -> TileSolution:
     assert isinstance(subnets, ShallowSubnets)
     parts = (array[tiling.subdomains] for array in (subnets.lower, subnets.upper, subnets.weights))
     unknown = np.zeros((len(tiling.tiles), 2))
-    return TileSolution(tiling.tiles, ShallowSubnets(subnets.features, *parts), unknown, unknown)
+    return TileSolution(
+        tiling.tiles,
+        ShallowSubnets(subnets.features, *parts),
+        unknown,
+        unknown,
+        eigenvalues=fit.checkpoint.eigenvalues,
+    )

@@ -75,7 +75,7 @@ def test_a_function_of_a_field_may_be_fixed_at_one_value(inverse):
         ({"observed": {"noise": {"v": 1}}}, "`v` is no field"),
         ({"observed": {"nois": 1}}, "did you mean `noise`"),
         ({"domain": {"x": [100, 101]}, "conditions": []}, "are the units the same"),
-        ({"domain": {"x": [0, "c"]}}, "must be a constant"),
+        ({"domain": {"x": [0, "c"]}}, "cannot depend on what is fitted"),
         ({"conditions": ["u = 0 at x = c"]}, "only on the coordinates"),
         ({"reference": {"u": "c*x"}}, "needs its true value"),
     ],

@@ -9,6 +9,7 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError, quoted, suggestion
 from adaptive_dd.expressions.parser import parse_number
 from adaptive_dd.expressions.scope import Scope
+from adaptive_dd.geometry.positions import unit_points
 from adaptive_dd.problem.data.samples import FILE_KEYS, read_samples
 from adaptive_dd.problem.reading.names import Names, real_names
 from adaptive_dd.problem.reading.source import Source
@@ -47,7 +48,7 @@ def read_observations(
         raise InputError("it needs a `file`, with the coordinates and any of the fields")
     noise = _noise(given.get("noise", {}), scope)
     samples = read_samples(given, scope, source, scope.fields)
-    points = domain.to_unit(samples.points)
+    points = unit_points(samples.points, domain)
     values = np.full((len(points), len(scope.fields)), np.nan)
     values[:, samples.found] = np.where(np.isfinite(samples.values), samples.values, np.nan)
     placed: Array = np.isfinite(points.sum(axis=1))

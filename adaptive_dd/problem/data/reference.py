@@ -16,6 +16,7 @@ from adaptive_dd.expressions.parser import parse, parse_number
 from adaptive_dd.expressions.scope import Scope
 from adaptive_dd.expressions.symbols import has_normal, jets_in
 from adaptive_dd.geometry.domain import Domain
+from adaptive_dd.geometry.positions import FieldsAt, positions_of, unit_points
 from adaptive_dd.problem.data.samples import FILE_KEYS, Samples, read_samples
 from adaptive_dd.problem.reading.source import Source
 
@@ -30,7 +31,8 @@ class Reference:
     """Known values of some `fields`, as formulas or as a table.
 
     `values` holds the true values of outputs and unknown constants, and `functions` the formulas
-    of unknown functions. A reference that gives only those has no `fields`.
+    of unknown functions. A reference that gives only those has no `fields`. If the fields are so
+    many `modes`, each may have either sign. Formulas are in the user's coordinates.
     """
 
     domain: Domain
@@ -40,6 +42,7 @@ class Reference:
     warnings: tuple[str, ...] = ()
     values: dict[str, float] = field(default_factory=dict)
     functions: dict[str, sp.Expr] = field(default_factory=dict)
+    modes: int = 0
 
     @cached_property
     def samples(self) -> tuple[Array, Array]:
@@ -47,12 +50,20 @@ class Reference:
 
         A value is NaN where that field is not known, as outside the region in which it exists.
         """
+        return self._samples(None)
+
+    def _samples(self, fields_at: FieldsAt) -> tuple[Array, Array]:
+        """Where a range is unknown, a table holds the user's positions until a solution is seen."""
+        if self.table and self.domain.map.is_unknown:
+            points = unit_points(self.table[0], self.domain, fields_at)
+            inside = self.domain.is_near(np.nan_to_num(points, nan=2.0), _OUTSIDE)
+            return points[inside], self.table[1][inside]
         if self.table:
             return self.table
         if not self.fields:
             return np.zeros((0, self.domain.dimension)), np.zeros((0, 0))
         points = self.domain.spread(LOG2_FORMULA_POINTS, seed=1)
-        where = self.domain.to_user(points)
+        where = positions_of(points, self.domain, fields_at)
         values = np.column_stack([evaluate(self.formulas[k], where) for k in self.fields])
         values[~np.isfinite(values)] = np.nan
         usable = ~np.isnan(values).all(axis=1)
@@ -66,13 +77,20 @@ class Reference:
         `exists(points)` tells where each field of the problem exists, shape (n, fields), and only
         those values count. A NaN that `predict` gives anywhere else makes the error NaN.
         """
-        points, values = self.samples
+        points, values = self._samples(predict) if self.domain.map.is_unknown else self.samples
         if not self.fields:
             return np.nan, {}
         counted = ~np.isnan(values)
         if exists:
             counted &= exists(points)[:, self.fields]
-        misses = np.square(predict(points)[:, self.fields] - values).sum(axis=0, where=counted)
+        predicted = predict(points)
+        ours = predicted[:, self.fields]
+        if self.modes:
+            mode_of = np.array(self.fields) * self.modes // predicted.shape[1]
+            ours = (
+                ours * np.sign(np.bincount(mode_of, (ours * values).sum(0, where=counted)))[mode_of]
+            )
+        misses = np.square(ours - values).sum(axis=0, where=counted)
         norms = np.square(values).sum(axis=0, where=counted)
         with np.errstate(all="ignore"):
             each = np.sqrt(misses / norms).tolist()
@@ -117,7 +135,9 @@ def _cleaned(name: str, domain: Domain, samples: Samples) -> Reference:
     inside = usable.copy()
     for start in range(0, len(points), _BLOCK):
         block, rows = points[start : start + _BLOCK], inside[start : start + _BLOCK]
-        block[:] = domain.to_unit(block)
+        if domain.map.is_unknown:
+            break
+        block[:] = unit_points(block, domain)
         rows[rows.copy()] = domain.is_near(block[rows], _OUTSIDE)
     if not inside.any():
         raise InputError(

@@ -13,9 +13,10 @@ from adaptive_dd.expressions.symbols import coordinate, expanded, jets_in
 from adaptive_dd.geometry.domain import Surface
 from adaptive_dd.geometry.jumps import cuts_at_jumps, material_cuts
 from adaptive_dd.geometry.patches import NUDGE
+from adaptive_dd.geometry.positions import place_text, positions_of
 from adaptive_dd.problem.data.table_use import uncovered_tables
 from adaptive_dd.problem.idle_settings import idle_settings
-from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.model import Problem, Spectrum
 from adaptive_dd.problem.posedness.corners import contradictions, given_field
 from adaptive_dd.problem.posedness.wellposed import refuse_ill_posed, suspicions
 from adaptive_dd.problem.reading.source import parse_document
@@ -25,12 +26,18 @@ from adaptive_dd.problem.statements.point_sources import with_singular
 REFERENCE_TOLERANCE = 1e-6
 """The largest scaled residual of a reference formula: room for constants typed to eight digits."""
 
+_AT_A_SOURCE = "singular part of `{}` at a point source"
+
 
 def broken_assumptions(problem: Problem) -> list[str]:
     """Return the ways in which the problem falls outside Theorem 3.2."""
     checks = {
         "it is nonlinear": not problem.linear,
-        "it is a system": len(problem.fields) > 1,
+        "it is a system": len(problem.shown) > 1 and not problem.spectrum,
+        "it has eigenvalues": bool(problem.spectrum),
+        "it is not local": bool(problem.links),
+        "it has unknowns": bool(problem.determined),
+        "its ranges are endless or vary": bool(problem.domain.map),
         f"it has order {problem.order()}": problem.order() > 2,
         "its coefficients jump": bool(_jumping_coefficients(problem)),
         "its coefficients are unbounded": _has_singular_coefficient(problem),
@@ -73,10 +80,15 @@ def reference_residuals(problem: Problem) -> dict[str, float]:
     """Return the scaled residual of the reference formulas in all that they can be put into."""
     reference, domain = problem.reference, problem.domain
     truths = {**reference.values, **reference.functions} if reference else {}
-    if reference is None or not problem.values.keys() <= truths.keys():
+    if reference is None or not problem.values.keys() <= truths.keys() or domain.map.is_unknown:
         return {}
+    if spectrum := problem.spectrum:
+        truths = {name: x * abs(x) ** (spectrum.power - 1) for name, x in truths.items()}
     problem = problem.with_unknowns({name: truths[name] for name in problem.values})
-    formulas = {k: each - problem.singular_part[k] for k, each in reference.formulas.items()}
+    formulas = {
+        k: domain.map.pulled(each) - problem.singular_part[k]
+        for k, each in reference.formulas.items()
+    }
     tests: list[tuple[str, sp.Expr, list[Array], Array | None]] = [
         (f"equation {k}", equation, [domain.spread(10)], None)
         for k, equation in enumerate(problem.equations, 1)
@@ -137,11 +149,10 @@ def warnings_about(problem: Problem) -> list[str]:
             "a piecewise coefficient multiplies a second derivative, so the slope is continuous "
             "and the flux is not; for two materials write div(k*grad(u)), not k*laplace(u)"
         )
-    for clash in contradictions(problem):
-        point = zip(problem.coordinates, problem.domain.to_user(clash.point), strict=True)
+    for clash in contradictions(problem) if not problem.spectrum else ():
         warnings.append(
             f"the conditions `{clash.first.text}` and `{clash.second.text}` contradict each other "
-            f"at the corner {', '.join(f'{name} = {x:.4g}' for name, x in point)}"
+            f"at the corner {place_text(clash.point, problem.domain)}"
         )
     if _periodic_time_is_assumed(problem):
         warnings.append(
@@ -167,7 +178,8 @@ def _equations(problem: Problem) -> list[str]:
     for law in (law for laws in problem.symbolic.laws.laws for law in laws):
         where = " in " + ", ".join(regions.names[region] for region in law.regions)
         where *= len(law.regions) < len(regions)
-        lines.append(f"{show(law.residual, problem.scope, 6)} = 0{where}")
+        shown = f"{show(law.residual, problem.scope, 6)} = 0{where}"
+        lines.append(law.text if problem.domain.map else shown)
     return lines
 
 
@@ -177,13 +189,38 @@ def _notes(problem: Problem) -> list[str]:
     if problem.dimension > 1 and problem.evolution and problem.evolution[1] == 1:
         time = problem.coordinates[problem.evolution[0]]
         notes.append(f"the conditions are at the end of {time}, so the solution runs backward")
-    for field, name in enumerate(problem.fields):
+    notes += _notes_on_hidden(problem)
+    for field, name in enumerate(problem.shown):
         if problem.singular_part[field] != 0:
-            notes.append(f"the singular part of `{name}` at a point source is taken out exactly")
+            part = "growth of `{}` toward infinity" if problem.domain.map else _AT_A_SOURCE
+            notes.append(f"the {part.format(name)} is taken out exactly")
         home = [names[region] for law in problem.laws.laws[field] for region in law.regions]
         if len(home) < len(names):
             notes.append(f"`{name}` exists only in {', '.join(home)}")
     return notes
+
+
+def _notes_on_hidden(problem: Problem) -> list[str]:
+    names, notes = problem.coordinates, []
+    for link in problem.links:
+        varying = ", ".join(names[axis] for axis in link.axes)
+        if link.field is None:
+            notes.append(f"`{link.text}` holds " + (f"for each {varying}" if varying else "once"))
+        else:
+            what = (
+                "an integral" if any(p.over or p.limits for p in link.parts) else "read elsewhere"
+            )
+            value = f"a function of {varying}" if varying else "one number"
+            notes.append(f"`{link.text}` is {what}, and is {value}")
+    return notes + [f"the conditions determine `{each.name}`" for each in problem.determined]
+
+
+def _range(problem: Problem, axis: int) -> list[float | str]:
+    """Return the ends of a range: numbers, or else formulas or `inf` as text."""
+    domain, stretch = problem.domain, problem.domain.map.stretches.get(axis)
+    if stretch is None:
+        return [float(domain.lower[axis]), float(domain.upper[axis])]
+    return [float(end) if end.is_Number else show(end, problem.scope, 6) for end in stretch.ends]
 
 
 def _conditions(problem: Problem) -> list[dict[str, Any]]:
@@ -198,51 +235,68 @@ def _conditions(problem: Problem) -> list[dict[str, Any]]:
 def _selection(
     text: str, residual: sp.Expr, surfaces: Sequence[Surface], problem: Problem
 ) -> dict[str, Any]:
-    points = problem.domain.to_user(sample_of(surfaces, 1000)[0])
-    spans = zip(problem.coordinates, points.min(axis=0), points.max(axis=0), strict=True)
+    domain, unit = problem.domain, sample_of(surfaces, 1000)[0]
+    points, extent = positions_of(unit, domain), {}
+    for axis, name in enumerate(domain.names):
+        ends: list[float | str] = [float(points[:, axis].min()), float(points[:, axis].max())]
+        extent[name] = ends
+        for k, x in enumerate((unit[:, axis].min(), unit[:, axis].max())):
+            if axis in domain.map.stretches and abs(x) > 0.99:
+                ends[k] = _range(problem, axis)[int(x > 0)]
     return {
         "text": text,
-        "residual": show(residual, problem.scope, 6),
+        "residual": text if domain.map else show(residual, problem.scope, 6),
         "points": len(points),
-        "extent": {name: [float(low), float(high)] for name, low, high in spans},
+        "extent": extent,
     }
+
+
+def _wanted(spectrum: Spectrum) -> dict[str, Any]:
+    near = None if spectrum.near is None else spectrum.root(spectrum.near)
+    return {"count": spectrum.count, "near": near}
 
 
 def diagnose(problem: Problem) -> dict[str, Any]:
     """Return the findings of `check`, as JSON, or refuse a problem that is not well posed."""
     refuse_ill_posed(problem)
-    domain, scales, reference = problem.domain, problem.scales, problem.reference
-    observations = problem.observations
-    broken = broken_assumptions(problem)
+    whole, spectrum, broken = problem, problem.spectrum, broken_assumptions(problem)
+    problem = spectrum.pencil if spectrum else problem
+    domain, scales, reference = problem.domain, problem.scales, whole.reference
+    observations, unknowns = problem.observations, (*problem.unknowns, *problem.determined)
     return {
         "problem": problem.name,
         "dimension": problem.dimension,
         "linear": problem.linear,
         "order": problem.order(),
         "equations": _equations(problem),
-        "coordinates": {
-            name: [float(low), float(high)]
-            for name, low, high in zip(domain.names, domain.lower, domain.upper, strict=True)
-        },
+        "coordinates": {name: _range(problem, axis) for axis, name in enumerate(domain.names)},
+        "sweep": [domain.names[axis] for axis in domain.sweep],
+        "eigenvalues": {spectrum.name: _wanted(spectrum)} if spectrum else {},
         "time": None if domain.time is None else domain.names[domain.time],
         "periodic": [domain.names[axis] for axis in problem.periodic],
         "fields": {
             name: {"offset": float(offset) + 0.0, "size": float(size)}
-            for name, offset, size in zip(problem.fields, scales.offsets, scales.sizes, strict=True)
+            for name, offset, size in zip(problem.shown, scales.offsets, scales.sizes, strict=False)
         },
         "conditions": _conditions(problem),
         "regions": list(problem.regions.names),
-        "outputs": {output.name: output.text for output in problem.outputs},
-        "unknowns": {u.name: {"guess": u.guess, "of": list(u.of)} for u in problem.unknowns},
+        "outputs": {
+            output.name: output.text
+            for output in whole.outputs
+            if output.name not in problem.fields
+        },
+        "unknowns": {
+            u.name: {"guess": u.guess, "of": list(u.of)} for u in unknowns if not spectrum
+        },
         "observations": observations
         and dict(zip(problem.fields, observations.counts.tolist(), strict=True)),
         "notes": _notes(problem),
         "assumptions": {"hold": not broken, "broken": broken},
         "reference": reference
         and {
-            "fields": [problem.fields[field] for field in reference.fields],
+            "fields": [whole.fields[field] for field in reference.fields],
             "points": len(reference.samples[0]),
-            "residuals": reference_residuals(problem),
+            "residuals": reference_residuals(whole),
         },
-        "warnings": warnings_about(problem),
+        "warnings": warnings_about(whole),
     }

@@ -9,6 +9,7 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.errors import quoted
 from adaptive_dd.expressions.form import compiled
 from adaptive_dd.expressions.symbols import Jet, jets_in
+from adaptive_dd.geometry.positions import positions_of
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.statements.conditions import Condition
 
@@ -79,7 +80,9 @@ def extent(points: Array, problem: Problem) -> str:
     for axis, name in enumerate(domain.names):
         span = np.array([points[:, axis].min(), points[:, axis].max()])
         digits = 6 if np.ptp(span) < 1e-6 else 2
-        low, high = domain.center[axis] + domain.half[axis] * span.round(digits)
+        ends = np.tile(points.mean(axis=0), (2, 1))
+        ends[:, axis] = span.round(digits)
+        low, high = positions_of(ends, domain)[:, axis]
         if np.ptp(span) < 1e-6:
             parts.append(f"{name} = {low if abs(low) > 1e-6 * domain.half[axis] else 0:.4g}")
         elif np.ptp(span) < 1.9:

@@ -5,6 +5,7 @@ shows only in the numbers, such as a resonance, is left to the error estimate.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -13,10 +14,12 @@ import sympy as sp
 from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError
 from adaptive_dd.expressions.symbols import Positive, expanded, jets_in
+from adaptive_dd.geometry.positions import positions_of
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.balance import unbalanced_source
 from adaptive_dd.problem.posedness.boundary import boundary_counts, edge_counts
 from adaptive_dd.problem.posedness.findings import Finding
+from adaptive_dd.problem.posedness.hidden import frozen, undetermined
 from adaptive_dd.problem.posedness.ordinary import ordinary_counts
 from adaptive_dd.problem.posedness.stability import unstable_evolution
 from adaptive_dd.problem.posedness.start import starting_values
@@ -39,6 +42,10 @@ def refuse_ill_posed(problem: Problem) -> None:
 
 @lru_cache(maxsize=16)
 def _findings(problem: Problem) -> list[Finding]:
+    if problem.spectrum:
+        return _findings(problem.spectrum.pencil)
+    if problem.hidden or problem.links:
+        return _with_hidden(problem)
     counts = (starting_values, edge_counts, ordinary_counts, boundary_counts)
     found = [finding for check in (unstable_evolution, *counts) for finding in check(problem)]
     if not any(finding.proven for finding in found):
@@ -46,10 +53,25 @@ def _findings(problem: Problem) -> list[Finding]:
     return list(dict.fromkeys([*found, *_stray_shapes(problem)]))
 
 
+def _with_hidden(problem: Problem) -> list[Finding]:
+    """A link may stand for a condition that seems to be missing, or make room for one more."""
+    rest = frozen(problem)
+    found = list(undetermined(problem, rest))
+    if rest:
+        found += [*unstable_evolution(rest), *starting_values(rest)]
+    if rest and all(link.field is not None for link in problem.links):
+        counted = (
+            f for check in (edge_counts, ordinary_counts, boundary_counts) for f in check(rest)
+        )
+        found += [replace(f, proven=f.proven and not problem.links) for f in counted]
+    return list(dict.fromkeys([*found, *_free_constants(problem), *_stray_shapes(problem)]))
+
+
 def _free_constants(problem: Problem) -> Iterator[Finding]:
     """Find the fields to which any constant may be added without changing a residual."""
     residuals = [expanded(residual) for residual in problem.symbolic.residuals]
-    for field, name in enumerate(problem.fields):
+    residuals += [part.integrand for link in problem.links for part in link.parts]
+    for field, name in enumerate(problem.shown):
         if problem.observations and problem.observations.counts[field]:
             continue
         if all(_ignores_constant(residual, field) for residual in residuals):
@@ -59,7 +81,7 @@ def _free_constants(problem: Problem) -> Iterator[Finding]:
                 f"its value on a part of the boundary, or at a point, as in `{name} = 0 at "
                 f"({point})`",
                 # The other fields of a system, such as a flow's velocity, are still of use.
-                proven=len(problem.fields) == 1,
+                proven=len(problem.shown) == 1,
             )
 
 
@@ -73,7 +95,7 @@ def _ignores_constant(residual: sp.Expr, field: int) -> bool:
 def _a_point(problem: Problem) -> Array:
     domain = problem.domain
     points = np.vstack([np.zeros(domain.dimension), domain.spread(4)])
-    return domain.to_user(points[domain.contains(points)][0])[list(domain.space or (0,))]
+    return positions_of(points[domain.contains(points)], domain)[0][list(domain.space or (0,))]
 
 
 def _stray_shapes(problem: Problem) -> Iterator[Finding]:

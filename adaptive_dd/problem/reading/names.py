@@ -12,16 +12,19 @@ import sympy as sp
 
 from adaptive_dd.errors import InputError, located, quoted, suggestion
 from adaptive_dd.expressions.complex_parts import IMAGINARY
+from adaptive_dd.expressions.coordinate_map import CoordinateMap
 from adaptive_dd.expressions.form import evaluate
 from adaptive_dd.expressions.lookups import Supplied, lookups_in
+from adaptive_dd.expressions.nonlocal_terms import NonlocalTerms
 from adaptive_dd.expressions.operations import number, scalar
 from adaptive_dd.expressions.parser import parse, parse_number
 from adaptive_dd.expressions.scope import Parsed, Scope
-from adaptive_dd.expressions.symbols import Where, has_normal, jets_in
+from adaptive_dd.expressions.symbols import Where, has_normal, jets_in, unknown_constant
 from adaptive_dd.expressions.tokens import KEYWORDS, NAME, tidy, tokenize
 from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.problem.data.tabulated import Tabulated, read_tables
-from adaptive_dd.problem.reading.shapes import read_domain
+from adaptive_dd.problem.reading.ranges import read_ends, refuse_closed_ranges, with_stretches
+from adaptive_dd.problem.reading.shapes import box_around_shapes, read_domain
 from adaptive_dd.problem.reading.source import Source
 from adaptive_dd.problem.schema import MAX_FIELDS, ProblemFile
 from adaptive_dd.problem.statements.regions import Regions, shape_test
@@ -38,13 +41,27 @@ _INFER = "to infer it, move it to [unknowns] with a guess, and give [observation
 
 @dataclass(frozen=True)
 class Names:
-    """What a file declares. In `scope`, the unknowns are still symbols."""
+    """What a file declares. In `scope`, the `unknowns` are still symbols.
+
+    Without observations, conditions determine the unknowns instead, which are then hidden fields.
+    An eigenvalue counts as an unknown.
+    """
 
     scope: Scope
     domain: Domain
     regions: Regions
     tables: dict[str, Tabulated]
     unknowns: tuple[Unknown, ...]
+    determined: tuple[Unknown, ...] = ()
+
+    @property
+    def terms(self) -> NonlocalTerms:
+        assert self.scope.terms is not None
+        return self.scope.terms
+
+    def in_box(self, expression: sp.Expr) -> sp.Expr:
+        """Return an expression as it is solved: local, and in the coordinates of the box."""
+        return self.scope.map.pulled(self.terms.localised(expression))
 
 
 def read_names(file: ProblemFile, source: Source) -> Names:
@@ -63,7 +80,12 @@ def read_names(file: ProblemFile, source: Source) -> Names:
     for name, given in file.unknowns.items():
         with located(f"unknown {quoted(name)}"):
             unknowns.append(declare_unknown(name, given, scope))
-        meanings[name] = Parsed(unknowns[-1].symbol)
+            if file.observations:
+                meanings[name] = Parsed(unknowns[-1].symbol)
+            else:
+                scope.map.arguments[scope.fields.index(name)] = _axes_of(unknowns[-1], scope)
+    for name in file.eigenvalues:
+        meanings[name] = Parsed(unknown_constant(0))
     plain, regional = _in_order_of_use(file, scope)
     faults = {}  # A parameter that names a mesh's group of cells must wait for the mesh.
     for name in plain:
@@ -73,13 +95,19 @@ def read_names(file: ProblemFile, source: Source) -> Names:
         except InputError as fault:
             faults[name] = fault
     try:
+        if not file.observations:
+            unknowns = _with_guesses(unknowns, file, scope)
+            scope.map.guesses.update({scope.fields.index(u.name): u.guess for u in unknowns})
+        scope = _with_map(file, scope, source)
         domain = read_domain(file, scope, source)
+        with located("[domain]"):
+            refuse_closed_ranges(domain)
     except InputError as fault:
         raise next(iter(faults.values()), fault) from None
     regional = [*faults, *regional]
     with located("[regions]"):
         regions = _regions(file, scope, domain)
-    for name, test in zip(regions.names, regions.tests, strict=True):
+    for name, test in zip(regions.names, regions.typed, strict=True):
         meanings.setdefault(name, Parsed(Where(test, 1, 0)))
     for name in regional:
         with located(f"parameter `{name}`"):
@@ -88,10 +116,43 @@ def read_names(file: ProblemFile, source: Source) -> Names:
             meanings[name] = (
                 _by_region(name, given, scope, regions) if by_region else _parameter(given, scope)
             )
-    for index, unknown in enumerate(unknowns):
+    if file.observations:
+        return Names(scope, domain, regions, tables, tuple(_with_guesses(unknowns, file, scope)))
+    eigenvalues = tuple(Unknown(name, unknown_constant(0), guess=1.0) for name in file.eigenvalues)
+    return Names(scope, domain, regions, tables, eigenvalues, tuple(unknowns))
+
+
+def _with_guesses(unknowns: list[Unknown], file: ProblemFile, scope: Scope) -> list[Unknown]:
+    guessed = []
+    for unknown in unknowns:
         with located(f"unknown `{unknown.name}`"):
-            unknowns[index] = with_guess(unknown, file.unknowns[unknown.name], scope)
-    return Names(scope, domain, regions, tables, tuple(unknowns))
+            guessed.append(with_guess(unknown, file.unknowns[unknown.name], scope))
+    return guessed
+
+
+def _axes_of(unknown: Unknown, scope: Scope) -> tuple[int, ...]:
+    """Return the axes along which an unknown that conditions determine may vary."""
+    axes = {scope.coordinates.index(a) for a in unknown.of if a in scope.coordinates}
+    if len(axes) < len(unknown.of) or len(axes | set(scope.sweep)) == len(scope.coordinates):
+        raise InputError(
+            "a function of a field, or of all the coordinates, cannot be inferred without "
+            "[observations]; give a file of measurements there, or declare it as a field"
+        )
+    return tuple(sorted(axes | set(scope.sweep)))
+
+
+def _with_map(file: ProblemFile, scope: Scope, source: Source) -> Scope:
+    """Return the scope with the change of variables that its ranges need."""
+    with located("[domain]"):
+        ends = read_ends(file.domain, scope)
+    if not ends:
+        return scope
+    shapes = box_around_shapes(file, scope, source, ends)
+    with located("[domain]"):
+        box = with_stretches(file, scope, ends, shapes)
+    assert scope.terms is not None
+    scope.terms.map = box
+    return replace(scope, map=box)
 
 
 def real_names(name: str, scope: Scope) -> tuple[str, ...]:
@@ -114,19 +175,26 @@ def _bare_scope(file: ProblemFile, meanings: dict[str, Parsed]) -> Scope:
         raise InputError(f"complex: {quoted(name)} is no field{suggestion(name, file.fields)}")
     if file.time and file.time not in coordinates:
         raise InputError(f"time: {quoted(file.time)} is not in [domain]")
-    time = "t" if file.time is None else file.time
+    for name in set(file.sweep) - set(coordinates):
+        hint = suggestion(name, coordinates) or f"; give its range there, as in {name} = [0.1, 10]"
+        raise InputError(f"sweep: {quoted(name)} is not in [domain]{hint}")
+    if file.time in file.sweep or set(file.sweep) == set(coordinates):
+        raise InputError("sweep: time cannot be swept, and one coordinate must be left")
+    is_timeless = "t" in file.sweep or file.eigenvalues
+    time = file.time if file.time is not None else "" if is_timeless else "t"
     scope = Scope(
         coordinates,
         time=coordinates.index(time) if time in coordinates else None,
         parameters=meanings,
         complex_fields=tuple(dict.fromkeys(file.complex)),
-        unknowns=tuple(file.unknowns),
+        unknowns=tuple(file.unknowns if file.observations else file.eigenvalues),
+        sweep=tuple(axis for axis, name in enumerate(coordinates) if name in file.sweep),
     )
     fields = tuple(part for name in file.fields for part in real_names(name, scope))
     if len(fields) > MAX_FIELDS:
         raise InputError(f"there is a limit of {MAX_FIELDS} fields, and a complex one counts twice")
     names = [*coordinates, *fields, *scope.complex_fields, *file.parameters]
-    names += [*file.tables, *file.unknowns, *file.regions]
+    names += [*file.tables, *file.unknowns, *file.eigenvalues, *file.regions]
     for name in [*names, *file.shapes]:
         refuse_bad_name(name)
     for name, count in Counter(names).items():
@@ -134,7 +202,9 @@ def _bare_scope(file: ProblemFile, meanings: dict[str, Parsed]) -> Scope:
             raise InputError(f"`{name}` is declared twice")
     for name in {"boundary", "box"} & {*file.shapes, *file.regions}:
         raise InputError(f"`{name}` already names a place; choose another name")
-    return replace(scope, fields=fields)
+    fields += () if file.observations else tuple(file.unknowns)
+    box = CoordinateMap(coordinates, scope.space)
+    return replace(scope, fields=fields, map=box, terms=NonlocalTerms(box, len(fields)))
 
 
 def _words(given: Any, scope: Scope, declared: set[str]) -> list[str]:
@@ -247,6 +317,8 @@ def _looked_up(tests: Iterable[sp.Expr], shapes: Iterable[str]) -> list[str]:
 def _test(value: sp.Expr, domain: Domain) -> sp.Expr:
     if jets_in(value) or has_normal(value) or holds_unknown(value):
         raise InputError("a region may depend only on the coordinates")
-    if not set(evaluate(value, domain.to_user(domain.spread(8)))) <= {0, 1}:
+    if jets_in(in_box := domain.map.pulled(value)):
+        raise InputError("a region cannot lie along a range that is unknown")
+    if not set(evaluate(in_box, domain.to_user(domain.spread(8)))) <= {0, 1}:
         raise InputError("a region is a test, such as `x < 0.5`, or the name of a shape")
     return value

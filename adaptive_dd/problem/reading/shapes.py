@@ -1,5 +1,6 @@
 """Read the `[domain]` and `[shapes]` tables."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -38,7 +39,41 @@ MAX_VERTICES = 100_000
 
 def read_domain(file: ProblemFile, scope: Scope, source: Source) -> Domain:
     with located("[domain]"):
-        box = _box(file.domain, scope)
+        box = _outer_box(file, scope, {k: s.box for k, s in scope.map.stretches.items()})
+    solids, holes, parts, notes = _shapes(file, scope, source, box)
+    for name, shape in (solids | holes).items():
+        if isinstance(shape, LevelSet):
+            with located(f"shape {quoted(name)}"):
+                _refuse_empty(shape, box)
+    names = scope.coordinates
+    return Domain(names, box, scope.time, solids, holes, parts, notes, scope.sweep, scope.map)
+
+
+def box_around_shapes(
+    file: ProblemFile, scope: Scope, source: Source, stretched: Collection[int]
+) -> tuple[Array, Array]:
+    """Return the least and the greatest finite bound of the shapes along each axis."""
+    d = len(scope.coordinates)
+    with located("[domain]"):
+        box = _outer_box(file, scope, dict.fromkeys(stretched, (-1e30, 1e30)))
+    solids, holes, _, _ = _shapes(file, scope, source, box)
+    bounds = [end for shape in (solids | holes).values() for end in shape.bounds(d)]
+    finite = np.ma.masked_invalid(np.reshape(bounds or np.full(d, np.inf), (-1, d)))
+    return finite.min(axis=0).filled(np.inf), finite.max(axis=0).filled(-np.inf)
+
+
+def _outer_box(file: ProblemFile, scope: Scope, known: Mapping[int, tuple[float, float]]) -> Box:
+    ranges = {
+        name: list(known.get(k) or ()) or given
+        for k, (name, given) in enumerate(file.domain.items())
+    }
+    return _box(ranges, scope)
+
+
+def _shapes(
+    file: ProblemFile, scope: Scope, source: Source, box: Box
+) -> tuple[dict[str, Shape], dict[str, Shape], dict[str, Meshed], list[str]]:
+    """Return the solids, the holes, the meshes' groups of cells, and notes."""
     solids: dict[str, Shape] = {}
     holes: dict[str, Shape] = {}
     parts: dict[str, Meshed] = {}
@@ -60,10 +95,8 @@ def read_domain(file: ProblemFile, scope: Scope, source: Source) -> Domain:
                 notes += [f"{given['file']}: {remark}" for remark in remarks]
             else:
                 shape = _shape(given, scope, source, notes)
-            if isinstance(shape, LevelSet):
-                _refuse_empty(shape, box)
             (holes if hole else solids)[name] = shape
-    return Domain(scope.coordinates, box, scope.time, solids, holes, parts, notes)
+    return solids, holes, parts, notes
 
 
 def _keys(table: dict[str, Any], scope: Scope) -> dict[str, Any]:
@@ -121,14 +154,22 @@ def _level_set(given: Any, scope: Scope) -> LevelSet:
     if jets_in(level) or has_normal(level):
         raise InputError("its level may depend only on the coordinates")
     if scope.time is not None and level.has(coordinate(scope.time)):
-        raise InputError("its level depends on time, and a boundary that moves is unsupported")
+        raise InputError(
+            "its level depends on time; a boundary that moves is written as the end of a range, "
+            'as in x = [0, "1 + t"]'
+        )
     axes = [axis for axis in scope.space if level.has(coordinate(axis))]
     if axes and all(level.diff(coordinate(axis)) == 0 for axis in axes):
         raise InputError(
             "its level is a test. Write an expression that is negative inside: "
             "x^2 + y^2 - 1 for x^2 + y^2 < 1, with max(a, b) for `and` and min(a, b) for `or`"
         )
-    return LevelSet(level)
+    if any(level.has(coordinate(axis)) for axis in scope.sweep):
+        raise InputError(
+            "its level depends on a swept parameter; a wall that moves with one is written as the "
+            'end of a range, as in y = [0, "1 + k*x"]'
+        )
+    return LevelSet(scope.map.pulled(level))
 
 
 def _refuse_empty(shape: LevelSet, box: Box) -> None:

@@ -1,6 +1,5 @@
 """Read all of `[reference]`: the fields, and the true values of outputs and unknowns."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,29 +9,30 @@ from adaptive_dd.errors import InputError, located, quoted
 from adaptive_dd.expressions.complex_parts import IMAGINARY
 from adaptive_dd.expressions.operations import scalar
 from adaptive_dd.expressions.parser import parse, parse_number
-from adaptive_dd.expressions.scope import Scope
+from adaptive_dd.expressions.scope import Parsed, Scope
 from adaptive_dd.problem.data.reference import Reference, read_reference
+from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.reading.names import Names
 from adaptive_dd.problem.reading.source import Source
-from adaptive_dd.problem.statements.outputs import Output
 from adaptive_dd.problem.statements.regions import absent_in
 from adaptive_dd.problem.statements.unknowns import Substitution, Unknown, holds_unknown
 
 
-def read_truths(
-    given: dict[str, Any], names: Names, outputs: Sequence[Output], source: Source
-) -> Reference:
+def read_truths(given: dict[str, Any], names: Names, problem: Problem, source: Source) -> Reference:
     """Read the table. In its formulas, an unknown stands for its true value."""
-    scope, numbered = names.scope, [output.name for output in outputs]
+    scope = replace(names.scope, fields=problem.shown)
+    numbered = [output.name for output in problem.outputs]
     entries = _in_real_parts(given, {*scope.fields, *numbered})
-    values, functions = {}, {}
-    for unknown in (unknown for unknown in names.unknowns if unknown.name in entries):
+    values, functions = _eigenvalues(entries, problem, scope), {}
+    for unknown in (u for u in (*names.unknowns, *names.determined) if u.name in entries):
         with located(f"`{unknown.name}`"):
             if unknown.of:
                 functions[unknown.name] = _function(entries.pop(unknown.name), unknown, scope)
             else:
                 values[unknown.name] = _number(entries.pop(unknown.name), scope)
     scope = _with_values(scope, Substitution(names.unknowns, {**values, **functions}))
+    truths = {name: Parsed(sp.sympify(value)) for name, value in (values | functions).items()}
+    scope = replace(scope, parameters={**scope.parameters, **truths})
     for name in (name for name in numbered if name in entries):
         with located(f"`{name}`"):
             values[name] = _number(entries.pop(name), scope)
@@ -45,7 +45,20 @@ def read_truths(
                 "needs its true value here too"
             )
         formulas[field] = formula.xreplace(dict.fromkeys(absent_in(formula), sp.S.Zero))
-    return replace(reference, formulas=formulas, values=values, functions=functions)
+    modes = problem.spectrum.count if problem.spectrum else 0
+    return replace(reference, formulas=formulas, values=values, functions=functions, modes=modes)
+
+
+def _eigenvalues(entries: dict[str, Any], problem: Problem, scope: Scope) -> dict[str, float]:
+    """Take the true eigenvalues out of the entries. A single mode may go without its number."""
+    if not (spectrum := problem.spectrum):
+        return {}
+    for name in set(entries) & set(spectrum.pencil.fields):
+        entries[problem.fields[spectrum.pencil.fields.index(name)]] = entries.pop(name)
+    given = entries.pop(spectrum.name, [])
+    with located(f"`{spectrum.name}`"):
+        truths = [_number(each, scope) for each in (given if isinstance(given, list) else [given])]
+    return dict(zip(scope.unknowns, truths, strict=False))
 
 
 def _in_real_parts(given: dict[str, Any], real: set[str]) -> dict[str, Any]:

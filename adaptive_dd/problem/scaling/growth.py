@@ -22,6 +22,8 @@ _MAX_STEPS = 600
 
 def grown_scales(problem: Problem) -> Scales:
     scales, orders = problem.scales, _orders(problem)
+    if problem.hidden or problem.domain.map or problem.links:
+        return scales
     if problem.evolution is None or min(orders) == 0 or (problem.linear and problem.dimension > 1):
         return scales
     with np.errstate(all="ignore"):

@@ -113,7 +113,10 @@ def choose_scales(
     fixed = ~np.isnan(chosen[1])
     # The regular part need not be known better than a small share of the singular part.
     singular = (evaluate(part, domain.to_user(points)) for part in formulas.singular_part)
-    given = np.where(fixed, given, np.fmax(given, [0.1 * np.std(part) for part in singular]))
+    spread = (
+        (lambda part: np.median(np.abs(part))) if domain.map else np.std
+    )  # A growth is endless.
+    given = np.where(fixed, given, np.fmax(given, [0.1 * spread(part) for part in singular]))
     sizes = given
     for _ in range(3):  # Nonlinear coefficients depend on the sizes themselves.
         scales = Scales(offsets, _completed(sizes, offsets), domain.half, fixed)

@@ -32,7 +32,7 @@ def read_between(statement: Statement, equations: Equations, names: Names) -> Be
     def taken_on(side: int, expression: sp.Expr) -> sp.Expr:
         inside = regions.within(expression, [edge[side]])
         for jet in jets_in(inside):
-            if not equations.law(jet.field, edge[side]):
+            if edge[side] not in equations.home(jet.symbol):
                 raise InputError(
                     f"the field `{names.scope.fields[jet.field]}` does not exist in the region "
                     f"`{regions.names[edge[side]]}`"
@@ -57,6 +57,7 @@ def read_between(statement: Statement, equations: Equations, names: Names) -> Be
         raise InputError("one `jump` cannot stand inside another")
     # A condition is about the fields that it lets jump, or else about its highest derivatives.
     jets = jets_in(sp.Tuple(*statement.residual.atoms(Jump))) or jets_in(statement.residual)
+    jets = [jet for jet in jets if jet.field < len(equations.laws)] or jets
     highest = max(jet.order for jet in jets)
     fields = frozenset(jet.field for jet in jets if jet.order == highest)
     return Between(statement.text, placed(statement.residual), edge, fields)

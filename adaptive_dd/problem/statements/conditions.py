@@ -33,6 +33,7 @@ class Condition:
     """`residual = 0` on `surfaces`. Jets of side 1 are taken `shift` away, in unit coordinates.
 
     `fixed` holds the coordinates that all of its points share, and `places` the WHERE as typed.
+    Where ranges are stretched, `as_typed` is the residual in the user's coordinates.
     """
 
     text: str
@@ -41,6 +42,7 @@ class Condition:
     fixed: dict[int, float]
     shift: Array | None = None
     places: tuple[Place, ...] = ()
+    as_typed: sp.Expr = sp.S.Zero
 
     def sample(self, count: int, seed: int = 0) -> tuple[Array, Array]:
         """Return about `count` points, uniform by measure, and their normals: (n, d) each."""
@@ -63,6 +65,7 @@ class Conditions:
     constraints: tuple[Condition, ...]
     periodic: tuple[int, ...]
     notes: tuple[str, ...]
+    placeless: tuple[Statement, ...]
 
 
 def read_conditions(texts: Sequence[str], names: Names, equations: Equations) -> Conditions:
@@ -77,11 +80,13 @@ def read_conditions(texts: Sequence[str], names: Names, equations: Equations) ->
                 }
             else:
                 statements += read_statements(text, names)
+    placeless = tuple(s for s in statements if s.is_placeless)
+    statements = [s for s in statements if not s.is_placeless]
     plain = [s for s in statements if not s.between and not s.constraint]
     ties = {tie.statement: tie for tie in read_ties(plain, equations.residuals, domain)}
     for axis in range(domain.dimension):
         closed = {tie.field for tie in ties.values() if tie.axis == axis and tie.periodic}
-        if len(closed) == len(scope.fields):
+        if len(closed) == len(scope.shown):
             periodic.add(axis)
     on_fields, between, constraints = [], [], []
     for statement in statements:
@@ -95,13 +100,20 @@ def read_conditions(texts: Sequence[str], names: Names, equations: Equations) ->
                 for each in [statement, *(tie.slopes if tie else ())]:
                     on_fields += _by_region(_select(each, domain, periodic), equations)
     for axis in periodic:
+        if axis in scope.sweep or axis in dict(domain.map.far_ends):
+            raise InputError(f"periodic in {domain.names[axis]}: it is swept, or has no end")
         if not periodic_face(domain, axis).strata():
             raise InputError(
                 f"periodic in {domain.names[axis]}: the two ends do not face each other"
             )
     notes = (explanation(tie, tie.axis in periodic, domain) for tie in ties.values())
     return Conditions(
-        tuple(on_fields), tuple(between), tuple(constraints), tuple(sorted(periodic)), tuple(notes)
+        tuple(on_fields),
+        tuple(between),
+        tuple(constraints),
+        tuple(sorted(periodic)),
+        tuple(notes),
+        placeless,
     )
 
 
@@ -132,7 +144,9 @@ def _select(statement: Statement, domain: Domain, periodic: set[int]) -> Conditi
     places, normal = statement.places, has_normal(statement.residual)
     surfaces = tuple(surface for place in places for surface in place.surfaces(periodic, normal))
     fixed = shared_positions(places)
-    condition = Condition(statement.text, statement.residual, surfaces, fixed, None, tuple(places))
+    condition = Condition(
+        statement.text, statement.residual, surfaces, fixed, None, tuple(places), statement.as_typed
+    )
     if statement.other is None:
         return condition
     shift = np.zeros(domain.dimension)

@@ -13,17 +13,21 @@ from adaptive_dd.expressions.complex_parts import parts
 from adaptive_dd.expressions.parser import Parser, unchained
 from adaptive_dd.expressions.symbols import Jump, Where, expanded, has_normal, jets_in
 from adaptive_dd.problem.reading.names import Names
-from adaptive_dd.problem.statements.point_sources import PointSource, without_deltas
+from adaptive_dd.problem.statements.point_sources import PointSource, with_singular, without_deltas
 from adaptive_dd.problem.statements.regions import Regions
 
 
 @dataclass(frozen=True, eq=False)
 class Law:
-    """One real equation as it was typed, `residual = 0`, and the regions in which it holds."""
+    """One real equation as it was typed, `residual = 0`, and the regions in which it holds.
+
+    The residual is in the coordinates of the box, and `as_typed` is the same in the user's.
+    """
 
     text: str
     residual: sp.Expr
     regions: tuple[int, ...] = ()
+    as_typed: sp.Expr = sp.S.Zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +35,12 @@ class Equations:
     """For each field, the laws that govern it in the regions where it exists.
 
     Without regions each entry holds one law, and they stay in the order in which they were typed.
+    So many `hidden` fields follow, which have no laws and exist everywhere.
     """
 
     laws: tuple[tuple[Law, ...], ...]
     regions: Regions
+    hidden: int = 0
 
     @property
     def residuals(self) -> tuple[sp.Expr, ...]:
@@ -56,7 +62,7 @@ class Equations:
             region
             for region in range(len(self.regions))
             if all(
-                self.law(jet.field, region)
+                jet.field >= len(self.laws) or self.law(jet.field, region)
                 for jet in jets_in(self.regions.restricted(expression, region))
             )
         ]
@@ -65,11 +71,12 @@ class Equations:
     def presence(self) -> Array:
         """Whether each field exists in each region, shape (regions, fields)."""
         fields, regions = range(len(self.laws)), range(len(self.regions))
-        return np.array([[self.law(f, r) is not None for f in fields] for r in regions], bool)
+        own = [[self.law(f, r) is not None for f in fields] for r in regions]
+        return np.array([row + [True] * self.hidden for row in own], bool)
 
     def exists(self, points: Array) -> Array:
         if self.presence.all():
-            return np.ones((len(points), len(self.laws)), bool)
+            return np.ones((len(points), len(self.laws) + self.hidden), bool)
         return self.regions.touched(points) @ self.presence
 
     def order(self, field: int, region: int, axes: Sequence[int] | None = None) -> int:
@@ -85,6 +92,18 @@ class Equations:
             ),
             default=0,
         )
+
+    def less(self, growth: Sequence[sp.Expr]) -> "Equations":
+        """Return the equations of the fields less their `growth`, in the user's coordinates.
+
+        Its derivatives are taken in those too, where they are exact however far out.
+        """
+
+        def regular(law: Law) -> Law:
+            residual = self.regions.domain.map.pulled(with_singular(law.as_typed, growth))
+            return replace(law, residual=self.regions.within(residual, law.regions))
+
+        return replace(self, laws=tuple(tuple(map(regular, own)) for own in self.laws))
 
     def mapped(self, change: Callable[[sp.Expr], sp.Expr]) -> "Equations":
         laws = tuple(
@@ -110,13 +129,20 @@ def read_equations(texts: Sequence[str], names: Names) -> tuple[Equations, list[
                 residual, found = without_deltas(law.text, law.residual, law.regions, names)
                 laws.append(replace(law, residual=residual))
                 sources += found
-    fields = names.scope.fields
-    used = {jet.field for law in laws for jet in jets_in(law.residual)}
+    fields, afar = names.scope.shown, [term.value for term in names.terms.terms]
+    used = {jet.field for jet in jets_in(sp.Tuple(*afar, *(law.residual for law in laws)))}
+    if sources and names.domain.map:
+        raise InputError(
+            "a point source cannot lie in a range that is endless or varies; cut a small hole "
+            "round it, and give the flux there, or use a narrow Gaussian"
+        )
     if not names.regions and len(laws) != len(fields):
         twice = " A complex one counts as two." * bool(names.scope.complex_fields)
         raise InputError(
             f"there are {len(fields)} field(s) and {len(laws)} equation(s), and each field needs "
             f"one.{twice} A coefficient that is to be inferred belongs under [unknowns]"
+            + ", and what determines it in `conditions`"
+            * bool(names.determined)
         )
     for field in sorted(set(range(len(fields))) - used):
         raise InputError(f"the field `{fields[field]}` appears in no equation")
@@ -131,11 +157,19 @@ def _laws(text: str, names: Names) -> list[Law]:
     if parser.next.kind in ("between", "at") or residual.has(Jump):
         raise InputError("what holds on a boundary or between regions belongs in `conditions`")
     parser.expect("end")
-    if parser.places:
-        raise InputError("a field at a fixed place, such as u(0, t), belongs in `conditions`")
     if has_normal(residual):
         raise InputError("a normal has a meaning only in a condition or an output")
-    laws = [Law(*part, where) for part in real_parts(text, regions.within(residual, where))]
+    typed = names.terms.localised(residual)
+    laws = [
+        Law(title, regions.within(names.in_box(part), where), where, part)
+        for title, part in real_parts(text, typed)
+    ]
+    for axis in names.scope.sweep:
+        if any(jet.orders[axis] for jet in jets_in(expanded(typed))):
+            raise InputError(
+                f"it has a derivative by {names.scope.coordinates[axis]}, so that is no parameter; "
+                "remove it from `sweep`"
+            )
     if not all(jets_in(expanded(law.residual)) for law in laws):
         raise InputError(f"{'a part of ' * (len(laws) > 1)}it says nothing about a field")
     return laws
@@ -155,14 +189,15 @@ def _by_field(laws: Sequence[Law], names: Names) -> tuple[tuple[Law, ...], ...]:
     """In each region, give each field the equation in which its derivatives are highest."""
     from scipy.optimize import linear_sum_assignment
 
-    regions, fields = names.regions, names.scope.fields
+    regions, fields = names.regions, names.scope.shown
     governed: list[dict[Law, list[int]]] = [{} for _ in fields]
     for region, name in enumerate(regions.names):
         here = [law for law in laws if region in law.regions]
         weights = np.zeros((len(here), len(fields)))
         for row, law in zip(weights, here, strict=True):
             for jet in jets_in(expanded(regions.restricted(law.residual, region))):
-                row[jet.field] += 10.0**jet.order / max(sum(n > 0 for n in jet.orders), 1) ** 2
+                if jet.field < len(fields):
+                    row[jet.field] += 10.0**jet.order / max(sum(n > 0 for n in jet.orders), 1) ** 2
         present = np.flatnonzero(weights.any(axis=0))
         if not here:
             raise InputError(f"no equation holds in the region `{name}`")

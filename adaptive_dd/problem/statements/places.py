@@ -10,6 +10,7 @@ import sympy as sp
 
 from adaptive_dd.arrays import Array, rms
 from adaptive_dd.errors import InputError, quoted, suggestion
+from adaptive_dd.expressions.coordinate_map import INFINITY
 from adaptive_dd.expressions.form import evaluate
 from adaptive_dd.expressions.operations import scalar
 from adaptive_dd.expressions.parser import Parser
@@ -87,7 +88,7 @@ class Place:
     @property
     def on_walls(self) -> bool:
         """Whether this selects from the spatial boundary, and not from a plane of its own."""
-        in_space = any(axis != self.domain.time for axis in self.fixed)
+        in_space = any(axis in self.domain.space for axis in self.fixed)
         return not in_space and bool(self.named or self.zeros or not self.fixed)
 
     @property
@@ -144,9 +145,10 @@ class Place:
         if found := self._walls(periodic) if self.on_walls else self._plane(needs_normal):
             return found
         ranges = zip(self.domain.names, self.domain.lower, self.domain.upper, strict=True)
-        span = ", ".join(f"{name} in [{low:g}, {high:g}]" for name, low, high in ranges)
+        plain = (each for k, each in enumerate(ranges) if k not in self.domain.map.stretches)
+        span = ", ".join(f"{name} in [{low:g}, {high:g}]" for name, low, high in plain)
         hint = "; a slanted or curved place must lie on the boundary" * bool(self.zeros)
-        raise InputError(f"it selects no points of the domain ({span}){hint}")
+        raise InputError(f"it selects no points of the domain{f' ({span})' * bool(span)}{hint}")
 
     def _selected(self, surfaces: list[Surface]) -> list[Surface]:
         # A curve that only crosses the boundary leaves slivers as wide as the tolerance.
@@ -169,7 +171,7 @@ class Place:
         lower, upper = -np.ones(domain.dimension), np.ones(domain.dimension)
         for axis, position in self.fixed.items():
             lower[axis] = upper[axis] = position
-        in_space = [axis for axis in self.fixed if axis != domain.time]
+        in_space = [axis for axis in self.fixed if axis in domain.space]
         if len(in_space) == 1:
             outward = np.eye(domain.dimension)[in_space[0]]
             faces = [Surface(flat(lower, upper, s * outward), domain.faces_out) for s in (-1, 1)]
@@ -256,8 +258,10 @@ def _part(parser: Parser, regions: Regions, prefer_regions: bool) -> list[Place]
         axes = range(domain.dimension) if len(point) == domain.dimension else domain.space
         if len(point) != len(axes):
             raise InputError(f"a point has the coordinates ({', '.join(domain.names)})")
-        for axis, value in zip(axes, point, strict=True):
+        for axis, value in (domain.map.fixed(dict(zip(axes, point, strict=True))) or {}).items():
             place.fix(axis, value)
+        if not place.fixed:
+            raise InputError("in a range that varies, a point needs all its coordinates")
     else:
         _relation(parser, place)
     return [place]
@@ -281,13 +285,13 @@ def _is_more_than_a_test(parser: Parser, names: Collection[str]) -> bool:
     return False
 
 
-def _point(parser: Parser) -> list[float]:
+def _point(parser: Parser) -> list[sp.Expr]:
     """Read a bracketed point, or read nothing."""
     start = parser.position
     if parser.next.kind == "(":
         values = list(map(scalar, parser.arguments()))
         if all(value.is_Number for value in values) and parser.next.kind in _ENDS:
-            return list(map(float, values))
+            return values
     parser.position = start
     return []
 
@@ -297,8 +301,22 @@ def _relation(parser: Parser, place: Place) -> None:
     is_equality = parser.accept("=")
     if is_equality:
         value -= scalar(parser.sum())
+    box = place.domain.map
+    for axis in box.stretches if is_equality else ():
+        x = coordinate(axis)
+        if (slope := value.diff(x)).is_Number and slope:
+            given = {axis: -value.xreplace({x: sp.S.Zero}) / slope}
+            if box.end_at(axis, given) is not None or not box.stretches[axis].varies:
+                for pair in (fixed := box.fixed(given) or {}).items():
+                    place.fix(*pair)
+                if fixed:
+                    return
     if jets_in(value) or has_normal(value) or holds_unknown(value):
-        raise InputError("a place may depend only on the coordinates")
+        raise InputError("a place may depend only on the coordinates, or be the end of a range")
+    if value.has(INFINITY):
+        raise InputError("`inf` is a place only at the end of an endless range, such as [0, inf]")
+    if jets_in(value := box.pulled(value)):
+        raise InputError("along a range that is unknown, a place can only be one of its ends")
     axes = axes_in(value)
     if not is_equality:
         place.tests.append(value)

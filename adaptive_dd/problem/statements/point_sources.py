@@ -343,6 +343,6 @@ def with_singular(
         {
             jet.symbol: jet.symbol + on_side(singular_jet(singular_part, jet), jet.side * apart)
             for jet in jets_in(expression)
-            if singular_part[jet.field] != 0
+            if jet.field < len(singular_part) and singular_part[jet.field] != 0
         }
     )

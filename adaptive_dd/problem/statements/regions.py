@@ -16,6 +16,7 @@ from adaptive_dd.expressions.symbols import Positive, Where, coordinate, on_side
 from adaptive_dd.geometry.domain import Domain, Surface, lies_on
 from adaptive_dd.geometry.jumps import cuts_at_jumps, distinct_cuts, points_beside
 from adaptive_dd.geometry.patches import DROPPED, NUDGE, trace
+from adaptive_dd.geometry.positions import place_text
 from adaptive_dd.geometry.regions import Box, Cut, Ellipsoid, LevelSet, Shape
 
 NOWHERE = -1
@@ -28,13 +29,15 @@ class Regions:
     """Parts that fill the domain without overlap; a problem without `[regions]` has none.
 
     Each has a test: a function of position, in the user's units, that is 1 inside and else 0.
+    Where ranges are stretched, those are the tests as `typed`, and `tests` are those in the box.
     """
 
     def __init__(
         self, domain: Domain, tests: Mapping[str, sp.Expr], shapes: Sequence[Any] = ()
     ) -> None:
         """`shapes` are those in the tests that have no formula, from which to find the edges."""
-        self.domain, self.names, self.tests = domain, tuple(tests), tuple(tests.values())
+        self.domain, self.names, self.typed = domain, tuple(tests), tuple(tests.values())
+        self.tests = tuple(map(domain.map.pulled, self.typed))
         numbered = sp.Add(*(2**k * test for k, test in enumerate(self.tests)))
         self.cuts = distinct_cuts([*cuts_at_jumps(numbered, domain), *shapes], domain)
         if tests:
@@ -124,7 +127,7 @@ class Regions:
     def piecewise(self, name: str, values: Mapping[int, sp.Expr]) -> sp.Expr:
         """Return a parameter with a value in each region; where it has none, it may not be used."""
         *others, last = (values.get(k, sp.Symbol(_ABSENT + name)) for k in range(len(self)))
-        pairs = reversed(list(zip(self.tests, others, strict=False)))
+        pairs = reversed(list(zip(self.typed, others, strict=False)))
         return reduce(lambda rest, pair: Where(*pair, rest), pairs, last)
 
     def restricted(self, expression: sp.Expr, region: int, side: int = 0) -> sp.Expr:
@@ -154,9 +157,7 @@ def absent_in(expression: sp.Expr) -> list[sp.Symbol]:
 
 def place_of(point: Array, domain: Domain) -> str:
     """Return a point in unit coordinates as the user would write it."""
-    position = domain.to_user(point)
-    position = np.where(np.abs(position) < 1e-6 * domain.half, 0, position)
-    return ", ".join(f"{name} = {x:.4g}" for name, x in zip(domain.names, position, strict=True))
+    return place_text(point, domain)
 
 
 def shape_test(name: str, shape: Shape, domain: Domain) -> sp.Expr:

@@ -77,7 +77,7 @@ def read_ties(
     for statement, (value, axis) in tied.items():
         if value.order:
             continue
-        order = max(jet.orders[axis] for jet in jets if jet.field == value.field)
+        order = max((jet.orders[axis] for jet in jets if jet.field == value.field), default=0)
         given = {j.order for j, along in tied.values() if (j.field, along) == (value.field, axis)}
         others = sum(
             _count_across(other, value.field, axis, domain)

@@ -58,7 +58,11 @@ def declare_unknown(name: str, given: Any, scope: Scope) -> Unknown:
         raise InputError(f'`of` lists coordinates or fields, as in of = ["{arguments[0]}"]')
     refuse_bad_arguments(of, arguments)
     if not of:
-        return Unknown(name, unknown_constant(scope.unknowns.index(name)))
+        is_fitted = name in scope.unknowns
+        symbol = (
+            unknown_constant(scope.unknowns.index(name)) if is_fitted else scope.lookup(name).value
+        )
+        return Unknown(name, symbol)
     return Unknown(name, Supplied(name)(*(scalar(scope.lookup(a).value) for a in of)), tuple(of))
 
 

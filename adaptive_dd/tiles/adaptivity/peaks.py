@@ -60,6 +60,8 @@ def _to_the_ends(dimension: int, degree: int) -> Array:
 @lru_cache(maxsize=16)
 def _along_coordinates(problem: Problem) -> list[PlacedPeaks]:
     found = [peaks for each in problem.equations for peaks in peaks_of(each, problem.domain)]
+    for part in (part for link in problem.links for part in link.parts if part.over):
+        found += peaks_of(part.integrand, problem.domain)
     for condition in problem.conditions:
         found += peaks_of(condition.residual, problem.domain, condition.surfaces)
     return found

@@ -24,6 +24,8 @@ infinite ones of a constraint come out as zeros."""
 def _steepest(rows: Rows, points: Array, axis: int, sense: int, wavenumbers: Array) -> Array:
     """Return the largest rate at which an exponential rises along an own axis, at each point."""
     fields, orders = len(rows.terms), np.array(rows.orders)
+    if rows.partials.shape[3] != fields * len(orders):  # Hidden fields have other equations.
+        return np.zeros(len(points))
     powers, top = orders[:, axis], orders[:, axis].max()
     if not top:
         return np.zeros(len(points))
@@ -70,7 +72,7 @@ def layers_too_thin(window: Window) -> Array:
     system, rows = window.system, window.system.rows[0]
     found, most = np.zeros(system.half.shape, bool), system.tables.features.degree**2 / 4
     for axis in set(range(found.shape[1])) - set(system.problem.periodic):
-        for sense in (-1, 1):
+        for sense in (s for s in (-1, 1) if (axis, s) not in system.problem.domain.map.far_ends):
             tiles = np.flatnonzero(sense * system.center[:, axis] + system.half[:, axis] > 1 - 1e-9)
             nearest = [
                 rows.starts[k] + np.argmax(sense * rows.runs[k].own[0][:, axis]) for k in tiles

@@ -35,7 +35,9 @@ def _noise(window: Window, rng: np.random.Generator) -> Array:
     rounding = [
         rows.weighed(rng.standard_normal(rows.weights.shape)).ravel() for rows in system.rows
     ]
-    return residuals * rng.choice([-1, 1], len(residuals)) + size * np.concatenate(rounding)
+    noise = residuals * rng.choice([-1, 1], len(residuals))
+    noise[: sum(map(len, rounding))] += size * np.concatenate(rounding)  # Links' rows follow.
+    return noise
 
 
 def _response(newton: Newton, system: System, noise: Array, before: Array | None) -> Array:
@@ -63,6 +65,8 @@ def checked(
     newton: Newton, window: Window, before: Window | None, gain: float
 ) -> tuple[Window, TileSolution]:
     """Return the window that was solved last with `gain` times its responses, and its solution."""
+    if window.on_tiles.eigenvalues:  # Their search has measured what these are checked for.
+        return window, window.on_tiles
     system, rng = window.system, np.random.default_rng(len(window.tiles) + int(window.work))
     stability, mode = newton.weakest_mode(system)
     earlier = before.responses if before else None

@@ -175,7 +175,8 @@ class Collocation:
         self._clipped = [rule is not whole for rule in self.rules]
         loss, rules = derived_loss(problem), enumerate(self.rules[:free])
         within = [Run((k,), (r.points,), r.weights, np.zeros(d), r.means) for k, r in rules]
-        faces = [run for axis in range(d) for run in self._faces(axis, 0.0)]
+        joined = (axis for axis in range(d) if axis not in self._domain.sweep)
+        faces = [run for axis in joined for run in self._faces(axis, 0.0)]
         seams = [run for axis in problem.periodic for run in self._faces(axis, 2.0)]
         groups = [
             Group(loss.equations, within),
@@ -328,7 +329,7 @@ class Collocation:
         runs = []
         for k, tile in enumerate(self.tiles[: self.free]):
             box = tile._replace(sides=())
-            box = timeless(self._domain, box) if curved.spans(self._domain.time) else box
+            box = timeless(self._domain, box, curved.spans)
             if found := curved_rule(curved, box, self.degree):
                 runs.append(Run((k,), (found[0].points,), found[0].weights, found[1]))
         for run, kept in zip(runs, self._selects(surface, runs), strict=True):

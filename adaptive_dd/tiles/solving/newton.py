@@ -11,11 +11,13 @@ from functools import partial
 import numpy as np
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.linalg.border import Bordered
 from adaptive_dd.linalg.cholesky import WORK_PER_ENTRY, Factors
 from adaptive_dd.linalg.krylov import LeastSquares, least_singular, least_squares
 from adaptive_dd.linalg.ordering import Ordering
 from adaptive_dd.tiles.discretisation.gram import gram
 from adaptive_dd.tiles.discretisation.system import System
+from adaptive_dd.tiles.links.system import LinkedSystem
 
 RIDGE = 2e-14
 SETTLED = 1e-4
@@ -57,16 +59,23 @@ class Preconditioner:
         self.is_whole, fronts = bool(pairs) or system.free == 1, len(self.ordering.fronts)
         self.solve_work = WORK_PER_ENTRY * self.ordering.entries + _WORK_PER_FRONT * fronts
         self.factor_work = self.ordering.flops + 6 * self.solve_work
-        self.factors: Factors | None = None
+        self.factors: Factors | Bordered | None = None
 
     def factor(self, system: System) -> None:
         self.factors, matrix = None, gram(system, self.is_whole)
+        border = np.zeros((0, 0))
+        if isinstance(system, LinkedSystem):
+            system.add_links(matrix, self.is_whole)
+            border = system.border()
         for ridge in RIDGE * 100.0 ** np.arange(7):
             system.tables.meter.add(self.factor_work)
             try:
                 self.factors = Factors(self.ordering, matrix, ridge)
             except np.linalg.LinAlgError:
                 continue
+            if len(border):
+                system.tables.meter.add(len(border) * self.solve_work)
+                self.factors = Bordered(self.factors.solve, border)
             return
         raise np.linalg.LinAlgError("the normal equations are not finite")
 
@@ -175,6 +184,17 @@ class Newton:
                 if is_solved or (self._last.is_whole and predicted > _STATIONARY * loss):
                     return Solved(coefficients, found, True)
         return Solved(coefficients, found, False)
+
+    def factor(self, system: System) -> None:
+        """Factor the whole of a system that has been prepared and linearised."""
+        self._last = self._whole
+        self._whole.factor(system)
+
+    def again(self, system: System, residuals: Array, most: int | None) -> LeastSquares:
+        """Return what `step` does, by the present factors, in at `most` so many iterations."""
+        shape = (system.free, len(system.problem.fields), system.width)
+        start = LeastSquares(np.zeros(shape), residuals)
+        return self._last.iterate(system, start, 0.0, most or _MAX_ITERATIONS)
 
     def roughly(self, system: System, residuals: Array) -> Array:
         """Return a step for other residuals to a digit or two, by the factors of the last step."""

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.fits.checkpoint import Eigenvalue
 from adaptive_dd.networks.shallow import ShallowSubnets
 from adaptive_dd.partition.tiles import TOUCHING, Tile
 
@@ -23,7 +24,7 @@ class TileSolution:
     width) holds the last layers of what noise of the residuals' size does to it. `unseen` is a
     point near a peak that the tiles are too wide for. `magnified` is the error that residuals
     within a peak of a capacity leave behind it. `is_unstable` says that a disturbance would grow,
-    and `is_unbalanced` that a source has nowhere to go.
+    and `is_unbalanced` that a source has nowhere to go. Modes come with their `eigenvalues`.
     """
 
     tiles: Sequence[Tile]
@@ -38,6 +39,7 @@ class TileSolution:
     magnified: float = 0.0
     is_unstable: bool = False
     is_unbalanced: bool = False
+    eigenvalues: Sequence[Eigenvalue] = ()
 
     @classmethod
     def joined(cls, parts: Sequence["TileSolution"]) -> "TileSolution":
@@ -60,6 +62,7 @@ class TileSolution:
             sum(part.magnified for part in parts),
             any(part.is_unstable for part in parts),
             any(part.is_unbalanced for part in parts),
+            parts[0].eigenvalues,
         )
 
     @cached_property

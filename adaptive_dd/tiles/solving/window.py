@@ -221,6 +221,8 @@ class WindowSolver:
     the last window left.
     """
 
+    system_type = System
+
     def __init__(
         self,
         problem: Problem,
@@ -236,7 +238,7 @@ class WindowSolver:
 
     def afresh(self) -> "WindowSolver":
         """Return a solver like this one, without the tables and factors that this has kept."""
-        return WindowSolver(self.problem, self.features, self.meter, self._background, self._guide)
+        return type(self)(self.problem, self.features, self.meter, self._background, self._guide)
 
     def _background_on(self, tiles: Sequence[Tile]) -> Background | None:
         fit, degree = self._background, self.features.degree
@@ -266,7 +268,9 @@ class WindowSolver:
         if subnet_of is not None and before:
             subnet_of = np.r_[subnet_of, before.subnet_of + subnet_of.max() + 1]
         background = self._background_on(everything)
-        return System(self.problem, everything, len(tiles), self._tables, background, subnet_of)
+        return self.system_type(
+            self.problem, everything, len(tiles), self._tables, background, subnet_of
+        )
 
     def work_for(self, system: System) -> float:
         """Return about what solving the system will take. Raises `TooLarge` if it cannot fit."""

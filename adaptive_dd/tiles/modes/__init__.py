@@ -1,0 +1,1 @@
+"""Eigenvalues and their modes on tiles."""
