@@ -12,7 +12,7 @@ setup: $(VENV)/.compiled
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[cluster,postgres,dev]"
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[cad,cluster,postgres,dev]"
 	touch $@
 
 # The kernels are compiled once, here, and not by every process that the first run starts.

@@ -63,6 +63,20 @@ def sobol(dimension: int, log2_count: int, seed: int = 0) -> Array:
     return points
 
 
+@lru_cache(maxsize=64)
+def gauss(order: int, dimension: int = 1) -> tuple[Array, Array]:
+    """Return the product rule on [0, 1]^dimension: nodes (n, dimension), and weights (n,)."""
+    nodes, weights = np.polynomial.legendre.leggauss(order)
+    index = np.indices([order] * dimension).reshape(dimension, order**dimension).T
+    return (nodes[index] + 1) / 2, (weights[index] / 2).prod(axis=1)
+
+
+def ranges(starts: Array, stops: Array) -> Array:
+    """Return the whole numbers from each start up to its stop, one range after another."""
+    counts = stops - starts
+    return np.arange(counts.sum()) + np.repeat(stops - np.cumsum(counts), counts)
+
+
 def rms(values: Array) -> float:
     """Return the root mean square, or 0 for no values."""
     return float(np.sqrt(np.mean(np.square(values)))) if values.size else 0.0

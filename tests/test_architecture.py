@@ -8,7 +8,8 @@ import adaptive_dd
 
 PACKAGE = Path(adaptive_dd.__file__).parent
 LAYERS = """
-errors arrays allowance threads linalg expressions geometry readers problem hyperbolic partition
+errors arrays allowance threads compiling linalg expressions geometry readers problem hyperbolic
+partition
 networks loss fits quadrature deep recipes tiles planning bounds outputs inverse plots export
 solution predictions store proposers mirror kinds execution study service cli
 """.split()

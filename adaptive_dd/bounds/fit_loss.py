@@ -10,7 +10,7 @@ from adaptive_dd.fits.fit import Fit
 from adaptive_dd.loss.points import Counts, inside, on_surfaces
 from adaptive_dd.loss.residuals import Placed, Residuals, Sites
 from adaptive_dd.loss.terms import derived_loss
-from adaptive_dd.tiles.discretisation.collocation import Collocation
+from adaptive_dd.tiles.discretisation.collocation import points_on
 
 _LOG2_POINTS = 13
 _PER_FACE, _MOST_ON_FACES = 512, 4096
@@ -24,12 +24,12 @@ def _on_tiles(fit: Fit) -> Placed:
     degree = int(
         np.clip(each ** (1 / max(problem.dimension - 1, 1)), 3, 40 if problem.dimension < 4 else 3)
     )
-    points, placed = Collocation(problem, tiling.tiles, len(tiling.tiles), degree, inside=4), []
+    points, placed = points_on(problem, tiling.tiles, len(tiling.tiles), degree, inside=4), []
     for group in points.groups[1:]:
         chosen = [group.runs[k] for k in rng.permutation(len(group.runs))[:_MOST_ON_FACES]]
-        sites = replace(group, runs=chosen).sites(problem.domain, points.center, points.half)
+        sites = replace(group, runs=chosen).sites(problem.domain, points.frames)
         assert sites.normals is not None
-        half, normals = points.half[sites.owners], sites.normals * problem.domain.half
+        half, normals = points.frames.reach[sites.owners], sites.normals * problem.domain.half
         normals = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300)
         depth = np.linalg.norm(normals * half, axis=2)
         areas = half.prod(axis=2) / np.where(depth > 0, depth, half[..., problem.domain.time or 0])

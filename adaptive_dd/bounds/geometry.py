@@ -15,7 +15,7 @@ TOO_COARSE = 0.1
 def field_errors(solution: Corrected) -> tuple[Array, float]:
     """Return the error in each scaled field's norm, and the largest at any one place."""
     domain = solution.problem.domain
-    share, _, point = geometry_error(domain)
+    share, _, point = geometry_error(domain, solution.partition.mesh)
     if point is None:
         return np.zeros(len(solution.problem.fields)), 0.0
     values = np.nan_to_num(solution.scaled(np.vstack([domain.spread(9), point])))

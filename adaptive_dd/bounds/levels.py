@@ -19,7 +19,8 @@ from adaptive_dd.bounds.fit_loss import loss_and_hidden_error
 from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.fits.fit import Fit
 from adaptive_dd.loss.residuals import Diverged
-from adaptive_dd.networks.shallow import Features, default_bandwidth
+from adaptive_dd.networks.shallow import Features
+from adaptive_dd.partition.cells.shapes import is_solid
 from adaptive_dd.partition.clipping import in_domain
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.partition.tiling import Tiling
@@ -28,13 +29,14 @@ from adaptive_dd.planning.budget import Budget, Meter, standard_work
 from adaptive_dd.planning.journal import NO_JOURNAL, Journal
 from adaptive_dd.planning.pacing import FILL, Forecast, Pacer
 from adaptive_dd.planning.passes import LEAST_ROOM, cost_of_enriching, is_slow, usual_rate
+from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.schema import MAX_SUBDOMAINS
 from adaptive_dd.tiles.adaptivity.goal import Goal
 from adaptive_dd.tiles.adaptivity.marching import adapt
 from adaptive_dd.tiles.adaptivity.peaks import passes_a_peak
 from adaptive_dd.tiles.adaptivity.refinement import finest_tolerance
 from adaptive_dd.tiles.adaptivity.roots import pinned_tiling, with_data_cuts
-from adaptive_dd.tiles.fits import as_fit, features_of, on_tiles_of, usual_degree
+from adaptive_dd.tiles.fits import as_fit, features_of, on_tiles_of, usual_bandwidth, usual_degree
 from adaptive_dd.tiles.solvers import solver_for
 from adaptive_dd.tiles.solving.fixed import Discretisation
 from adaptive_dd.tiles.solving.solution import TileSolution
@@ -73,7 +75,7 @@ def poorer_level(fit: Fit, memory: float, with_stability: bool = False) -> Level
     own, problem = fit.subnets.features, fit.problem
     if own is None:
         return None
-    features = features_of(problem, max(own.degree - 2, 1), _bandwidth(own, -2))
+    features = features_of(problem, max(own.degree - 2, 1), _bandwidth(problem, own, -2))
     guide = None if problem.linear and not problem.spectrum else on_tiles_of(fit)
     solver = solver_for(problem, features, Allowance(memory), guide=guide)
     try:
@@ -89,10 +91,10 @@ def poorer_level(fit: Fit, memory: float, with_stability: bool = False) -> Level
     return Level(Corrected(fit, tiles, gain=gain), on_tiles, 0.0)
 
 
-def _bandwidth(features: Features, added: int) -> float:
+def _bandwidth(problem: Problem, features: Features, added: int) -> float:
     """Return the bandwidth for more degrees: that of these features, drawn toward the usual one."""
-    ratio = features.bandwidth / default_bandwidth(features.degree)
-    return default_bandwidth(max(features.degree + added, 1)) * sqrt(ratio)
+    ratio = features.bandwidth / usual_bandwidth(problem, features.degree)
+    return usual_bandwidth(problem, max(features.degree + added, 1)) * sqrt(ratio)
 
 
 class _Networks:
@@ -137,7 +139,7 @@ def _start(fit: Fit, meter: Meter) -> _Start:
     problem, features, last = fit.problem, fit.subnets.features, fit.last_pass
     roots, usual, residual = (
         with_data_cuts(fit.tiling),
-        usual_degree(problem),
+        usual_degree(problem, fit.partition.mesh),
         fit.checkpoint.mean_residual,
     )
     if features is None:
@@ -152,7 +154,9 @@ def _start(fit: Fit, meter: Meter) -> _Start:
     tolerance = min(last.worst, 3 * residual) if last.tolerance else min(residual, 0.01)
     if passes_a_peak(problem, fit.values(problem.domain.spread(8))):
         tolerance = last.worst if last.tolerance else 0.01  # A mean residual hardly shows a peak.
-    if not last.tolerance and len(roots) <= _FEW:  # Wide subnets are better split than widened.
+    if (
+        not last.tolerance and len(roots) <= _FEW and not roots[0].root
+    ):  # Wide subnets are better split than widened.
         return _Start(roots, usual - 2, tolerance, 0.0, on_tiles_of(fit))
     return _Start(roots, features.degree, tolerance, last.kept_work, on_tiles_of(fit))
 
@@ -191,6 +195,7 @@ def richer_levels(fit: Fit, meter: Meter, journal: Journal = NO_JOURNAL) -> Iter
     highest, journal = degree + _MOST_ADDED_DEGREES, journal if own else NO_JOURNAL
     if work < checks.LEAST_WORK / 4 and not meter.affords(checks.LEAST_WORK):
         meter = Meter(Budget(checks.LEAST_WORK, memory=meter.memory))
+    worst = fit.last_pass.worst
     while meter.affords():
         share, aim = 1 / meter.room_for(work), journal.unfinished("correction")
         added = checks.degrees_to_add(d, degree, min(2, highest - degree), share, marches)
@@ -199,7 +204,9 @@ def richer_levels(fit: Fit, meter: Meter, journal: Journal = NO_JOURNAL) -> Iter
         if not (aim or (checks.fits_level(share, added > 0) and (added or tolerance > 3 * floor))):
             return
         aimed = aim.tolerance if aim else max(tolerance / checks.tightening(share, marches), floor)
-        bandwidth = _bandwidth(own, added) if own and degree == own.degree else None
+        if added and is_solid(roots) and not marches and worst:
+            aimed = max(worst / checks.SMOOTH_GAIN**added, floor)
+        bandwidth = _bandwidth(problem, own, added) if own and degree == own.degree else None
         features = features_of(problem, degree + added, bandwidth)
         part = meter.part(1.0 if work else checks.FIRST_LEVEL)
         solver = solver_for(problem, features, part, fit if adds else None, guide)
@@ -214,6 +221,7 @@ def richer_levels(fit: Fit, meter: Meter, journal: Journal = NO_JOURNAL) -> Iter
             highest = degree + 1  # One more degree may still fit.
             continue
         guide = on_tiles = found.on_tiles
+        worst = found.worst
         roots, work, degree = list(on_tiles.tiles), found.kept_work, degree + added
         tolerance = min(found.worst, np.inf if on_tiles.magnified else 3 * on_tiles.mean_residual)
         at_rounding = found.at_rounding or found.worst <= 3 * floor

@@ -138,10 +138,11 @@ def sharp_bound(
     networks = Errors(
         np.hypot(sizes, remainder), (1 + SAMPLING_MARGIN) * sizes + SAFETY * remainder
     )
-    if step.before and step.is_settled:  # The level before the last is the checked one.
-        solution, check, gain = step.before.solution, level.solution, 1 + step.ratio
+    gain = step.gain
+    if step.before and step.delivers_before:
+        solution, check = step.before.solution, level.solution
     else:
-        solution, gain = level.solution, min(2 * step.ratio, max(step.ratio, 1))
+        solution = level.solution
         check = step.before.solution if step.before else replace(solution, delivered=False)
     estimate = np.maximum(gain * step.change, least)
     corrected = Errors(estimate, np.maximum(SAFETY * estimate, step.change))

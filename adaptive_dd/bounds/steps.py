@@ -9,6 +9,7 @@ from adaptive_dd.bounds.levels import Level, richer_levels
 from adaptive_dd.fits.fit import Fit
 from adaptive_dd.geometry.faceting import geometry_error
 from adaptive_dd.networks.shallow import ShallowSubnets
+from adaptive_dd.partition.cells.shapes import is_solid
 from adaptive_dd.planning.budget import Meter
 from adaptive_dd.planning.journal import Journal
 from adaptive_dd.tiles.adaptivity.refinement import finest_tolerance
@@ -78,7 +79,9 @@ class Step:
         on_tiles, floor = self.level.on_tiles, finest_tolerance(self.level.tiles.problem)
         has_stalled_low = max(on_tiles.mean_residual, self.change.max()) < max(STALLED, 300 * floor)
         # A curve through a mesh's vertices has joints, where residuals stall below its doubt.
-        faceting = geometry_error(self.level.tiles.problem.domain).share
+        faceting = geometry_error(
+            self.level.tiles.problem.domain, self.level.tiles.partition.mesh
+        ).share
         has_stalled_low |= max(on_tiles.mean_residual, 10 * self.change.max()) < faceting
         return on_tiles.converged and (self._has_shrunk or has_stalled_low)
 
@@ -92,6 +95,16 @@ class Step:
         is_known = self.is_settled and self._has_shrunk
         contraction = min(self.contraction, SETTLED if is_known else _SLOWEST)
         return max(contraction / (1 - contraction), self.least_ratio)
+
+    @property
+    def delivers_before(self) -> bool:
+        """The level before the last is the checked one. In a solid, the last is too dear to set aside."""
+        return bool(self.before) and self.is_settled and not is_solid(self.level.on_tiles.tiles)
+
+    @property
+    def gain(self) -> float:
+        """The error of the level that is delivered, over the change."""
+        return 1 + self.ratio if self.delivers_before else min(2 * self.ratio, max(self.ratio, 1))
 
 
 def _energy(fit: Fit) -> float:
@@ -166,7 +179,9 @@ def most_informative_step(
         else:
             best = _checked_again(best, step)
         is_near = rough and size * step.ratio < 0.2 * np.linalg.norm(sample.norms(step.correction))
-        is_enough = step.is_settled and (is_near or size < enough or meter.seconds > due)
+        is_enough = step.is_settled and (
+            is_near or size * step.gain < enough or meter.seconds > due
+        )
         is_singular = level.on_tiles.stability < NEARLY_SINGULAR
         if is_enough or is_singular or (before and before.at_rounding and step.is_settled):
             return step if is_singular and not best.is_settled else best

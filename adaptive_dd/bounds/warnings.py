@@ -77,7 +77,7 @@ def _unsettled(sharp: SharpBound) -> str:
             f"{remedy(sharp)}"
         )
     on_tiles = level.on_tiles
-    worst = _place(problem, on_tiles.tiles[int(on_tiles.residuals.sum(axis=1).argmax())].center)
+    worst = _place(problem, on_tiles.subnets.center[on_tiles.residuals.sum(axis=1).argmax()])
     if not on_tiles.converged:
         return (
             "the estimate could not be checked, as Newton's method did not converge on the "
@@ -137,7 +137,7 @@ def _at_jumps(sharp: SharpBound) -> list[str]:
         if sizes.max() > JUMP and sharp.is_settled:
             found.append(
                 f"a residual of {sizes.max():.1g} stays near "
-                f"{_place(problem, on_tiles.tiles[int(sizes.argmax())].center)}, as at a shock "
+                f"{_place(problem, on_tiles.subnets.center[sizes.argmax()])}, as at a shock "
                 "that no cut follows, whose place is then unchecked; cut along it, or add "
                 "viscosity"
             )

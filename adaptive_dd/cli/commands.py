@@ -56,18 +56,20 @@ def check(
     from adaptive_dd.cli import printing
     from adaptive_dd.study.checking import checked
 
-    loaded = _problem(problem, None, None)
-    findings = checked(loaded)
-    if plot:
-        from adaptive_dd.errors import InputError
+    if plot:  # It is drawn first, since it shows where a problem that is refused lacks a condition.
+        from adaptive_dd.errors import InputError, located
         from adaptive_dd.export.folder import write_whole
         from adaptive_dd.plots.geometry import draw_domain
         from adaptive_dd.plots.panels import as_png
+        from adaptive_dd.problem.reading.build import build_problem
+        from adaptive_dd.problem.reading.source import read_source
 
         if plot.suffix.lower() != ".png":
             raise InputError(f"--plot {plot}: name a .png file")
-        write_whole(plot, as_png(draw_domain(loaded)))
-    printing.emit(findings, as_json, printing.findings)
+        source = read_source(problem)
+        with located(problem):
+            write_whole(plot, as_png(draw_domain(build_problem(source))))
+    printing.emit(checked(_problem(problem, None, None)), as_json, printing.findings)
 
 
 @app.command()
@@ -285,6 +287,7 @@ def train(
     seconds: Annotated[
         float | None, Option(help="Training time (that of a confirmed trial).")
     ] = None,
+    tolerance: o.Tolerance = None,
     memory: o.Memory = None,
     seed: o.Seed = 0,
     backend: o.Backend = None,
@@ -294,7 +297,7 @@ def train(
     workspace: o.Folder = o.WORKSPACE,
     as_json: o.AsJson = False,
 ) -> None:
-    """Train on one partition (by default, one network), and export the result."""
+    """Train on one partition (by default, one network) or to a tolerance, and export the result."""
     from adaptive_dd.cli import printing
     from adaptive_dd.export.folder import refuse_to_overwrite
     from adaptive_dd.export.formats import checked_formats
@@ -309,7 +312,9 @@ def train(
         from adaptive_dd.study.single import train_once
 
     with steps() as observe:
-        solution = train_once(loaded, partition, seconds, seed, out, force, memory, observe, wanted)
+        solution = train_once(
+            loaded, partition, seconds, seed, out, force, memory, observe, wanted, tolerance
+        )
     printing.emit(solution.to_json() | printing.contents(out, wanted), as_json, printing.trained)
 
 

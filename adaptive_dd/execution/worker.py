@@ -19,8 +19,6 @@ MAX_DEATHS = 3
 def load_trainer() -> None:
     """Import and compile what a trial needs, before any trial's time is counted."""
     try:
-        import adaptive_dd.execution.trial
-        import adaptive_dd.networks.kernels.sines  # noqa: F401
         from adaptive_dd.networks.kernels.backends import backend_for
         from adaptive_dd.problem.schema import TrainingSettings
 

@@ -3,19 +3,20 @@
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import combinations, permutations
-from math import prod
+from math import factorial, prod
 from pathlib import Path
 
 import meshio
 import numpy as np
 from scipy.spatial import Delaunay, QhullError
 
-from adaptive_dd.arrays import Array
+from adaptive_dd.arrays import Array, rows_by_label
 from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.geometry.patches import NUDGE
 from adaptive_dd.geometry.positions import positions_of
 from adaptive_dd.inverse.functions import function_names, function_of
+from adaptive_dd.partition.cells.shapes import Cells
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.plots.fields import error_magnitudes
 from adaptive_dd.plots.viewport import Viewport
@@ -27,14 +28,15 @@ _LEAST_STEPS = {1: 16, 2: 8, 3: 4}
 """Cells along an axis of a tile, however small, for as long as all tiles stay in `_MOST_CELLS`."""
 
 _MOST_CELLS, _BISECTIONS, _CHUNK = 400_000, 16, 100_000
+_WITHIN, _COLLAPSED = 1 - 1e-7, 1e-5
 _CELL = {1: "line", 2: "triangle", 3: "tetra"}
 
 
-def _oriented(nodes: Array, cells: Array) -> Array:
+def _oriented(nodes: Array, cells: Array, least: float = 1e-14) -> Array:
     """Return the simplices that are not flat, with their corners in positive order."""
     volumes = np.linalg.det(nodes[cells[:, 1:]] - nodes[cells[:, :1]])
     cells[volumes < 0, :2] = cells[volumes < 0, 1::-1]
-    return cells[np.abs(volumes) > 1e-14]
+    return cells[np.abs(volumes) > least]
 
 
 @lru_cache(maxsize=256)
@@ -97,6 +99,29 @@ def _tile_mesh(
     return placed(nodes), cells
 
 
+def _cell_mesh(cells: Cells, axes: list[int], others: Array) -> tuple[Array, Array]:
+    """Return a lattice in each cell, whose outer nodes are on the true surface."""
+    rows, k = np.flatnonzero((cells.upper[:, others] == 1).all(axis=1)), len(axes)
+    most = int(np.clip((_MOST_CELLS / len(rows) / factorial(k)) ** (1 / k), 1, 3 * _LEAST_STEPS[k]))
+    widths = np.ptp(cells.extents, axis=0)[rows][:, axes].max(axis=1)
+    steps = np.ceil(widths / 2 * _STEPS[k]).clip(min(most, _LEAST_STEPS[k]), most).astype(int)
+    all_nodes, simplices = list[Array](), []
+    for count, own in rows_by_label(steps):
+        nodes, lattice = _lattice((count,) * k)
+        shares = np.ones((len(own) * len(nodes), cells.lower.shape[1]))
+        shares[:, axes] = np.tile((1 + _WITHIN * nodes) / 2, (len(own), 1))
+        points = cells.at(np.repeat(rows[own], len(nodes)), shares)[0]
+        corners = (lattice + len(nodes) * np.arange(len(own))[:, None, None]).reshape(-1, k + 1)
+        sizes = np.abs(np.linalg.det(np.diff(points[:, axes][corners], axis=1))).reshape(
+            len(own), -1
+        )
+        corners = corners[(sizes > _COLLAPSED * sizes.max(axis=1, keepdims=True)).ravel()]
+        simplices.append(_oriented(points[:, axes], corners, 0.0) + sum(map(len, all_nodes)))
+        all_nodes.append(points)
+    used, renumbered = np.unique(np.vstack(simplices), return_inverse=True)
+    return np.vstack(all_nodes)[used], renumbered.reshape(-1, k + 1)
+
+
 def _slices(domain: Domain) -> Iterator[Array]:
     """Yield a point on each slice to try: at the ends of the further axes, then inside them."""
     yield np.ones(domain.dimension)
@@ -107,6 +132,8 @@ def _slices(domain: Domain) -> Iterator[Array]:
 def _mesh(solution: Corrected, axes: list[int]) -> tuple[Array, Array]:
     domain, k = solution.problem.domain, len(axes)
     others = np.delete(np.arange(domain.dimension), axes)
+    if on_cells := solution.fit.tiling.cells:
+        return _cell_mesh(on_cells, axes, others)
     for through in _slices(domain):
         tiles = [
             tile

@@ -22,10 +22,16 @@ from adaptive_dd.geometry.regions import (
     Plane,
     Polygon,
 )
-from adaptive_dd.partition.tree import Grid, Node, Partition, Tree
+from adaptive_dd.geometry.simplices import Simplices
+from adaptive_dd.partition.cells.files import mesh_to_json
+from adaptive_dd.partition.tree import Forest, Grid, Node, Partition, Tree
 from adaptive_dd.problem.model import Problem
 
 _PLAIN = Plane | Box | Ellipsoid
+_IN_A_MESH = """\
+        elif isinstance(test, tuple):
+            taken, unit = located(MESHES[test[0]], unit)
+"""
 _ON_EDGE = 1e-7
 """A field exists up to this far outside its region, in unit coordinates."""
 
@@ -37,6 +43,7 @@ class PositionCode:
         self._problem = problem
         self._cuts: dict[Cut, int] = {}
         self._shapes: dict[Polygon | Meshed, int] = {}
+        self._meshes: dict[Simplices, int] = {}
         self._printer = CodePrinter("np", self._named)
 
     def _named(self, node: sp.Expr) -> str:
@@ -84,7 +91,10 @@ class PositionCode:
             for branch in node.branches:
                 branches.append(branch if isinstance(branch, int) else -len(nodes))
                 nodes += [] if isinstance(branch, int) else [branch]
-            if isinstance(node, Grid):
+            if isinstance(node, Forest):
+                number = self._meshes.setdefault(node.mesh, len(self._meshes))
+                lines.append(f"    (({number},), {branches}),\n")
+            elif isinstance(node, Grid):
                 lines.append(f"    ({[list(map(float, e)) for e in node.edges]}, {branches}),\n")
             else:
                 number = self._cuts.setdefault(node.cut, len(self._cuts))
@@ -157,6 +167,7 @@ class PositionCode:
         if isinstance(tree, Node):
             tests = [[self._readable(tree.cut, names)], []]
         else:
+            assert isinstance(tree, Grid)
             planes = (
                 [[self._readable(Plane.across(axis, x, len(names)), names)] for x in edges] + [[]]
                 for axis, edges in enumerate(tree.edges)
@@ -187,7 +198,14 @@ class PositionCode:
 
     def _definitions(self) -> str:
         shapes = "".join(f"    {_as_facets(shape)},\n" for shape in self._shapes)
-        return self._printer.definitions + (filled("shapes", shapes=shapes) if shapes else "")
+        meshes = "".join(
+            f"    read_mesh(**{mesh_to_json(mesh, range(self._problem.dimension))}),\n"
+            for mesh in self._meshes
+        )
+        cells = f"import base64\n\n\n{filled('cells', meshes=meshes)}\n" if meshes else ""
+        return (
+            self._printer.definitions + (filled("shapes", shapes=shapes) if shapes else "") + cells
+        )
 
     def source(self, partition: Partition, name: str = "subdomain_of") -> str:
         """Return the source of a function of that `name`, with all that earlier calls needed."""
@@ -203,6 +221,7 @@ class PositionCode:
             definitions=self._definitions(),
             cuts=cuts,
             tree=tree,
+            cells=_IN_A_MESH * bool(self._meshes),
             rounding=ROUNDING,
         )
 

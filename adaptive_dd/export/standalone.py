@@ -25,7 +25,9 @@ def tensors_of(fit: Fit, name: str = "subnets") -> dict[str, Array]:
     if isinstance(subnets, ShallowSubnets):
         parts = {
             "center": domain.to_user(subnets.center),
-            "reach": domain.half * subnets.half,
+            "frame": subnets.frames.steps_to_own(
+                np.diag(1 / domain.half)[:, None], np.arange(len(subnets))
+            ).transpose(1, 2, 0),
             "frequencies": subnets.features.frequencies,
             "phases": subnets.features.phases,
             "weight": subnets.weights,

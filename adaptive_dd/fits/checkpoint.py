@@ -125,7 +125,7 @@ def _shallow_arrays(subnets: ShallowSubnets) -> dict[str, Array]:
         "lower": subnets.lower,
         "upper": subnets.upper,
         "last_layers": subnets.weights,
-    }
+    } | ({} if subnets.turns is None else {"turns": subnets.turns})
 
 
 def _shallow(arrays: dict[str, Array], scales: Scales) -> ShallowSubnets:
@@ -139,9 +139,11 @@ def _shallow(arrays: dict[str, Array], scales: Scales) -> ShallowSubnets:
         (len(last), len(scales.sizes), features.width),
     ):
         raise ValueError("they are for another number of coordinates or fields")
+    if (turns := arrays.get("turns")) is not None:
+        turns = turns.reshape(*boxes, boxes[1])
     last = last * (arrays["sizes"] / scales.sizes)[:, None]
     last[:, :, 0] += (arrays["offsets"] - scales.offsets) / scales.sizes  # The constant feature.
-    return ShallowSubnets(features, arrays["lower"], arrays["upper"], last)
+    return ShallowSubnets(features, arrays["lower"], arrays["upper"], last, turns)
 
 
 def _subnet(arrays: dict[str, Array], k: int, activation: str, scales: Scales) -> Subnet:

@@ -41,7 +41,7 @@ class Surface:
         return Surface(self.patch, lambda x, n: self.keeps(x, n) & test(x, n))
 
 
-_SLIVER, _NEARLY_ALONG = 0.005, 1e-4
+_SLIVER, _NEARLY_ALONG, _SAG_MARGIN = 0.005, 1e-4, 4.0
 
 
 def lies_on(region: Shape | Cut, points: Array, normals: Array) -> Array:
@@ -124,12 +124,23 @@ class Domain:
             inside &= ~hole.contains(points)
         return inside
 
+    @cached_property
+    def sag(self) -> float:
+        """How far the true surface of a STEP file may be from the facets that stand in for it."""
+        doubts = (s.doubts for s in self.shapes.values() if isinstance(s, Meshed) and s.exact)
+        depths = (d.shares * np.linalg.norm(d.reaches, axis=1) for d in doubts if d)
+        return _SAG_MARGIN * max((float(each.max(initial=0)) for each in depths), default=0.0)
+
     def is_near(self, points: Array, tolerance: float = 1e-6) -> Array:
         """Tell which points are in the domain, or within `tolerance` of it."""
         near = self.contains(points)
         # Only a point near the box can be near the domain, and it is first moved into the box.
         rest = np.flatnonzero(~near)
-        rest = rest[(np.abs(points[rest]) <= 1 + tolerance).all(axis=1)]
+        rest = rest[(np.abs(points[rest]) <= 1 + tolerance + self.sag).all(axis=1)]
+        for shape in self.shapes.values() if self.sag else ():
+            if isinstance(shape, Meshed) and shape.exact:
+                near[rest] |= shape.distances(points[rest]) <= self.sag
+        rest = rest[~near[rest] & (np.abs(points[rest]) <= 1 + tolerance).all(axis=1)]
         if any(isinstance(shape, Meshed) for shape in self.shapes.values()):
             rest = rest[self._within_reach_of_meshes(points[rest], 2 * tolerance)]
         for step in unit_rows(sobol(self.dimension, 7)):

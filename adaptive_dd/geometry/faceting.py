@@ -12,10 +12,14 @@ import numpy as np
 from adaptive_dd.arrays import Array
 from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.geometry.meshed import Doubts, Meshed
+from adaptive_dd.geometry.simplices import Simplices
 
 POWER = 1.5
 """Results go with powers of a length from 1, as a wall's heat, to 4, as the flow through a pipe.
 Three error bars then cover them all."""
+
+_TILT = 5.0
+"""A polynomial that misses a surface by some share of its length misses its slope by this many."""
 
 _PROBES = 2000
 _STEPS = 2.0 ** -np.arange(11)
@@ -34,12 +38,21 @@ class GeometryError(NamedTuple):
 
 
 @lru_cache(maxsize=16)
-def geometry_error(domain: Domain) -> GeometryError:
-    """Return the error that the most doubtful of the curved faces brings."""
-    meshes = (shape for shape in domain.shapes.values() if isinstance(shape, Meshed))
+def geometry_error(domain: Domain, cells: Simplices | None = None) -> GeometryError:
+    """Return the error that the most doubtful of the curved faces brings.
+
+    The mesh of some `cells` has its own doubt, and does not go by the facets of a STEP file.
+    """
+    meshes = [shape for shape in domain.shapes.values() if isinstance(shape, Meshed)]
     found = [
-        _of(domain, mesh, mesh.doubts) for mesh in meshes if mesh.doubts and len(mesh.doubts.points)
+        _of(domain, mesh, mesh.doubts)
+        for mesh in meshes
+        if mesh.doubts and len(mesh.doubts.points) and not (cells and mesh.exact)
     ]
+    if cells and len(cells.curved):
+        point = np.zeros(domain.dimension)
+        point[list(cells.axes)] = cells.vertices[cells.corners[cells.curved[0]]].mean(axis=0)
+        found.append(GeometryError(cells.doubt, _TILT * cells.doubt, point))
     return max(found, key=lambda error: error.share, default=GeometryError(0.0))
 
 

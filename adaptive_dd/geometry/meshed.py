@@ -4,16 +4,17 @@ import atexit
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from itertools import pairwise, product
 from typing import Any, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from adaptive_dd.arrays import Array, rows_by_label
-from adaptive_dd.geometry.hinges import dots, facet_vectors
+from adaptive_dd.arrays import Array, components, rows_by_label
+from adaptive_dd.geometry.hinges import Faceted, dots, facet_vectors
 from adaptive_dd.geometry.libigl import libigl
+from adaptive_dd.geometry.mesher import Step
 from adaptive_dd.geometry.patches import (
     CLOUD_SIZE,
     NUDGE,
@@ -26,7 +27,7 @@ from adaptive_dd.geometry.patches import (
 from adaptive_dd.geometry.triangles import Triangles, areas_of
 
 _ROUNDING = 1e-12
-_GRID = 32
+_GRID, _FLAT_FACE, _SMOOTH_TURN = 32, 0.004, 0.35
 _LEAST_CLOUD = 1024
 """Each named group gets at least so many points, however small it is."""
 
@@ -130,13 +131,15 @@ class Meshed(Facets, ABC):
     """What closed facets enclose. `groups` are named pieces of surface, such as an inlet.
 
     The facets face outward. Where they follow a curve, `normals` (f, k, k) at their corners are the
-    curve's, and may be interpolated.
+    curve's, and may be interpolated. Facets that only stand in for a STEP file have that as
+    `exact`.
     """
 
     name: str
     groups: Mapping[str, Facets] = field(default_factory=dict)
     normals: Array | None = None
     doubts: Doubts | None = None
+    exact: Step | None = None
 
     def mapped(self, shift: Array, scale: Array) -> Self:
         groups = {name: group.mapped(shift, scale) for name, group in self.groups.items()}
@@ -166,7 +169,7 @@ class Meshed(Facets, ABC):
     def patches(self, dimension: int) -> list[Patch]:
         return [extruded(patch, list(self.axes), dimension) for patch in self._own_patches]
 
-    def _memberships(self, middles: Array) -> Array:
+    def memberships(self, middles: Array) -> Array:
         """Return a number for each facet's middle, equal for those that are in the same groups."""
         points = np.zeros((len(middles), max(self.axes) + 1))
         points[:, self.axes] = middles
@@ -187,7 +190,7 @@ class Outline(Meshed):
     """The part of a plane within closed loops of segments. A loop within a loop is a hole."""
 
     @cached_property
-    def _area(self) -> Any:
+    def area(self) -> Any:
         import shapely
 
         segments = shapely.multilinestrings(shapely.linestrings(self.vertices[self.facets]))
@@ -198,16 +201,16 @@ class Outline(Meshed):
     def contains(self, points: Array) -> Array:
         import shapely
 
-        return shapely.intersects_xy(self._area, *points[:, self.axes].T)
+        return shapely.intersects_xy(self.area, *points[:, self.axes].T)
 
     @cached_property
     def _own_patches(self) -> list[Patch]:
         import shapely
 
         paths, at_corners = [], self._corner_normals
-        for ring in map(shapely.get_coordinates, shapely.get_rings(shapely.get_parts(self._area))):
+        for ring in map(shapely.get_coordinates, shapely.get_rings(shapely.get_parts(self.area))):
             middles = (ring[1:] + ring[:-1]) / 2
-            normals, groups = at_corners[self._nearest(middles)[1]], self._memberships(middles)
+            normals, groups = at_corners[self._nearest(middles)[1]], self.memberships(middles)
             ends = np.r_[0, np.flatnonzero(np.diff(groups)) + 1, len(groups)]
             paths += [polyline(ring[a : b + 1], normals=normals[a:b]) for a, b in pairwise(ends)]
         return paths
@@ -245,13 +248,13 @@ class Polyhedron(Meshed):
 
     @cached_property
     def _pseudonormals(self) -> tuple[Array, Array, Array, Array]:
-        """The normals of the faces, vertices and edges, and each face's edges, as libigl wants."""
+        """The normals of the faces, vertices and edges, and the edges (3, f) that face each corner."""
         igl, mesh = libigl(), self._tree()[1:]
         at_vertices = igl.per_vertex_normals(*mesh, igl.PER_VERTEX_NORMALS_WEIGHTING_TYPE_ANGLE)
         at_edges, _, edges = igl.per_edge_normals(
             *mesh, igl.PER_EDGE_NORMALS_WEIGHTING_TYPE_UNIFORM
         )
-        return igl.per_face_normals(*mesh), at_vertices, at_edges, edges.reshape(-1, 1)
+        return igl.per_face_normals(*mesh), at_vertices, at_edges, edges.reshape(3, -1)
 
     def _behind_the_surface(self, own: Array) -> Array:
         """The normal at the nearest point tells the side exactly (Baerentzen and Aanaes, 2005).
@@ -259,23 +262,48 @@ class Polyhedron(Meshed):
         libigl's `signed_distance` would build its tree anew at each call.
         """
         distances, facets, nearest = self._nearest(own)
-        heights = np.einsum("nk,nk->n", own - nearest, self._pseudonormals[0][facets])
-        side = partial(libigl().pseudonormal_test, *self._tree()[1:], *self._pseudonormals)
+        at_faces, at_vertices, at_edges, edges = self._pseudonormals
+        heights = dots(own - nearest, at_faces[facets])
         # If the point is not straight above its facet, the nearest point is on an edge or a corner.
-        for k in np.flatnonzero(np.abs(heights) < 0.999 * distances):
-            heights[k] = side(own[k : k + 1], nearest[k : k + 1], facets[k])[0]
+        rows = np.flatnonzero(np.abs(heights) < 0.999 * distances)
+        corners = self.vertices[self.facets[facets[rows]]] - nearest[rows, None]
+        areas = np.linalg.norm(np.cross(np.roll(corners, -1, 1), np.roll(corners, -2, 1)), axis=2)
+        normals = np.where(
+            areas.max(axis=1, keepdims=True) > (1 - 1e-9) * areas.sum(axis=1, keepdims=True),
+            at_vertices[self.facets[facets[rows], areas.argmax(axis=1)]],
+            at_edges[edges[areas.argmin(axis=1), facets[rows]]],
+        )
+        heights[rows] = dots(own[rows] - nearest[rows], normals)
         return (heights < 0) | (distances <= _ROUNDING)
 
     @cached_property
     def _own_patches(self) -> list[Patch]:
         corners, at_corners = self.vertices[self.facets], self._corner_normals
-        groups = self._memberships(corners.mean(axis=1))
+        groups = self.memberships(corners.mean(axis=1))
         parts = [Triangles(corners[own], at_corners[own]) for _, own in rows_by_label(groups)]
         density = CLOUD_SIZE / sum(part.area for part in parts)
         return [
             cloud_of(part.sample(max(_LEAST_CLOUD, round(density * part.area))), part.within)
             for part in parts
         ]
+
+    @cached_property
+    def faces(self) -> Array:
+        """Number the facets, alike where they make up one flat or smoothly curved face of a group."""
+        mesh = Faceted(self.vertices, self.facets)
+        areas, hinges = np.bincount(mesh.plates, mesh.measures), mesh.hinges
+        is_flat = (areas > _FLAT_FACE * areas.sum())[mesh.plates]
+        groups = self.memberships(mesh.corners.mean(axis=1))
+        first, second = hinges.facets
+        joins = mesh.coplanar | (
+            (np.abs(hinges.turns) < _SMOOTH_TURN) & ~is_flat[first] & ~is_flat[second]
+        )
+        return components(
+            len(self.facets), hinges.facets[:, joins & (groups[first] == groups[second])].T
+        )
+
+    def face_of(self, points: Array) -> Array:
+        return self.faces[self._nearest(points[:, self.axes])[1]]
 
     def square_faces(self, least_share: float) -> list[tuple[int, float]]:
         """Return the axis and the position of each plane of facets that is square to an axis.

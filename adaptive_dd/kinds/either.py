@@ -37,7 +37,7 @@ class Either(Shallow):
         """Go on with the kind that is begun. Else try both, and keep the better."""
         if job.begun and not job.begun.is_shallow:
             return _DEEP.as_given(job, meter)
-        if job.begun or job.problem.kind or job.partition.count > MOST_DEEP:
+        if job.begun or job.problem.kind or job.partition.count > MOST_DEEP or job.partition.mesh:
             return super().as_given(job, meter)
         try:
             shallow = super().as_given(job, meter.part(plan.SHALLOW_FIRST))

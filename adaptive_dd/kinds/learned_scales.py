@@ -7,6 +7,9 @@ import numpy as np
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError, RunError
+from adaptive_dd.expressions.form import compiled
+from adaptive_dd.partition.cells.meshing import first_cells, suits_cells
+from adaptive_dd.partition.tiling import Tiling
 from adaptive_dd.planning.budget import FLOPS_PER_SECOND, Budget, Meter
 from adaptive_dd.planning.memory import LEAST_ROOM
 from adaptive_dd.planning.pacing import Pacer
@@ -39,16 +42,32 @@ def _sized_for_modes(problem: Problem, values: Array) -> Problem:
     return replace(problem, scales=replace(problem.scales, sizes=sizes))
 
 
+def _coupled(problem: Problem) -> Array:
+    """Tell which pairs of fields (fields, fields) share the highest derivatives of an equation."""
+    found = np.eye(len(problem.fields), dtype=bool)
+    for jets in (compiled(equation).jets for equation in problem.equations):
+        leading = [jet.field for jet in jets if jet.order == max(each.order for each in jets) > 1]
+        mixed = any(np.count_nonzero(jet.orders) > 1 for jet in jets)
+        found[np.ix_(leading, leading)] |= mixed
+    return found
+
+
 @lru_cache(maxsize=16)
 def with_learned_scales(problem: Problem) -> Problem:
     """Return the problem with each field scaled to the range that a rough solution gives it."""
     if problem.scales.given.all():
         return problem
-    roots = with_data_cuts(pinned_tiling(problem), most=40)
-    features = features_of(problem, max(usual_degree(problem) * 2 // 3, problem.order() + 2))
+    # In a plane, boxes serve as well, and need no mesher.
+    on_cells = len(problem.domain.space) > 2 and suits_cells(problem)
+    tiling = Tiling.of(problem, first_cells(problem)) if on_cells else pinned_tiling(problem)
+    roots, usual = (
+        with_data_cuts(tiling, most=40),
+        usual_degree(problem, tiling.cells.mesh if tiling.cells else None),
+    )
+    features = features_of(problem, max(usual * 2 // 3, problem.order() + 2))
     first, is_flat = problem.scales.sizes, np.zeros(len(problem.fields), bool)
     for _ in range(_ROUNDS):
-        meter = Meter(Budget(SCALES_SECONDS * FLOPS_PER_SECOND, memory=LEAST_ROOM))
+        meter = Meter(Budget(SCALES_SECONDS * FLOPS_PER_SECOND, memory=LEAST_ROOM * (1 + on_cells)))
         solver = solver_for(problem, features, meter)
         try:
             fit = as_fit(problem, adapt(solver, roots, Goal(_TOLERANCE), Pacer(meter)).on_tiles)
@@ -74,12 +93,19 @@ def with_learned_scales(problem: Problem) -> Problem:
         ratios = np.maximum(
             ratios, max(FAINTEST * ratios.max(), 8 * fit.checkpoint.mean_residual, 1e-12)
         )
+        if (
+            on_cells
+        ):  # The components of a displacement weigh alike, however little one of them moves.
+            sizes = _coupled(problem) * ratios * scales.sizes
+            ratios = sizes.max(axis=1) / scales.sizes
         wrong = (np.abs(np.log(ratios)) > np.log(OFF_BY)) & ~scales.given
         if not (is_clear and fit.checkpoint.converged and wrong.any()):
             break
         offsets = scales.offsets + scales.sizes * np.where(wrong, (high + low) / 2, 0)
         sizes = scales.sizes * np.where(wrong, ratios, 1)
         problem = replace(problem, scales=replace(scales, offsets=offsets, sizes=sizes))
+        if on_cells and problem.linear:  # Another solve would be dear, and find the same.
+            break
     # A field that stayed flat however closely it was looked at is a constant, and keeps its size.
     if not (is_flat & (problem.scales.sizes < first)).any():
         return problem

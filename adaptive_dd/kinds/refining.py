@@ -22,17 +22,32 @@ from adaptive_dd.tiles.fits import as_fit, features_of, on_tiles_of
 from adaptive_dd.tiles.solvers import solver_for
 
 
-def refined(job: Job, features: Features, goal: Goal, meter: Meter, overrun: float = 1.0) -> Fit:
+def refined(
+    job: Job,
+    features: Features,
+    goal: Goal,
+    meter: Meter,
+    overrun: float = 1.0,
+    at_once: bool = False,
+) -> Fit:
     """Go on from what is begun, with its features. If the first tiles do not fit, take fewer.
 
-    A march that proves harder than its parent suggested may take `overrun` times the budget.
+    A march that proves harder than its parent suggested may take `overrun` times the budget. It
+    aims at the goal `at_once`, or else feels its way there in several passes.
     """
     problem, features = job.problem, (job.begun and job.begun.subnets.features) or features
     goal = replace(goal, tolerance=max(goal.tolerance, finest_tolerance(problem)))
     while True:
         try:
             if problem.marching:
-                return _marched(job, features, goal, meter, overrun)
+                return _marched(
+                    job,
+                    features,
+                    goal,
+                    meter,
+                    overrun,
+                    goal.tolerance if at_once else passes.FIRST_TOLERANCE,
+                )
             return _steady(job, features, goal, meter)
         except TooLarge:
             if job.begun and job.begun.last_pass.work:
@@ -54,7 +69,9 @@ def _steady(job: Job, features: Features, goal: Goal, meter: Meter) -> Fit:
     return replace(as_fit(problem, found.on_tiles), last_pass=cost)
 
 
-def _marched(job: Job, features: Features, goal: Goal, meter: Meter, overrun: float) -> Fit:
+def _marched(
+    job: Job, features: Features, goal: Goal, meter: Meter, overrun: float, first: float
+) -> Fit:
     """March again and again, each time to a tighter tolerance, and return the best pass."""
     problem, journal, roots = job.problem, job.journal, tiling_of(job.problem, job.partition).tiles
     best = job.begun if job.begun and job.begun.last_pass.work else None
@@ -66,7 +83,7 @@ def _marched(job: Job, features: Features, goal: Goal, meter: Meter, overrun: fl
         return None if is_met else passes.next_tolerance(fit, meter, rate, goal.most_tiles)
 
     aim = journal.unfinished("training")
-    tolerance = aim.tolerance if aim else after(best) if best else passes.FIRST_TOLERANCE
+    tolerance = aim.tolerance if aim else after(best) if best else first
     while tolerance is not None:
         part, tolerance = meter.part(1.0 if last else overrun), max(tolerance, goal.tolerance)
         solver, aimed = solver_for(problem, features, part), replace(goal, tolerance=tolerance)

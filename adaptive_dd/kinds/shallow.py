@@ -16,7 +16,13 @@ from adaptive_dd.partition.tree import Partition
 from adaptive_dd.planning import passes, plan
 from adaptive_dd.planning.budget import Budget, Meter, in_work
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.proposers.halving import has_stalled, leaders_on_tiles, outlook, proposal_of_tiles
+from adaptive_dd.proposers.halving import (
+    cells_have_won,
+    has_stalled,
+    leaders_on_tiles,
+    outlook,
+    proposal_of_tiles,
+)
 from adaptive_dd.proposers.proposer import Proposer
 from adaptive_dd.proposers.ranking import to_confirm
 from adaptive_dd.proposers.structures import Space
@@ -84,7 +90,12 @@ class Shallow(Kind):
         return propose
 
     def has_stalled(self, problem: Problem, trials: Sequence[Trial], since: int) -> bool:
-        """A march adapts itself to so much that its settings are soon exhausted."""
+        """A march adapts itself to so much that its settings are soon exhausted.
+
+        So do cells in a solid, which raise their own degree, and whose every trial is dear.
+        """
+        if problem.dimension > 2 and len(trials) > since and cells_have_won(trials[since:]):
+            return True
         is_all_tiles = not any(trial.proposal.kind == "deep" for trial in trials)
         return bool(problem.marching) and is_all_tiles and has_stalled(trials, since)
 

@@ -15,7 +15,7 @@ from adaptive_dd.planning.budget import Meter
 from adaptive_dd.planning.pacing import TOO_LATE
 from adaptive_dd.planning.passes import affordable_degree
 from adaptive_dd.problem.schema import MAX_FEATURES
-from adaptive_dd.tiles.fits import as_fit, on_tiles_of
+from adaptive_dd.tiles.fits import as_fit, on_tiles_of, usual_bandwidth
 from adaptive_dd.tiles.solvers import solver_for
 from adaptive_dd.tiles.solving.fixed import Discretisation
 from adaptive_dd.tiles.solving.passes import Pass
@@ -39,7 +39,10 @@ def widened(job: Job, meter: Meter) -> Fit:
         degree = _degree_of(guide)
     failures = 0
     while True:
-        features = features_for(d, network.width or width_of(d, degree), network.bandwidth)
+        width = network.width or width_of(d, degree)
+        features = features_for(
+            d, width, network.bandwidth or usual_bandwidth(problem, degree_of(d, width))
+        )
         job.observe(
             f"solving {job.partition.count:,} subdomain(s) with {features.width} features each"
         )

@@ -27,3 +27,10 @@ class BlockMatrix:
             return self.add_diagonal(i, block + block.T)
         i, j, block = (i, j, block) if i > j else (j, i, block.T)
         self.blocks[i, j] = self.blocks[i, j] + block if (i, j) in self.blocks else block
+
+    def truncate(self, most: int) -> None:
+        """Keep only so many of the first rows and columns of each block."""
+        self.sizes = [min(size, most) for size in self.sizes]
+        for key, block in self.blocks.items():
+            if max(block.shape) > most:
+                self.blocks[key] = block[:most, :most].copy("F")

@@ -57,15 +57,17 @@ def _shared_out(
     return [below(share) for share in shares], sorted(trunk)
 
 
-def _runs(places: list[int], sizes: list[int], border: int) -> list[tuple[slice, int]]:
-    """Return ranges of rows that stay together at their rising `places`, each with its target."""
+def _runs(places: list[int], sizes: list[int], border: int) -> Array:
+    """Return the start, the stop and the target of rows that stay together at their rising `places`."""
     rows = [0, *accumulate(sizes)]
     starts = [
         k
         for k, at in enumerate(places)
         if not k or at != places[k - 1] + sizes[k - 1] or at == border
     ]
-    return [(slice(rows[a], rows[b]), places[a]) for a, b in pairwise([*starts, len(places)])]
+    return np.array(
+        [(rows[a], rows[b], places[a]) for a, b in pairwise([*starts, len(places)])], np.int64
+    )
 
 
 class Factors:
@@ -107,6 +109,8 @@ class Factors:
 
     def _factor(self, index: int, entries: list[tuple[int, int, Array]], work: float) -> None:
         """Add up a front from its blocks and its children's updates, and eliminate its pivots."""
+        from adaptive_dd.linalg.extend import extend_add  # Importing it compiles it.
+
         fronts, sizes = self._ordering.fronts, self._ordering.sizes
         members, (p, r) = fronts[index].pivots + fronts[index].rest, self._ordering.shapes[index]
         place = dict(zip(members, accumulate((sizes[k] for k in members), initial=0), strict=False))
@@ -128,13 +132,11 @@ class Factors:
             for rest in [fronts[child].rest]
         ]
 
+        flat = [part.ravel("F") for part in (top, side, corner)]
+
         def add_updates(start: int, stop: int) -> None:
             for update, runs in updates:
-                for first, (columns, column) in enumerate(runs):
-                    low, high = max(start - column, 0), max(stop - column, 0)
-                    if (part := update[:, columns][:, low:high]).size:
-                        for rows, row in runs[first:]:
-                            add(row, column + low, part[rows])
+                extend_add(update.ravel("F"), len(update), runs, start, stop, *flat, p, r)
 
         # Each thread adds to its own columns, which have equal parts of the triangle.
         count = cores_for(work / 10)

@@ -6,9 +6,10 @@ nearly all the work is in large calls to LAPACK.
 
 import heapq
 from collections.abc import Iterable, Sequence
+from copy import copy
 from typing import NamedTuple
 
-_BYTES_PER_ENTRY = 18
+_BYTES_PER_ENTRY = 17
 """Beside each number of the factors lie the matrix and the fronts that wait, as measured."""
 
 
@@ -26,7 +27,17 @@ class Ordering:
     """
 
     def __init__(self, sizes: Sequence[int], pairs: Iterable[tuple[int, int]]) -> None:
-        self.sizes, self.fronts = sizes, _fronts(len(sizes), pairs)
+        self.fronts = _fronts(len(sizes), pairs)
+        self._measure(sizes)
+
+    def resized(self, sizes: Sequence[int]) -> "Ordering":
+        """Return the same order for blocks of other sizes."""
+        other = copy(self)
+        other._measure(sizes)
+        return other
+
+    def _measure(self, sizes: Sequence[int]) -> None:
+        self.sizes = sizes
         self.shapes = [[sum(sizes[k] for k in part) for part in front] for front in self.fronts]
         self.works = [p**3 / 3 + p * r * (p + r) for p, r in self.shapes]
         self.flops, self.entries = sum(self.works), sum(p * (p + r) for p, r in self.shapes)

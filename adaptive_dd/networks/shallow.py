@@ -7,19 +7,20 @@ converge as fast. A higher bandwidth suits waves.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from math import comb, exp, lgamma, log
 from typing import overload
 
 import numpy as np
 from scipy.linalg import qr
 
-from adaptive_dd.arrays import Array, rows_by_label, sobol
+from adaptive_dd.arrays import Array, sobol
 from adaptive_dd.expressions.symbols import Orders
 from adaptive_dd.networks.norms import LayerNorms
+from adaptive_dd.networks.scattered import Scattered
 from adaptive_dd.networks.subnet import Subnet
 from adaptive_dd.partition.frame import Frame
-from adaptive_dd.threads import side_by_side
+from adaptive_dd.partition.tile_frames import Frames
 
 LAST_TERM = 3e-11
 """The default bandwidth leaves this much of a sine in its terms of the highest degree.
@@ -29,7 +30,6 @@ other by little more than rounding.
 """
 
 _CANDIDATES_PER_FEATURE, _MOST_PIVOTED = 4, 400
-_CHUNK = 1024
 WORK_PER_SINE = 400
 
 
@@ -42,9 +42,9 @@ def degree_of(dimension: int, width: int) -> int:
     return next(degree for degree in range(1, width + 2) if width_of(dimension, degree) >= width)
 
 
-def default_bandwidth(degree: int) -> float:
-    """Solve (bandwidth / 2)^degree / degree! = LAST_TERM, the size of a sine's Chebyshev terms."""
-    return 2 * exp((log(LAST_TERM) + lgamma(degree + 1)) / degree)
+def default_bandwidth(degree: int, last_term: float = LAST_TERM) -> float:
+    """Solve (bandwidth / 2)^degree / degree! = last_term, the size of a sine's Chebyshev terms."""
+    return 2 * exp((log(last_term) + lgamma(degree + 1)) / degree)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,13 +66,22 @@ class Features:
     def bandwidth(self) -> float:
         return float(np.linalg.norm(self.frequencies, axis=1).max())
 
-    def derivatives(self, points: Array, orders: Sequence[Orders]) -> Array:
-        """Return derivatives at `points` in own coordinates, shape (n, len(orders), width)."""
+    def at(self, frames: Frames, own: Array, owners: Array, orders: Sequence[Orders]) -> Scattered:
+        return Scattered((self.frequencies, self.phases), frames, own, owners, orders)
+
+    def derivatives(
+        self, points: Array, orders: Sequence[Orders], directions: Array | None = None
+    ) -> Array:
+        """Return derivatives at `points` in own coordinates, shape (n, len(orders), width).
+
+        They are along the own axes, or else along the columns of `directions` (d, d).
+        """
         from adaptive_dd.networks.kernels.sines import table_of_sines  # Importing it compiles it.
 
         powers = np.array(orders)
         totals = powers.sum(axis=1)
-        factors = (self.frequencies ** powers[:, None]).prod(axis=2)
+        along = self.frequencies if directions is None else self.frequencies @ directions
+        factors = (along ** powers[:, None]).prod(axis=2)
         factors *= (-1) ** (totals[:, None] // 2)
         layer = np.vstack([self.frequencies.T, self.phases])
         return table_of_sines(points, layer, factors, totals % 2 == 1)
@@ -105,12 +114,16 @@ def _spread(dimension: int, width: int) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class ShallowSubnets(Sequence[Subnet]):
-    """Boxes (subnets, d) in unit coordinates, and last layers (subnets, fields, width)."""
+    """Boxes (subnets, d) in unit coordinates, and last layers (subnets, fields, width).
+
+    The boxes of cells are turned about their centres, as `Frames` says.
+    """
 
     features: Features
     lower: Array
     upper: Array
     weights: Array
+    turns: Array | None = None
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -126,37 +139,48 @@ class ShallowSubnets(Sequence[Subnet]):
         if isinstance(k, slice):
             return [self[each] for each in range(len(self))[k]]
         last, half = self.weights[k], self.half[k]
+        matrix = (np.eye(len(half)) if self.turns is None else self.turns[k]) / half[:, None]
         parts = (self.features.frequencies, self.features.phases, last, np.zeros(len(last)))
         return Subnet(
             (len(half), self.features.width, len(last)),
             "sine",
-            Frame(np.diag(1 / half), -self.center[k] / half),
+            Frame(matrix, -matrix @ self.center[k]),
             np.concatenate([part.ravel() for part in parts]),
         )
 
-    @cached_property
-    def center(self) -> Array:
-        return (self.upper + self.lower) / 2
+    def only(self, rows: Array) -> "ShallowSubnets":
+        turns = None if self.turns is None else self.turns[rows]
+        return ShallowSubnets(
+            self.features, self.lower[rows], self.upper[rows], self.weights[rows], turns
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["ShallowSubnets"]) -> "ShallowSubnets":
+        names = ["lower", "upper", "weights", *["turns"] * (parts[0].turns is not None)]
+        return cls(
+            parts[0].features,
+            *(np.concatenate([getattr(p, name) for p in parts]) for name in names),
+        )
 
     @cached_property
+    def frames(self) -> Frames:
+        return Frames.between(self.lower, self.upper, self.turns)
+
+    @property
+    def center(self) -> Array:
+        return self.frames.center
+
+    @property
     def half(self) -> Array:
-        return (self.upper - self.lower) / 2
+        return self.frames.half
 
     def jets(self, points: Array, owners: Array, orders: Sequence[Orders]) -> Array:
         """Return derivatives by unit coordinates, shape (fields, len(orders), n)."""
-        jets = np.empty((len(points), len(orders), self.weights.shape[1]))
-        ranked = np.argsort(owners, kind="stable")
-
-        def fill(rows: Array) -> None:
-            own = (points[rows] - self.center[owners[rows]]) / self.half[owners[rows]]
-            table = self.features.derivatives(own, orders)
-            for k, part in rows_by_label(owners[rows]):
-                jets[rows[part]] = table[part[0] : part[-1] + 1] @ self.weights[k].T
-
-        chunks = [partial(fill, ranked[at : at + _CHUNK]) for at in range(0, len(points), _CHUNK)]
-        side_by_side(chunks, WORK_PER_SINE * len(points) * self.features.width)
-        stretch = (self.half[:, None] ** -np.array(orders)).prod(axis=2)
-        return (jets * stretch[owners, :, None]).T
+        scattered = self.features.at(
+            self.frames, self.frames.to_own(points, owners), owners, orders
+        )
+        jets = scattered.jets(self.weights[scattered.tiles]).transpose(1, 2, 0)
+        return jets * self.frames.stretch(orders)[owners].T if np.any(orders) else jets
 
     def norms_and_widths(self) -> list[tuple[tuple[LayerNorms, ...], int]]:
         (hidden, _), width, last = self[0].norms, max(self[0].sizes), self.weights
@@ -167,9 +191,6 @@ class ShallowSubnets(Sequence[Subnet]):
 
     def largest_in_own(self, slopes: Array, owners: Array, orders: Sequence[Orders]) -> Array:
         """Return each subnet's largest slope (m, orders, n), taken by its own coordinates."""
-        stretch, largest = (
-            (self.half[:, None] ** -np.array(orders)).prod(axis=2),
-            np.zeros(len(self)),
-        )
+        stretch, largest = self.frames.stretch(orders), np.zeros(len(self))
         np.maximum.at(largest, owners, (np.abs(slopes).max(axis=0) * stretch[owners].T).max(axis=0))
         return largest

@@ -164,6 +164,7 @@ def at_point(integrand: Integrand, point: Array, reach: Array) -> Reading:
     def around(steps: Array) -> tuple[Array, Array]:
         points = np.vstack([point, point + steps])
         kept = problem.domain.contains(points)
+        kept[0] = True  # It may be on a true surface, which the domain's facets only follow.
         kept &= (problem.exists(points) >= problem.exists(point[None])).all(axis=1)
         return points[kept], np.zeros_like(points[kept])
 

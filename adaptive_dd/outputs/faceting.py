@@ -18,9 +18,10 @@ def faceting_errors(
     A reading of the fields' values errs as they do. One that holds a length, through its measure or
     through a derivative, errs by a share of its own size.
     """
-    share, slope, _ = geometry_error(solution.problem.domain)
     in_fields, errors = field_errors(solution)[1], []
     for reduction, reading in zip(output.reductions, readings, strict=True):
+        mesh = None if reading.is_faceted else solution.partition.mesh
+        share, slope, _ = geometry_error(solution.problem.domain, mesh)
         if any(jet.order for jet in jets_in(reduction.integrand)):
             errors.append(
                 reading.size * (share if reduction.kind in ("integral", "mean") else slope)

@@ -26,6 +26,7 @@ class Reading(NamedTuple):
     that at which an extreme lies, and `unseen` one at which a peak of the integrand was too narrow
     for the nodes. `noise` is how far residuals of the size that is left would move it. A point
     `is_outside` if a range that was unknown has turned out not to hold it.
+    A reading `is_faceted` if it goes by the domain's own surfaces, and not by those of cells.
     """
 
     value: float
@@ -39,6 +40,7 @@ class Reading(NamedTuple):
     unseen: Array | None = None
     noise: float = 0.0
     is_outside: bool = False
+    is_faceted: bool = False
 
 
 @dataclass(frozen=True, eq=False)

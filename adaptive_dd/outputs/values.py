@@ -4,9 +4,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import sympy as sp
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.expressions.form import compiled
+from adaptive_dd.expressions.lookups import lookups_in
 from adaptive_dd.fits.corrected import Corrected
 from adaptive_dd.fits.fit import Fit
 from adaptive_dd.geometry.positions import unit_points
@@ -19,6 +21,7 @@ from adaptive_dd.partition.tiles import TOUCHING, boxes_of
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.statements.outputs import Output, Reduction
 from adaptive_dd.problem.statements.places import NEAR
+from adaptive_dd.quadrature.on_cells import OnCells
 from adaptive_dd.quadrature.places import charts_of
 
 
@@ -34,6 +37,8 @@ _FULL, _ROUGH = _Effort(600_000, 5), _Effort(20_000, 1)
 
 def _reach(tiles: Fit, point: Array) -> Array:
     """Return about the distance between two zeros of the error, on the tile that holds a point."""
+    if cells := tiles.tiling.cells:
+        return cells.frames.reach[tiles.partition.label(point[None])[0]] / 3
     lower, upper = boxes_of(tiles.tiling.tiles)
     holds = ((lower - TOUCHING <= point) & (point <= upper + TOUCHING)).all(axis=1)
     return (upper - lower)[holds.argmax()] / 6
@@ -61,7 +66,15 @@ def _reading(
         found, sign = maximum(integrand, charts, *effort), 1 if reduction.kind == "maximum" else -1
         found = found._replace(value=sign * found.value, change=sign * found.change)
     unseen = next((point for point in missed if point is not None), None)
-    return found._replace(unseen=unseen, noise=noise_in(reduction, integrand, charts, responses))
+    reads_a_shape = lookups_in(sp.Tuple(reduction.indicator, reduction.integrand)) or any(
+        p.inside for p in reduction.places
+    )
+    is_faceted = bool(reads_a_shape) or not isinstance(charts[0], OnCells)
+    return found._replace(
+        unseen=unseen,
+        is_faceted=is_faceted,
+        noise=noise_in(reduction, integrand, charts, responses),
+    )
 
 
 def readings_of(

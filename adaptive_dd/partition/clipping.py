@@ -289,4 +289,4 @@ def _fitted(points: Array, weights: Array, dense: Array, degree: int) -> Array:
 
 def in_domain(domain: Domain, tile: Tile) -> bool:
     """Tell whether any of the domain is in the tile."""
-    return not tile.is_flat and interior_rule(domain, tile, 4) is not None
+    return not tile.is_flat and bool(tile.root or interior_rule(domain, tile, 4))

@@ -28,10 +28,11 @@ from adaptive_dd.geometry.regions import (
     Polygon,
     numbers,
 )
+from adaptive_dd.partition.cells.files import mesh_from_json, mesh_to_json
 from adaptive_dd.partition.layout import divided_by, lay_out
 from adaptive_dd.partition.tiles import TOUCHING
 from adaptive_dd.partition.tiling import graded_edges, tiling_of, without_empty_tiles
-from adaptive_dd.partition.tree import Grid, Node, Partition, Tree
+from adaptive_dd.partition.tree import Forest, Grid, Node, Partition, Tree, walk
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.schema import MAX_SUBDOMAINS
 from adaptive_dd.readers.files import decode
@@ -137,6 +138,12 @@ def tree_to_json(tree: Tree, problem: Problem) -> Any:
             "inside": branches[0],
             "outside": branches[1],
         }
+    if isinstance(tree, Forest):
+        return {
+            "kind": "cells",
+            "mesh": mesh_to_json(tree.mesh, problem.coordinates),
+            "tiles": branches,
+        }
     named = zip(problem.coordinates, tree.edges, strict=True)
     grid = {"kind": "grid", "edges": {name: list(edges) for name, edges in named if edges}}
     first = branches[0]
@@ -154,6 +161,7 @@ class _TreeReader:
     def __init__(self, problem: Problem, in_users_units: bool, most: int) -> None:
         self._problem, self._in_users_units = problem, in_users_units
         self._cuts: dict[str, Cut] = {}
+        self._parameters: tuple[int, ...] = ()
         self.most = self.next_number = max(most, MAX_SUBDOMAINS)
 
     def read(self, given: Any, depth: int = 0) -> Tree:
@@ -165,6 +173,8 @@ class _TreeReader:
             given = given["cut"]
         if isinstance(given, dict) and given.get("kind") == "grid":
             return self._grid(given, depth)
+        if isinstance(given, dict) and given.get("kind") == "cells" and not depth:
+            return self._forest(given)
         if not isinstance(given, dict) or given.keys() != {"cut", "inside", "outside"}:
             raise InputError(
                 f"a tree is a subdomain's number below {self.most:,}, or a grid, "
@@ -175,6 +185,20 @@ class _TreeReader:
         return Node(
             self._cuts[text], *(self.read(given[k], depth + 1) for k in ("inside", "outside"))
         )
+
+    def _forest(self, given: dict[str, Any]) -> Forest:
+        mesh, listed = (
+            mesh_from_json(given.get("mesh"), self._problem.coordinates),
+            given.get("tiles"),
+        )
+        if not isinstance(listed, list) or len(listed) != len(mesh):
+            raise InputError(f"`tiles` must list a tree for each of the {len(mesh)} simplices")
+        self._parameters = mesh.axes
+        forest = Forest(mesh, tuple(self.read(tile, 1) for tile in listed))
+        leaves = [tree for tree in walk(forest) if isinstance(tree, int)]
+        if Partition(forest).cuts or len(set(leaves)) < len(leaves):
+            raise InputError("simplices are divided only by grids, and each cell is a subdomain")
+        return forest
 
     def _grid(self, given: dict[str, Any], depth: int) -> Grid:
         names, edges = self._problem.coordinates, given.get("edges")
@@ -203,7 +227,8 @@ class _TreeReader:
     def _edges(self, given: Any, axis: int) -> Numbers:
         """Read a list of edges, with or without the domain's ends, or a count and a grading."""
         domain = self._problem.domain
-        low, high = (domain.lower[axis], domain.upper[axis]) if self._in_users_units else (-1, 1)
+        is_given = self._in_users_units and axis not in self._parameters
+        low, high = (domain.lower[axis], domain.upper[axis]) if is_given else (-1, 1)
         with located(f"the edges of `{domain.names[axis]}`"):
             if (
                 isinstance(given, dict)
@@ -299,6 +324,12 @@ def describe(cut: Cut, problem: Problem, digits: int = 4) -> str:
 def describe_all(partition: Partition, problem: Problem, digits: int = 4) -> list[str]:
     """Return a line for each cut, and one for the grids: the first, and how they are refined."""
     lines = [describe(cut, problem, digits) for cut in partition.cuts]
+    if mesh := partition.mesh:
+        simplices = f"{len(mesh):,} {'triangles' if len(mesh.axes) == 2 else 'tetrahedra'}"
+        return [
+            f"a mesh of {simplices}"
+            + f", refined into {partition.count:,} cells" * bool(partition.grids)
+        ]
     if not partition.grids:
         return lines
     grid, domain, parts = partition.grids[0], problem.domain, []
@@ -323,7 +354,7 @@ def to_document(problem: Problem, partition: Partition) -> dict[str, Any]:
     stretched = {
         domain.names[k]: show(domain.map.inverse(k), problem.scope) for k in domain.map.stretches
     }
-    laid_out = tiling_of(problem, partition) if partition.grids else lay_out(problem, partition)
+    laid_out = tiling_of(problem, partition) if partition.is_tiled else lay_out(problem, partition)
     return {
         "format": FORMAT,
         "coordinates": list(problem.coordinates),

@@ -74,6 +74,8 @@ class Layout:
     """
 
     def __init__(self, problem: Problem, partition: Partition) -> None:
+        if partition.mesh:
+            raise InputError("a mesh of cells takes only shallow subnets; give cuts or a grid")
         if partition.count > MAX_SUBDOMAINS:
             raise InputError(f"a partition is limited to {MAX_SUBDOMAINS} subdomains")
         self.problem, self.partition, self.count = problem, partition, partition.count
@@ -261,7 +263,7 @@ def divided_by(domain: Domain, cuts: Sequence[Cut]) -> Partition:
 
 def with_pinned(problem: Problem, partition: Partition) -> Partition:
     """Return `partition` with the problem's pinned cuts, and without empty branches."""
-    if partition.grids:
+    if partition.is_tiled:
         return tiling_of(problem, partition).divided_by(problem.pinned).partition
     points = probe_points(problem.domain, [*problem.pinned, *partition.cuts])
     pinned = divided_by(problem.domain, problem.pinned)

@@ -1,7 +1,8 @@
 """A partition as a flat list of tiles, and the tree that such a list makes.
 
-A tile is an axis-aligned box, less what lies on the wrong side of some slanted or curved cuts.
-Every leaf of a partition is one tile or a few, and tiles are what refinement splits and merges.
+A tile is an axis-aligned box, less what lies on the wrong side of some slanted or curved cuts. Or
+it is a *cell*, which is a box in the parameters of one simplex of a mesh. Every leaf of a partition
+is one tile or a few, and tiles are what refinement splits and merges.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,8 @@ import numpy as np
 
 from adaptive_dd.arrays import Array, rows_by_label
 from adaptive_dd.geometry.regions import Box, Cut, Ellipsoid, Numbers, Plane, numbers
-from adaptive_dd.partition.tree import Grid, Node, Partition, Tree
+from adaptive_dd.geometry.simplices import Simplices
+from adaptive_dd.partition.tree import Forest, Grid, Node, Partition, Tree
 
 TOUCHING = 1e-12
 """Faces this near to each other, in unit coordinates, are the same face."""
@@ -21,12 +23,23 @@ TOUCHING = 1e-12
 _PAIRS_AT_ONCE = 1_000_000
 
 
+class Root(NamedTuple):
+    """The simplex that a cell is part of."""
+
+    mesh: Simplices
+    number: int
+
+
 class Tile(NamedTuple):
-    """A box in unit coordinates. Each of `sides` is a cut, and whether the tile is inside it."""
+    """A box in unit coordinates. Each of `sides` is a cut, and whether the tile is inside it.
+
+    A cell has a `root`, whose parameters take the place of the mesh's axes.
+    """
 
     lower: Numbers
     upper: Numbers
     sides: tuple[tuple[Cut, bool], ...] = ()
+    root: Root | None = None
 
     @classmethod
     def whole(cls, dimension: int) -> "Tile":
@@ -48,7 +61,7 @@ class Tile(NamedTuple):
         """Return the tile with this range along one axis."""
         lower, upper = list(self.lower), list(self.upper)
         lower[axis], upper[axis] = low, high
-        return Tile(tuple(lower), tuple(upper), self.sides)
+        return Tile(tuple(lower), tuple(upper), self.sides, self.root)
 
     def halves(self, axis: int) -> tuple["Tile", "Tile"]:
         low, high = self.lower[axis], self.upper[axis]
@@ -58,7 +71,8 @@ class Tile(NamedTuple):
     def within(self, other: "Tile") -> "Tile":
         """Return the common part, which is flat if there is none."""
         lower, upper = map(max, self.lower, other.lower), map(min, self.upper, other.upper)
-        return Tile(tuple(lower), tuple(upper), tuple(dict.fromkeys(self.sides + other.sides)))
+        sides = tuple(dict.fromkeys(self.sides + other.sides))
+        return Tile(tuple(lower), tuple(upper), sides, self.root or other.root)
 
     def on_its_sides(self, points: Array) -> Array:
         """Tell which points are on the tile's side of each of its cuts."""
@@ -80,6 +94,9 @@ def tiles_of(partition: Partition, dimension: int) -> list[tuple[Tile, int]]:
         tree, tile = pending.pop()
         if isinstance(tree, int):
             found.append((tile, tree))
+        elif isinstance(tree, Forest):
+            roots = (tile._replace(root=Root(tree.mesh, k)) for k in range(len(tree.mesh)))
+            pending += list(zip(tree.branches, roots, strict=True))[::-1]
         else:
             parts = _grid_parts(tree, tile) if isinstance(tree, Grid) else _cut_parts(tree, tile)
             pending += [part for part in parts if not part[1].is_flat][::-1]
@@ -97,7 +114,7 @@ def _cells(all_edges: Sequence[Numbers], tile: Tile) -> Iterator[Tile]:
     ]
     for ranges in product(*spans):
         lower, upper = zip(*ranges, strict=True)
-        yield Tile(lower, upper, tile.sides)
+        yield Tile(lower, upper, tile.sides, tile.root)
 
 
 def _cut_parts(node: Node, tile: Tile) -> Iterator[tuple[Tree, Tile]]:
@@ -134,7 +151,14 @@ def _as_box(cut: Cut) -> Box | None:
 
 
 def parts_of(tile: Tile, cut: Cut) -> list[Tile]:
-    """Return the tiles into which a cut divides one. Some may miss the domain."""
+    """Return the tiles into which a cut divides one. Some may miss the domain.
+
+    A cell is divided only across the axes that its mesh lacks. The mesh follows the other cuts.
+    """
+    if tile.root:
+        box, axes = _as_box(cut), list(tile.root.mesh.axes)
+        if box is None or np.isfinite([box.lower, box.upper])[:, axes].any():
+            return [tile]
     return [part for _, part in _cut_parts(Node(cut, 0, 1), tile) if not part.is_flat]
 
 
@@ -215,7 +239,13 @@ def partition_of(
                 return Node(cut, tree_of(rows[inside], inner), tree_of(rows[~inside], outer))
         raise ValueError("the tiles overlap")
 
-    return Partition(tree_of(np.arange(len(tiles)), Tile.whole(len(axes))))
+    whole = Tile.whole(len(axes))
+    if root := tiles[0].root:
+        groups = rows_by_label(np.array([tile.root.number for tile in tiles if tile.root]))
+        if len(groups) < len(root.mesh):
+            raise ValueError("the cells do not fill their mesh")
+        return Partition(Forest(root.mesh, tuple(tree_of(rows, whole) for _, rows in groups)))
+    return Partition(tree_of(np.arange(len(tiles)), whole))
 
 
 def _padded(number: int, tile: Tile, cell: Tile) -> Tree:

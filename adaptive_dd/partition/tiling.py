@@ -12,6 +12,8 @@ import numpy as np
 from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError
 from adaptive_dd.geometry.regions import Cut
+from adaptive_dd.partition.cells.faces import neighbours_of
+from adaptive_dd.partition.cells.shapes import Cells
 from adaptive_dd.partition.clipping import in_domain, interior_rule
 from adaptive_dd.partition.tiles import (
     Tile,
@@ -61,8 +63,14 @@ class Tiling:
         return partition_of(self.tiles, first, self.subdomains.tolist())
 
     @cached_property
+    def cells(self) -> Cells | None:
+        return Cells(self.tiles) if self.tiles[0].root else None
+
+    @cached_property
     def volumes(self) -> Array:
         """Each tile's part of the domain, as a share of the unit cube."""
+        if self.cells:
+            return self.cells.volumes / 2**self.problem.dimension
         rules = (interior_rule(self.problem.domain, tile, 4) for tile in self.tiles)
         lower, upper = boxes_of(self.tiles)
         return ((upper - lower) / 2).prod(axis=1) * [r.weights.sum() if r else 0 for r in rules]
@@ -74,6 +82,10 @@ class Tiling:
     @cached_property
     def neighbours(self) -> list[list[int]]:
         """For each subdomain, those whose boxes border on it, or meet it across a curved cut."""
+        if self.cells:
+            return neighbours_by(
+                len(self.tiles), self.subdomains[neighbours_of(self.cells)].tolist()
+            )
         (lower, upper), problem = boxes_of(self.tiles), self.problem
         steps = [(k, 0.0) for k in range(problem.dimension)] + [(k, 2.0) for k in problem.periodic]
         pairs = [pair.T for step in steps for pair, _ in touching(lower, upper, *step)]
@@ -102,6 +114,9 @@ class Tiling:
         rng, volumes = np.random.default_rng(seed), self.volumes / self.volumes.sum()
         counts = np.ceil(count / 2 * (volumes + 1 / len(volumes))).astype(int) + 1
         owners, (lower, upper) = np.repeat(np.arange(len(counts)), counts), boxes_of(self.tiles)
+        if self.cells:
+            points, weights = self.cells.at(owners, rng.random((len(owners), lower.shape[1])))
+            return points, owners, weights * (volumes / np.bincount(owners, weights))[owners]
         points = rng.uniform(lower[owners], upper[owners])
         is_cut = self.volumes < ((upper - lower) / 2).prod(axis=1) * (1 - 1e-9)
         stops = np.cumsum(counts)

@@ -9,8 +9,9 @@ import numpy as np
 
 from adaptive_dd.arrays import Array, rows_by_label
 from adaptive_dd.geometry.regions import ROUNDING, Cut, Numbers
+from adaptive_dd.geometry.simplices import Simplices
 
-Tree: TypeAlias = "Node | Grid | int"
+Tree: TypeAlias = "Node | Grid | Forest | int"
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,17 @@ class Grid:
 
 
 @dataclass(frozen=True)
+class Forest:
+    """A mesh, and a branch for each of its simplices. It can stand only at the top of a tree.
+
+    Below it, the mesh's axes stand for a simplex's parameters, which grids divide into cells.
+    """
+
+    mesh: Simplices
+    branches: tuple[Tree, ...]
+
+
+@dataclass(frozen=True)
 class Partition:
     """Leaves are subdomain numbers from 0 without gaps; several leaves may share one."""
 
@@ -70,6 +82,15 @@ class Partition:
     def grids(self) -> tuple[Grid, ...]:
         return tuple(tree for tree in walk(self.root) if isinstance(tree, Grid))
 
+    @property
+    def mesh(self) -> Simplices | None:
+        return self.root.mesh if isinstance(self.root, Forest) else None
+
+    @property
+    def is_tiled(self) -> bool:
+        """Whether it may have too many subdomains to be laid out for deep subnets."""
+        return bool(self.grids or self.mesh)
+
     def label(self, points: Array) -> Array:
         """Return the subdomain that owns each of `points` (n, d)."""
         labels = np.empty(len(points), np.intp)
@@ -78,6 +99,9 @@ class Partition:
             tree, rows = pending.pop()
             if isinstance(tree, int):
                 labels[rows] = tree
+            elif isinstance(tree, Forest):
+                roots, points = tree.mesh.located(points)
+                pending += [(tree.branches[root], own) for root, own in rows_by_label(roots)]
             else:
                 groups = rows_by_label(tree.branch_of(points.take(rows, axis=0)))
                 pending += [(tree.branches[branch], rows[own]) for branch, own in groups]
@@ -112,7 +136,7 @@ class Partition:
         def rebuilt(tree: Tree) -> Tree:
             if isinstance(tree, int):
                 return tree
-            if isinstance(tree, Grid):
+            if not isinstance(tree, Node):
                 return replace(tree, branches=tuple(map(rebuilt, tree.branches)))
             return Node(change(tree.cut), rebuilt(tree.inside), rebuilt(tree.outside))
 
@@ -120,7 +144,10 @@ class Partition:
 
     def mapped(self, shift: Array, scale: Array) -> "Partition":
         """Rewrite the partition for the coordinates `shift + scale * x`."""
-        moved = {cut: cut.mapped(shift, scale) for cut in self.cuts}
+        moved, mesh = {cut: cut.mapped(shift, scale) for cut in self.cuts}, self.mesh
+        if mesh:
+            mesh, is_kept = mesh.mapped(shift, scale), np.isin(range(len(shift)), mesh.axes)
+            shift, scale = np.where(is_kept, 0, shift), np.where(is_kept, 1, scale)
 
         def rebuilt(tree: Tree) -> Tree:
             if isinstance(tree, int):
@@ -128,6 +155,8 @@ class Partition:
             branches = tuple(map(rebuilt, tree.branches))
             if isinstance(tree, Node):
                 return Node(moved[tree.cut], *branches)
+            if isinstance(tree, Forest):
+                return Forest(mesh or tree.mesh, branches)
             axes = zip(tree.edges, shift.tolist(), scale.tolist(), strict=True)
             return Grid(tuple(tuple(a + b * x for x in edges) for edges, a, b in axes), branches)
 
@@ -160,7 +189,7 @@ class Partition:
 def _map_leaves(tree: Tree, change: Callable[[int], Tree]) -> Tree:
     if isinstance(tree, int):
         return change(tree)
-    if isinstance(tree, Grid):
+    if not isinstance(tree, Node):
         return replace(tree, branches=tuple(_map_leaves(each, change) for each in tree.branches))
     inside, outside = _map_leaves(tree.inside, change), _map_leaves(tree.outside, change)
     return (

@@ -5,6 +5,10 @@ from adaptive_dd.planning.passes import cost_of_enriching
 TIGHTENING = 15.0
 """Each level aims at this many times smaller residuals than the last has left."""
 
+SMOOTH_GAIN = 1.6
+"""In a solid, a cell is split only if each added degree has gained less than this on the worst
+one."""
+
 FIRST_LEVEL = 0.3
 """A level whose cost is unknown gets this share, so that another can check it."""
 

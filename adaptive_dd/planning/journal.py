@@ -23,9 +23,11 @@ from adaptive_dd.fits.checkpoint import Checkpoint
 from adaptive_dd.fits.fit import Fit
 from adaptive_dd.fits.last_pass import LastPass
 from adaptive_dd.geometry.regions import Cut
+from adaptive_dd.geometry.simplices import Simplices
 from adaptive_dd.networks.shallow import Features, ShallowSubnets
+from adaptive_dd.partition.cells.shapes import Cells
 from adaptive_dd.partition.files import tree_from_json, tree_to_json
-from adaptive_dd.partition.tiles import Tile
+from adaptive_dd.partition.tiles import Root, Tile
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.planning.entries import Entries
 from adaptive_dd.problem.model import Problem
@@ -97,6 +99,7 @@ class Windows:
     ) -> None:
         self._entries, self._name, self._features = entries, name, features
         self._cuts = sorted({cut for tile in tiles for cut, _ in tile.sides}, key=repr)
+        self._mesh = tiles[0].root and tiles[0].root.mesh
         self.aim = [features.degree, tolerance]
 
     def read(self, most: float = inf) -> list[Finished]:
@@ -105,7 +108,7 @@ class Windows:
         while len(found) < most and (entry := self._entries.read(f"{self._name}-{len(found)}")):
             if not np.array_equal(entry[1]["frequencies"], self._features.frequencies):
                 break
-            found.append(_window(*entry, self._features, self._cuts))
+            found.append(_window(*entry, self._features, self._cuts, self._mesh))
         kept = {f"{self._name}-{number}" for number in range(len(found))}
         self._entries.keep_only(kept, f"{self._name}-")
         return found
@@ -163,6 +166,8 @@ def _entry(window: Finished, cuts: list[Cut]) -> tuple[dict[str, Any], dict[str,
     ]
     header = {"tiles": tiles, "figures": window[1:], "stability": on_tiles.stability}
     arrays = {name: getattr(subnets, name) for name in ("lower", "upper", "weights")}
+    if subnets.turns is not None:
+        arrays |= {"turns": subnets.turns, "roots": Cells(on_tiles.tiles).roots}
     arrays |= {"residuals": on_tiles.residuals, "counts": on_tiles.counts}
     arrays |= {"frequencies": subnets.features.frequencies}
     arrays |= {"free_mode": on_tiles.free_mode.subnets.weights} if on_tiles.free_mode else {}
@@ -173,15 +178,26 @@ def _entry(window: Finished, cuts: list[Cut]) -> tuple[dict[str, Any], dict[str,
 
 
 def _window(
-    header: dict[str, Any], arrays: dict[str, Array], features: Features, cuts: list[Cut]
+    header: dict[str, Any],
+    arrays: dict[str, Array],
+    features: Features,
+    cuts: list[Cut],
+    mesh: Simplices | None,
 ) -> Finished:
     tiles = [
         Tile(tuple(lower), tuple(upper), tuple((cuts[k], inside) for k, inside in sides))
         for lower, upper, sides in header["tiles"]
     ]
+    if mesh:
+        tiles = [
+            tile._replace(root=Root(mesh, k))
+            for tile, k in zip(tiles, arrays["roots"].tolist(), strict=True)
+        ]
 
     def on_tiles(weights: Array, *state: Any) -> TileSolution:
-        subnets = ShallowSubnets(features, arrays["lower"], arrays["upper"], weights)
+        subnets = ShallowSubnets(
+            features, arrays["lower"], arrays["upper"], weights, arrays.get("turns")
+        )
         return TileSolution(tiles, subnets, arrays["residuals"], arrays["counts"], *state)
 
     mode = on_tiles(arrays["free_mode"]) if "free_mode" in arrays else None

@@ -101,6 +101,15 @@ seconds."""
 _CLOSING_SECONDS, _LONG_RUNS = 1.5, 0.97
 """What is kept back from the long runs, to store them and to tell MLflow."""
 
+FIRST_AIM, LOOSEST_AIM, NEXT_AIM = 1.0, 1e-2, 30.0
+"""To reach a tolerance, tiles are refined to the first of these times it, and at least to the
+second. Their check then changes the solution by less than the tolerance. If an output is still
+short of it, the next round aims so many times lower."""
+
+FAINTEST_SOLUTION, TOLERANCE_SECONDS = 1e-3, 600.0
+"""A solution is taken to be at least this share of its scale. A tolerance gets so long by
+default."""
+
 _SINGLE_TRAINING, CHECK_SECONDS = 0.35, 5.0
 """`train` checks a short run after its time, for these seconds, and a long one mostly within it."""
 

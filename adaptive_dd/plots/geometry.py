@@ -21,11 +21,13 @@ from adaptive_dd.plots.slices import Slice, planes_of, take_slice
 from adaptive_dd.plots.solids import draw_solid
 from adaptive_dd.plots.viewport import Viewport
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.posedness.wellposed import bare_surfaces
+from adaptive_dd.problem.statements.places import sample_of
 
 _GREY = "0.88"
-_COLOURS = [f"C{k}" for k in (0, 1, 2, 3, 4, 5, 6, 8, 9)]
+_COLOURS = [f"C{k}" for k in (0, 1, 2, 4, 5, 6, 8, 9)]
 _MAX_LEGEND, _LEGEND_WIDTH = 24, 6.0
-_POINTS = 300
+_POINTS, _BARE = 300, "a condition is missing here"
 
 
 @dataclass
@@ -44,6 +46,8 @@ def _places(problem: Problem) -> list[_Place]:
         place = by_points.setdefault(points.tobytes(), _Place([], points, condition.surfaces))
         place.texts += [condition.text] * (condition.text not in place.texts)
     places = list(by_points.values())
+    if bare := bare_surfaces(problem):
+        places.insert(0, _Place([_BARE], sample_of(bare, _POINTS)[0], bare))
     layout = lay_out(problem, divided_by(problem.domain, problem.pinned))
     for label, pieces in (("periodic", layout.seams), ("pinned cut", layout.interfaces)):
         if pieces:
@@ -96,6 +100,8 @@ def draw_domain(problem: Problem) -> Figure:
         {"color": colour, "marker": marker, "linestyle": "none", "markeredgewidth": 0}
         for _, colour, marker in zip(places, cycle(_COLOURS), cycle("osD^"), strict=False)
     ]
+    if places and places[0].texts == [_BARE]:
+        styles[0] |= {"color": "red", "marker": "X"}
     views = [_shadow(domain, plane) for plane in planes]
     sizes = [panel_size(view.aspect, len(views) == 1) for view in views]
     if domain.dimension == 1:
@@ -111,7 +117,7 @@ def draw_domain(problem: Problem) -> Figure:
     figure, all_axes = sheet([(3.8, 3.2)] * solids + sizes, right, below=below)
     if solids:
         painted = [(p.surfaces, style["color"]) for p, style in zip(places, styles, strict=True)]
-        draw_solid(all_axes[:solids], domain, painted)
+        draw_solid(all_axes[:solids], domain, painted[::-1])
     for axes, view, plane in zip(all_axes[solids:], views, planes, strict=True):
         _draw_plane(
             axes,

@@ -13,6 +13,7 @@ from typing import Any
 
 from adaptive_dd.geometry.regions import Cut
 from adaptive_dd.hyperbolic.characteristics import fronts
+from adaptive_dd.partition.cells.meshing import first_cells, suits_cells
 from adaptive_dd.partition.files import tree_to_json
 from adaptive_dd.planning.passes import usual_rate
 from adaptive_dd.planning.plan import PROMOTION
@@ -28,11 +29,18 @@ from adaptive_dd.proposers.ranking import (
     sharp_of,
 )
 from adaptive_dd.proposers.structures import Params, Space, cut_axes
-from adaptive_dd.proposers.tile_settings import TileSettings, usual_params, varied_space
+from adaptive_dd.proposers.tile_settings import (
+    TileSettings,
+    cell_roots,
+    params_of_cells,
+    usual_params,
+    varied_space,
+)
 from adaptive_dd.store.rows import Proposal, Trial
 
 TOP_RUNG = 2
 _MOST_FRONTS, _NEARLY, _REACH = 12, 0.7, 2
+_CELLS = {"fronts": False, "cells": True}
 
 PATIENCE = 4
 """When so many of Optuna's marches in a row have gained nothing, the long runs get the time."""
@@ -74,6 +82,14 @@ def has_stalled(trials: Sequence[Trial], since: int) -> bool:
     # While all are far off, the next setting may be the first that works.
     best = min(earlier, key=promise_of)
     return not is_far_off(best) and promise_of(best) < TIE * min(map(promise_of, last))
+
+
+def cells_have_won(trials: Sequence[Trial]) -> bool:
+    """Tell whether cells have done better than boxes, once both have been tried."""
+    tried = [t for t in trials if t.outcome and t.proposal.refines]
+    leader = min((t for t in tried if t.scores), key=promise_of, default=None)
+    has_boxes = any(t.proposal.structure != _CELLS for t in tried)
+    return bool(has_boxes and leader and leader.proposal.structure == _CELLS)
 
 
 def outlook(problem: Problem, trials: Sequence[Trial], seconds: float) -> Callable[[Trial], float]:
@@ -175,26 +191,41 @@ def _near(leader: Trial, drawn: float, proposed: Sequence[Trial], space: Space) 
 
 def _settings(
     problem: Problem, proposed: Sequence[Trial], seen: Sequence[Trial], score: str, seed: int
-) -> Iterator[tuple[str, Params, bool, int | None]]:
-    """Yield origins, numbers, whether to cut along fronts, and the trial that suggested them."""
+) -> Iterator[tuple[str, Params, dict[str, bool], int | None]]:
+    """Yield origins, numbers, the kind of first tiles, and the trial that suggested them."""
     usual, space, has_fronts = (
         usual_params(problem),
         varied_space(problem),
         bool(carried_fronts(problem)),
     )
+    first = [t for t in seen if t.proposal.refines and t.proposal.rung == 0]
+    if len(problem.domain.space) > 2 and suits_cells(problem):
+        yield _refining(problem), params_of_cells(problem), _CELLS, None
     if has_fronts:
-        yield "characteristic", usual, True, None
-    yield _refining(problem), usual, False, None
+        yield "characteristic", usual, {"fronts": True}, None
+    yield _refining(problem), usual, {"fronts": False}, None
+    if first_cells(problem):
+        yield _refining(problem), params_of_cells(problem), _CELLS, None
+    leader = min((t for t in first if t.scores), key=promise_of, default=None)
+    on_cells = leader.proposal.structure == _CELLS if leader else False
+    usual, structure = (
+        (params_of_cells(problem), _CELLS) if on_cells else (usual, {"fronts": has_fronts})
+    )
+    if on_cells:  # The mesh takes the place of the first grid.
+        space = {
+            name: ends
+            for name, ends in space.items()
+            if "_" not in name or name == "bandwidth_factor"
+        }
     if "degree" in space:
-        step = 4 if problem.dimension < 3 else 2
+        step = 4 if problem.dimension < 3 else 1 if on_cells else 2
         for degree in (usual["degree"] + step, usual["degree"] - step):
             yield (
                 _refining(problem),
                 usual | {"degree": max(degree, space["degree"][0])},
-                has_fronts,
+                structure,
                 None,
             )
-    first = [t for t in seen if t.proposal.refines and t.proposal.rung == 0]
     values = objectives(first, score)
     ranked = sorted(first, key=lambda trial: values[trial.number])[:HISTORY]
     observed = [
@@ -205,8 +236,13 @@ def _settings(
     for params in draws_from_tpe(space, observed, seed):
         if problem.marching and first and "degree" in space:
             params["degree"] = _near(min(first, key=promise_of), params["degree"], proposed, space)
-        along = ranked[0].proposal.structure["fronts"] if ranked else has_fronts
-        yield "optuna", usual | params, along, ranked[0].number if ranked else None
+        like = next((t for t in ranked if (t.proposal.structure == _CELLS) == on_cells), None)
+        yield (
+            "optuna",
+            usual | params,
+            like.proposal.structure if like else structure,
+            ranked[0].number if ranked else None,
+        )
 
 
 def proposal_of_tiles(
@@ -216,17 +252,21 @@ def proposal_of_tiles(
     if promotion := _promoted(problem, proposed, seen):
         return promotion
     tried: list[tuple[Any, Any]] = [(t.proposal.params, t.proposal.structure) for t in proposed]
-    for origin, params, along, source in _settings(problem, proposed, seen, score, seed):
-        structure = {"fronts": along}
+    for origin, params, structure, source in _settings(problem, proposed, seen, score, seed):
         if (params, structure) not in tried:
-            roots = TileSettings.of(problem, params).roots(carried_fronts(problem) if along else ())
+            fronts = carried_fronts(problem) if structure["fronts"] else ()
+            roots = (
+                cell_roots(problem)
+                if structure == _CELLS
+                else TileSettings.of(problem, params).roots(fronts)
+            )
             tree = tree_to_json(roots.partition.root, problem)
             return Proposal(
                 origin,
                 tree,
                 len(roots.tiles),
                 len(proposed),
-                structure,
+                dict(structure),
                 dict(params),
                 kind="shallow",
                 derived_from=source,

@@ -12,11 +12,11 @@ from math import prod
 from adaptive_dd.geometry.regions import Cut
 from adaptive_dd.networks.shallow import (
     Features,
-    default_bandwidth,
     degree_of,
     features_for,
     width_of,
 )
+from adaptive_dd.partition.cells.meshing import first_cells
 from adaptive_dd.partition.clipping import in_domain
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.partition.tiling import Tiling, graded_edges
@@ -27,7 +27,7 @@ from adaptive_dd.proposers.wavelengths import waves_of
 from adaptive_dd.tiles.adaptivity.goal import Goal
 from adaptive_dd.tiles.adaptivity.refinement import Marking
 from adaptive_dd.tiles.adaptivity.roots import MOST_ROOTS, pinned_tiling, with_data_cuts
-from adaptive_dd.tiles.fits import usual_degree
+from adaptive_dd.tiles.fits import usual_bandwidth, usual_degree
 
 MOST_ACROSS = 6
 """The most tiles of the first grid along an axis without waves. Refinement halves them."""
@@ -61,7 +61,7 @@ def settings_space(problem: Problem) -> Space:
     if not problem.network.width:
         # Lower degrees have so few points that their residuals flatter them.
         space["degree"] = (
-            min(max(problem.order() + 3, usual // 2), usual),
+            min(max(problem.order() + 2 + (problem.dimension < 3), usual // 2), usual),
             usual + (6 if problem.dimension < 3 else 3),
         )
     if not problem.network.bandwidth:
@@ -88,6 +88,24 @@ def usual_params(problem: Problem) -> dict[str, float | int]:
         square = int(lengths[axis] / min(lengths.values()) / 1.5) if name in "xyz" else 1
         usual[f"tiles_{name}"] = int(min(max(square, for_waves), space[f"tiles_{name}"][1]))
     return {name: usual.get(name, 0.0) for name in space}
+
+
+def cell_roots(problem: Problem) -> Tiling:
+    """Return the first cells, cut at the moments at which the data break."""
+    return Tiling.of(
+        problem,
+        with_data_cuts(
+            Tiling.of(problem, first_cells(problem)).divided_by(problem.pinned),
+            most=MAX_SUBDOMAINS // 4,
+        ),
+    )
+
+
+def params_of_cells(problem: Problem) -> dict[str, float | int]:
+    usual, root = usual_params(problem), first_cells(problem)[0].root
+    return usual | (
+        {"degree": usual_degree(problem, root and root.mesh)} if "degree" in usual else {}
+    )
 
 
 def varied_space(problem: Problem) -> Space:
@@ -118,7 +136,7 @@ class TileSettings:
     def features(self) -> Features:
         network, d = self.problem.network, self.problem.dimension
         width = network.width or width_of(d, int(self.params["degree"]))
-        usual = default_bandwidth(degree_of(d, width))
+        usual = usual_bandwidth(self.problem, degree_of(d, width))
         return features_for(d, width, network.bandwidth or usual * self.params["bandwidth_factor"])
 
     def goal(self, tolerance: float) -> Goal:

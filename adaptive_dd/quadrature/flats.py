@@ -9,13 +9,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from adaptive_dd.arrays import Array, rows_by_label, sobol
+from adaptive_dd.arrays import Array, gauss, rows_by_label, sobol
 from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.geometry.patches import NUDGE, Patch
 from adaptive_dd.partition.tiles import Tile, boxes_of
 from adaptive_dd.quadrature.charts import Cells, Chart, Nodes
 from adaptive_dd.quadrature.curves import PlaneCurve, plane_curve
-from adaptive_dd.quadrature.searches import between, changes, eased, gauss, pieces, straight_edges
+from adaptive_dd.quadrature.searches import between, changes, eased, pieces, straight_edges
 
 WHOLE, CURVED, PROBED = range(3)
 """A cell is not clipped, or clipped by plane curves, or by something found only by probing."""

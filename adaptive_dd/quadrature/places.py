@@ -13,11 +13,13 @@ from adaptive_dd.geometry.jumps import cuts_at_jumps
 from adaptive_dd.geometry.meshed import Polyhedron
 from adaptive_dd.geometry.patches import NUDGE, Patch, flat
 from adaptive_dd.geometry.regions import ROUNDING, Cut, Plane
+from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.problem.statements.outputs import Reduction
 from adaptive_dd.problem.statements.places import sample_of
 from adaptive_dd.quadrature.charts import Chart
 from adaptive_dd.quadrature.curves import axes_moved_by
 from adaptive_dd.quadrature.flats import Flat
+from adaptive_dd.quadrature.on_cells import charts_on_cells
 from adaptive_dd.quadrature.walls import wall_chart
 
 _MOST_FACES = 8
@@ -64,7 +66,10 @@ def _is_only_grazed(surface: Surface, domain: Domain) -> bool:
 
 def charts_of(reduction: Reduction, domain: Domain, fit: Fit) -> list[Chart]:
     """Return charts whose cells follow the tiles of `fit`. A value at a point needs none."""
-    d, tiles = domain.dimension, fit.tiling.tiles
+    d, tiles, cells = domain.dimension, fit.tiling.tiles, fit.tiling.cells
+    if cells and (found := charts_on_cells(reduction, domain, cells)):
+        return found
+    tiles = [Tile.whole(d)] if cells else tiles
     jumps = [] if has_normal(reduction.integrand) else cuts_at_jumps(reduction.integrand, domain)
     sides = (cut for tile in tiles for cut, _ in tile.sides)
     cuts = dict.fromkeys([*domain.shapes.values(), *reduction.cuts, *jumps, *sides])

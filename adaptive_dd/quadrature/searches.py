@@ -1,7 +1,6 @@
-"""Gauss's nodes, and the places along lines at which a label changes."""
+"""The places along lines at which a label changes."""
 
 from collections.abc import Callable
-from functools import lru_cache
 
 import numpy as np
 
@@ -12,14 +11,6 @@ Label = Callable[[Array], Array]
 
 _INSET = 1e-7
 """The ends of a line are corners, where a label is a matter of rounding."""
-
-
-@lru_cache(maxsize=64)
-def gauss(order: int, dimension: int = 1) -> tuple[Array, Array]:
-    """Return the product rule on [0, 1]^dimension: nodes (n, dimension), and weights (n,)."""
-    nodes, weights = np.polynomial.legendre.leggauss(order)
-    index = np.indices([order] * dimension).reshape(dimension, order**dimension).T
-    return (nodes[index] + 1) / 2, (weights[index] / 2).prod(axis=1)
 
 
 def eased(nodes: Array) -> tuple[Array, Array]:

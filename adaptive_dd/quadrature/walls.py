@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from adaptive_dd.arrays import Array, sobol
+from adaptive_dd.arrays import Array, gauss, sobol
 from adaptive_dd.geometry.domain import Domain, Surface
 from adaptive_dd.geometry.patches import NUDGE
 from adaptive_dd.partition.tree import Partition
 from adaptive_dd.quadrature.charts import Cells, Chart, Nodes
 from adaptive_dd.quadrature.curves import PlaneCurve, axes_moved_by, plane_curve
-from adaptive_dd.quadrature.searches import eased, gauss, straight_edges
+from adaptive_dd.quadrature.searches import eased, straight_edges
 
 _STEP = 1e-5
 """Central differences of this step, as a share of a cell, give a tangent to about 1e-10."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.geometry.mesher import Step
 
 
 class Kind(NamedTuple):
@@ -52,7 +53,11 @@ class Cells:
 
 @dataclass(frozen=True)
 class Mesh:
-    """`vertices` are (v, 3). A group without a name is called by its kind and tag: `_surface_7`."""
+    """`vertices` are (v, 3). A group without a name is called by its kind and tag: `_surface_7`.
+
+    A mesh that was made from a STEP file has that as `exact`.
+    """
 
     vertices: Array
     cells: list[Cells]
+    exact: Step | None = None

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.networks.kernels import passes
-from adaptive_dd.networks.kernels.compiling import cached
+from adaptive_dd.compiling import cached
+from adaptive_dd.networks.kernels import lanes, passes
 from adaptive_dd.networks.kernels.lanes import HALF, LANES, load, multiply_add, store
 from adaptive_dd.networks.kernels.passes import backward, forward, inner
 from adaptive_dd.recipes import tape as op
@@ -212,7 +212,7 @@ def _gradient(t: Tables, s: Scratch, weights: Array) -> None:
             sums[:] = 0
 
 
-@cached(None, passes, op)
+@cached(None, lanes, passes, op)
 def descend(
     t: Tables, s: Scratch, weights: Array, draws: Array, moments: Array, rates: Array,
     betas: tuple[float, float], taken: int,

@@ -7,7 +7,7 @@ large ones costs no pass through a subnet.
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.networks.kernels.compiling import cached
+from adaptive_dd.compiling import cached
 from adaptive_dd.recipes.kernel import COUNT, FIRST_ROW, FIRST_SLOT, ROWS
 
 POOL_TIMES = 32

@@ -10,7 +10,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from adaptive_dd.bounds.sharp import sharp_bound
+from adaptive_dd.bounds.sharp import SharpBound, sharp_bound
 from adaptive_dd.errors import InputError, located
 from adaptive_dd.execution.executors import cores
 from adaptive_dd.execution.reporting import report_on
@@ -21,8 +21,9 @@ from adaptive_dd.fits.fit import Fit
 from adaptive_dd.inverse.kept import fitted_once
 from adaptive_dd.inverse.trials import fitted
 from adaptive_dd.kinds.choice import kind_of, load_libraries
-from adaptive_dd.kinds.kind import Job, Observer
+from adaptive_dd.kinds.kind import Job, Kind, Observer
 from adaptive_dd.kinds.learned_scales import with_learned_scales
+from adaptive_dd.kinds.to_tolerance import approaches
 from adaptive_dd.partition.files import from_document, parse_json, tree_to_json
 from adaptive_dd.partition.layout import lay_out, with_pinned
 from adaptive_dd.partition.tiling import tiling_of
@@ -30,18 +31,19 @@ from adaptive_dd.partition.tree import Partition
 from adaptive_dd.planning.budget import Meter
 from adaptive_dd.planning.journal import NO_JOURNAL, FolderJournal, discard
 from adaptive_dd.planning.memory import COORDINATOR, memory_limit
-from adaptive_dd.planning.plan import CHECK_SECONDS, Plan
+from adaptive_dd.planning.plan import CHECK_SECONDS, TOLERANCE_SECONDS, Plan
 from adaptive_dd.problem.idle_settings import refuse_idle_settings
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.diagnosis import broken_assumptions, warnings_for_study
 from adaptive_dd.problem.reading.build import load_problem
+from adaptive_dd.proposers.ranking import is_within
 from adaptive_dd.readers.files import read_bytes
 from adaptive_dd.recipes.recipe import is_for_other_places
 from adaptive_dd.solution import PARTITION, PROBLEM, WEIGHTS, Solution
-from adaptive_dd.store.rows import Proposal, Trial
+from adaptive_dd.store.rows import Outcome, Proposal, Trial
 from adaptive_dd.study.studies import ProblemLike, check_seed
 from adaptive_dd.study.summary import assumptions_json, trial_json
-from adaptive_dd.study.verdict import accuracy_of, limits_met, opening
+from adaptive_dd.study.verdict import accuracy_of, limits_met, missed_tolerance, opening
 from adaptive_dd.threads import using_cores
 
 PartitionLike = str | Path | Mapping[str, Any] | Sequence[str] | None
@@ -56,13 +58,19 @@ def train(
     out: str | Path | None = None,
     force: bool = False,
     memory: float | None = None,
+    tolerance: float | None = None,
 ) -> Solution:
     """Train on one partition: none, a list of cuts as text, a JSON file, or an export to continue.
 
     Without `seconds`, it trains for as long as a confirmed trial. With `seconds` and `out`, a
     call that was stopped goes on from its finished windows when it is made again.
+
+    With a `tolerance`, it stops once the solution is trusted and its estimate is below that, and
+    `seconds` is a limit. Without a partition, it then chooses its own tiles.
     """
-    return train_once(problem, partition, seconds, seed, out, force, memory, lambda line: None)
+    return train_once(
+        problem, partition, seconds, seed, out, force, memory, lambda line: None, (), tolerance
+    )
 
 
 def train_once(
@@ -75,19 +83,22 @@ def train_once(
     memory: float | None,
     observe: Observer,
     formats: Sequence[str] = (),
+    tolerance: float | None = None,
 ) -> Solution:
     """Do what `train` does, and tell `observe` of each step."""
     problem = load_problem(given)
-    if seconds is not None and not (seconds > 0 and isfinite(seconds)):
-        raise InputError("seconds must be a number above zero")
+    for name, number in (("seconds", seconds), ("tolerance", tolerance)):
+        if number is not None and not (number > 0 and isfinite(number)):
+            raise InputError(f"{name} must be a number above zero")
     check_seed(seed)
     refuse_idle_settings(problem)
     if out is not None:
         refuse_to_overwrite(Path(out), force)
     blind, kind = problem.blind, kind_of(problem)
-    plan = Plan(blind, kind.shares, seconds or inf, cores(), memory_limit(memory, held=COORDINATOR))
+    limit = seconds or (TOLERANCE_SECONDS if tolerance else inf)
+    plan = Plan(blind, kind.shares, limit, cores(), memory_limit(memory, held=COORDINATOR))
     unfinished = None if out is None else Path(f"{Path(out).resolve()}.unfinished")
-    is_long = CHECK_SECONDS < plan.seconds < inf
+    is_long = CHECK_SECONDS < plan.seconds < inf and not tolerance
     if problem.observations:
         starting_point(blind, partition, seed)  # A wrong partition is refused before the fit.
         began = time.perf_counter()
@@ -108,28 +119,26 @@ def train_once(
         chosen,
         seed,
         journal.networks or start,
-        None,
+        tolerance,
         journal,
         observe,
         recipe=recipe,
     )
     load_libraries(blind)
     with using_cores(plan.cores):
-        meter = Meter(plan.single_run)
-        fit = (journal.is_trained and journal.networks) or kind.as_given(job, meter)
-        journal.keep(fit, is_trained=True)
-        observe("estimating the error, and correcting it")
-        spent = meter.seconds
-        budget, due = plan.single_check(spent)
-        sharp = sharp_bound(fit, budget, due=due, journal=journal, run=meter)
-        outcome = report_on(sharp, problem).outcome
-    outcome = replace(outcome, seconds=spent, limits=tuple(sorted(meter.limits_met)))
+        if tolerance:
+            is_free = partition is None and blind.kind != "deep" and not blind.follows_recipe
+            sharp, outcome = _to_tolerance(problem, kind, job, is_free, plan)
+        else:
+            sharp, outcome = _for_its_time(problem, kind, job, plan)
+    trial = _as_trial(sharp, outcome)
+    if tolerance and not is_within(trial, tolerance):
+        notes.append(missed_tolerance(trial, tolerance))
     source = partition if isinstance(partition, str | Path) else partition and PARTITION
     options = {"partition": str(source) if source else None, "seconds": seconds, "memory": memory}
+    options |= {"tolerance": tolerance} if tolerance else {}
     call = call_of("train", PROBLEM, seed=seed, **options, out="again") | {"workers": plan.cores}
-    summary = _summary(
-        problem, Trial(0, Proposal("user", outcome.tree, fit.partition.count, 0), outcome)
-    )
+    summary = _summary(problem, trial)
     summary |= {"warnings": summary["warnings"] + notes, "provenance": {**call, "calls": [call]}}
     solution = Solution(problem, sharp.solution, summary)
     if out is not None and unfinished:
@@ -137,6 +146,40 @@ def train_once(
         solution.export(out, formats=formats, force=force)
         discard(unfinished)
     return solution
+
+
+def _as_trial(sharp: SharpBound, outcome: Outcome) -> Trial:
+    return Trial(0, Proposal("user", outcome.tree, sharp.fit.partition.count, 0), outcome)
+
+
+def _for_its_time(problem: Problem, kind: Kind, job: Job, plan: Plan) -> tuple[SharpBound, Outcome]:
+    meter, journal = Meter(plan.single_run), job.journal
+    fit = (journal.is_trained and journal.networks) or kind.as_given(job, meter)
+    journal.keep(fit, is_trained=True)
+    job.observe("estimating the error, and correcting it")
+    spent = meter.seconds
+    budget, due = plan.single_check(spent)
+    sharp = sharp_bound(fit, budget, due=due, journal=journal, run=meter)
+    outcome = report_on(sharp, problem).outcome
+    return sharp, replace(outcome, seconds=spent, limits=tuple(sorted(meter.limits_met)))
+
+
+def _to_tolerance(
+    problem: Problem, kind: Kind, job: Job, is_free: bool, plan: Plan
+) -> tuple[SharpBound, Outcome]:
+    """Return the first result within the tolerance, or else the best, once more time cannot help."""
+    meter, best = Meter(replace(plan.single_run, seconds=plan.seconds)), None
+    for sharp in approaches(kind, job, is_free, meter):
+        outcome = replace(report_on(sharp, problem).outcome, limits=tuple(sorted(meter.limits_met)))
+        assert outcome.scores is not None
+        rank = not outcome.scores.trusted, outcome.scores.delivered.error_estimate
+        is_met = is_within(_as_trial(sharp, outcome), job.tolerance)
+        has_gained = best is None or is_met or rank < best[0]
+        best = (rank, sharp, outcome) if has_gained else best
+        if is_met or outcome.scores.is_final or (is_free and not has_gained):
+            break
+    assert best is not None
+    return best[1], replace(best[2], seconds=meter.seconds)
 
 
 def _summary(problem: Problem, trial: Trial) -> dict[str, Any]:
@@ -214,6 +257,6 @@ def starting_point(
 
 def _checked(problem: Problem, partition: Partition) -> Partition:
     """Refuse a partition with an empty part, and add the pinned cuts if it lacks them."""
-    (tiling_of if partition.grids else lay_out)(problem, partition)
+    (tiling_of if partition.is_tiled else lay_out)(problem, partition)
     pinned = with_pinned(problem, partition)
     return partition if pinned.count == partition.count else pinned

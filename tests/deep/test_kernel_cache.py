@@ -1,14 +1,15 @@
 import pytest
 from numba.core import caching
 
-from adaptive_dd.networks.kernels import compiling, lanes
+from adaptive_dd import compiling
+from adaptive_dd.networks.kernels import lanes
 
 
 def compile_again():
     def double(x):
         return 2 * x
 
-    return compiling.cached("f8(f8)")(double)
+    return compiling.cached("f8(f8)", lanes)(double)
 
 
 def test_the_cache_is_used_until_the_lanes_change(tmp_path, monkeypatch):

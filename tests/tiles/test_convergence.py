@@ -75,8 +75,10 @@ def test_a_problem_without_a_solution_is_not_solved():
 
 def test_a_linear_solve_that_meets_its_cap_is_not_called_converged(monkeypatch):
     assert first_window(smooth("elliptic"), 8, 4).solved.converged
-    monkeypatch.setattr("adaptive_dd.tiles.solving.newton.RIDGE", 1e-3)
-    monkeypatch.setattr("adaptive_dd.tiles.solving.newton._MAX_ITERATIONS", 2)
+    monkeypatch.setattr("adaptive_dd.tiles.solving.preconditioners.RIDGE", 1e-3)
+    monkeypatch.setattr(
+        "adaptive_dd.tiles.solving.preconditioners.Preconditioner.most_iterations", 2
+    )
     assert not first_window(smooth("elliptic"), 8, 4).solved.converged
 
 

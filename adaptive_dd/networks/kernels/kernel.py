@@ -8,7 +8,8 @@ import numpy as np
 from numba import njit
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.networks.kernels.compiling import cached
+from adaptive_dd.compiling import cached
+from adaptive_dd.networks.kernels import lanes
 from adaptive_dd.networks.kernels.lanes import (
     LANES,
     load,
@@ -133,7 +134,8 @@ def _outer(
 
 @cached(
     "void(i8, f8[::1], i8[::1], b1, f8[:, ::1], i8[::1], i8[:, ::1], i8[:, ::1], "
-    "Array(f8, 2, 'A', readonly=True), f8[:, :], f8[:, ::1])"
+    "Array(f8, 2, 'A', readonly=True), f8[:, :], f8[:, ::1])",
+    lanes,
 )
 def sweep(
     mode: int, weights: Array, sizes: Array, sine: bool, frame: Array, axes: Array,

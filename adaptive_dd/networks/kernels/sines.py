@@ -3,11 +3,12 @@
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.networks.kernels.compiling import cached
+from adaptive_dd.compiling import cached
+from adaptive_dd.networks.kernels import lanes
 from adaptive_dd.networks.kernels.lanes import LANES, load, multiply_add, sin_cos, splat, store
 
 
-@cached("void(f8[:, ::1], f8[:, ::1], f8[:, ::1], b1[::1], i8, f8[::1])")
+@cached("void(f8[:, ::1], f8[:, ::1], f8[:, ::1], b1[::1], i8, f8[::1])", lanes)
 def _fill(points: Array, layer: Array, factors: Array, odd: Array, width: int, out: Array) -> None:
     """The last block of a row spills into the next rows, so it is written before them."""
     d, padded = points.shape[1], layer.shape[1]

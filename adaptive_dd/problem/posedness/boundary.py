@@ -5,6 +5,7 @@ Nothing is claimed where its leading coefficient vanishes or another is infinite
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from adaptive_dd.expressions.symbols import Jet
 from adaptive_dd.geometry.patches import NUDGE
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.corners import given_field, given_values
+from adaptive_dd.problem.posedness.faces import Probes, listed_faces, probes_of
 from adaptive_dd.problem.posedness.findings import Coefficients, Finding, extent, listed
 from adaptive_dd.problem.posedness.stability import directions_in_space
 from adaptive_dd.problem.statements.conditions import Condition
@@ -43,6 +45,8 @@ def boundary_counts(problem: Problem) -> Iterator[Finding]:
     leading = [jet for jet in spatial if jet.order == order]
     if order % 2 == 0 and _changes_type(problem, leading):
         return
+    for probes in probes_of(domain):
+        yield from _on_faces(problem, leading, probes)
     rng = np.random.default_rng(0)
     for stratum in (stratum for surface in domain.boundary for stratum in surface.strata()):
         points, normals = stratum.sample(_POINTS, rng)
@@ -76,31 +80,77 @@ def _changes_type(problem: Problem, leading: Sequence[Jet]) -> bool:
     return bool(((signs > 0).any(axis=0) & (signs < 0).any(axis=0)).any())
 
 
-def _on_surface(
-    problem: Problem, leading: Sequence[Jet], points: Array, normals: Array
-) -> Iterator[Finding]:
-    fewest, most, certain = conditions_needed(problem, leading, points, normals)
-    open_ = np.ones(len(points), bool)
+def _covering(
+    problem: Problem, points: Array, normals: Array
+) -> tuple[dict[Condition, Array], Array]:
+    """Return where each condition holds among some points, and which of them are joined to no others."""
+    open_, covering = np.ones(len(points), bool), {}
     for axis in problem.periodic:
         open_ &= np.abs(normals[:, axis] * points[:, axis]) < 1 - NEAR
-    covering = {}
     for condition in problem.conditions:
         if condition.shift is not None:  # A tie counts for two places together.
             open_ &= ~condition.covers(points, normals)
             open_ &= ~condition.covers(points - condition.shift, -normals)
         elif (covered := condition.covers(points, normals)).any():
             covering[condition] = covered
+    return covering, open_
+
+
+def _lacks(problem: Problem, leading: Sequence[Jet], points: Array, normals: Array) -> Array:
+    covering, open_ = _covering(problem, points, normals)
+    fewest = conditions_needed(problem, leading, points, normals)[0]
+    return open_ & (np.sum([np.zeros(len(points), int), *covering.values()], axis=0) < fewest)
+
+
+def _too_few(
+    problem: Problem, leading: Sequence[Jet], where: str, counts: Array, fewest: Array, proven: bool
+) -> Finding:
+    given = f"only {counts[0]} condition(s) are" if counts[0] else "no condition is"
+    lacks = partial(_lacks, problem, leading)
+    return Finding(
+        f"{given} given on {where}, where the equations need {fewest[0]}, so there "
+        f"{'are' if proven else 'may be'} many solutions; add a value there, or a flux such as "
+        f"`{problem.fields[0]}_n = 0`"
+        + ". `check --plot` draws the place"
+        * (len(problem.domain.space) > 2),
+        proven,
+        tuple(surface.where(lacks) for surface in problem.domain.boundary),
+    )
+
+
+def _on_faces(problem: Problem, leading: Sequence[Jet], probes: Probes) -> Iterator[Finding]:
+    _, points, normals, faces = probes
+    if len(points) and not problem.observations:
+        fewest, _, certain = conditions_needed(problem, leading, points, normals)
+        covering, open_ = _covering(problem, points, normals)
+        counts = np.sum([np.zeros(len(points), int), *covering.values()], axis=0)
+        lacking = open_ & (counts < fewest)
+        if found := np.flatnonzero(2 * np.bincount(faces, lacking) > np.bincount(faces)).tolist():
+            lacking &= np.isin(faces, found)
+            where = listed_faces(problem.domain, probes, found)
+            yield _too_few(
+                problem,
+                leading,
+                where,
+                counts[lacking],
+                fewest[lacking],
+                bool(certain[lacking].mean() > 0.5),
+            )
+
+
+def _on_surface(
+    problem: Problem, leading: Sequence[Jet], points: Array, normals: Array
+) -> Iterator[Finding]:
+    fewest, most, certain = conditions_needed(problem, leading, points, normals)
+    covering, open_ = _covering(problem, points, normals)
     counts = np.sum([np.zeros(len(points), int), *covering.values()], axis=0)
     lacking = open_ & (counts < fewest)
     if lacking.mean() > _SLIVER and not problem.observations:
-        k, proven = int(np.argmax(lacking)), (lacking & certain).mean() > _SLIVER
-        given = f"only {counts[k]} condition(s) are" if counts[k] else "no condition is"
-        yield Finding(
-            f"{given} given on {_named(problem, points[lacking], normals[lacking])}, where the "
-            f"equations need {fewest[k]}, so there {'are' if proven else 'may be'} many solutions; "
-            f"add a value there, or a flux such as `{problem.fields[0]}_n = 0`",
-            proven,
+        where, proven = (
+            _named(problem, points[lacking], normals[lacking]),
+            (lacking & certain).mean() > _SLIVER,
         )
+        yield _too_few(problem, leading, where, counts[lacking], fewest[lacking], bool(proven))
     if len(problem.fields) == 1 and not problem.unknowns:
         kinds = _distinct_kinds(problem, covering, points, normals)
         surplus = open_ & certain & (kinds > most)

@@ -1,7 +1,7 @@
 """What a check reports, and the coefficients that the checks reason from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.errors import quoted
 from adaptive_dd.expressions.form import compiled
 from adaptive_dd.expressions.symbols import Jet, jets_in
+from adaptive_dd.geometry.domain import Surface
 from adaptive_dd.geometry.positions import positions_of
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.statements.conditions import Condition
@@ -16,10 +17,14 @@ from adaptive_dd.problem.statements.conditions import Condition
 
 @dataclass(frozen=True)
 class Finding:
-    """A sentence that names the place and the remedy. If it is not `proven`, it is a suspicion."""
+    """A sentence that names the place and the remedy. If it is not `proven`, it is a suspicion.
+
+    Where conditions are missing, `bare` is the part of the boundary that lacks them.
+    """
 
     text: str
     proven: bool
+    bare: tuple[Surface, ...] = field(default=(), compare=False)
 
 
 class Coefficients:

@@ -14,6 +14,7 @@ import sympy as sp
 from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError
 from adaptive_dd.expressions.symbols import Positive, expanded, jets_in
+from adaptive_dd.geometry.domain import Surface
 from adaptive_dd.geometry.positions import positions_of
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.balance import unbalanced_source
@@ -23,6 +24,7 @@ from adaptive_dd.problem.posedness.hidden import frozen, undetermined
 from adaptive_dd.problem.posedness.ordinary import ordinary_counts
 from adaptive_dd.problem.posedness.stability import unstable_evolution
 from adaptive_dd.problem.posedness.start import starting_values
+from adaptive_dd.problem.statements.places import narrowed
 
 
 def faults(problem: Problem) -> list[str]:
@@ -33,6 +35,14 @@ def faults(problem: Problem) -> list[str]:
 def suspicions(problem: Problem) -> list[str]:
     """Return the reasons to suspect that it does, or that it is not what its author meant."""
     return [finding.text for finding in _findings(problem) if not finding.proven]
+
+
+def bare_surfaces(problem: Problem) -> list[Surface]:
+    """Return the parts of the boundary that lack a condition."""
+    return narrowed(
+        next((found.bare for found in _findings(problem) if found.bare), ()),
+        lambda x, n: np.ones(len(x), bool),
+    )
 
 
 def refuse_ill_posed(problem: Problem) -> None:

@@ -22,6 +22,7 @@ from adaptive_dd.problem.data.table_use import refuse_rough_tables
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.posedness.wellposed import refuse_ill_posed
 from adaptive_dd.problem.reading.eigenvalues import refuse_bad_company, with_modes
+from adaptive_dd.problem.reading.extent import with_extent
 from adaptive_dd.problem.reading.names import Names, read_names
 from adaptive_dd.problem.reading.source import Source, parse_document, read_source, to_toml
 from adaptive_dd.problem.reading.truths import read_truths
@@ -71,7 +72,7 @@ def with_settings(problem: Problem, table: str, **settings: Any) -> Problem:
 @lru_cache(maxsize=16)
 def build_problem(source: Source) -> Problem:
     """Build a problem, well posed or not. This reads no file: all data come from `source`."""
-    file = validated(parse_document(source.text))
+    file = validated(with_extent(parse_document(source.text), source))
     refuse_bad_company(file)
     names = read_names(file, source)
     problem, names = _problem(file, names, source)

@@ -1,4 +1,4 @@
-"""Make a shape of an STL or Gmsh file, and names of its physical groups."""
+"""Make a shape of a STEP, STL or Gmsh file, and names of its physical groups."""
 
 import re
 from collections import defaultdict
@@ -94,7 +94,7 @@ def meshed_shape(
         notes += [] if smooth else _notes_on_curves(found)
     kind = Outline if dimension == 2 else Polyhedron
     parts: dict[str, Meshed] = {
-        own: kind(axes, *_compact(vertices, body), own, normals=normals.get(own))
+        own: kind(axes, *_compact(vertices, body), own, normals=normals.get(own), exact=mesh.exact)
         for own, body in bodies.items()
     }
     named = {own: Facets(axes, *_compact(vertices, group)) for own, group in groups.items()}

@@ -198,9 +198,11 @@ def _meshed(
             raise InputError("it must be above zero")
     with located(given["file"]):
         mesh = read_mesh(given["file"], source.file(given["file"]))
-        meshed = meshed_shape(
-            name, replace(mesh, vertices=scale * mesh.vertices), scope, box, taken, smooth
-        )
+        if mesh.exact and smooth is not None:
+            raise InputError("its surfaces are exact, so `smooth` has no effect; remove it")
+        exact = mesh.exact and mesh.exact._replace(factor=scale * mesh.exact.factor)
+        mesh = replace(mesh, vertices=scale * mesh.vertices, exact=exact)
+        meshed = meshed_shape(name, mesh, scope, box, taken, smooth)
         lower, upper = meshed.shape.bounds(len(scope.coordinates))
         if (lower >= box.upper).any() or (upper <= box.lower).any():
             raise InputError(f"it lies outside the [domain] box; {_span(meshed.shape, scope)}")

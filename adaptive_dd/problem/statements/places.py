@@ -142,8 +142,12 @@ class Place:
 
     def surfaces(self, periodic: Collection[int], needs_normal: bool) -> list[Surface]:
         """Return the surfaces that this selects, of which there must be some."""
-        if found := self._walls(periodic) if self.on_walls else self._plane(needs_normal):
-            return found
+        # Several conditions often have one place, and tracing it on a mesh is slow.
+        known, key = self.regions.surfaces_at, (repr(self), tuple(sorted(periodic)), needs_normal)
+        if key not in known:
+            known[key] = self._walls(periodic) if self.on_walls else self._plane(needs_normal)
+        if known[key]:
+            return known[key]
         ranges = zip(self.domain.names, self.domain.lower, self.domain.upper, strict=True)
         plain = (each for k, each in enumerate(ranges) if k not in self.domain.map.stretches)
         span = ", ".join(f"{name} in [{low:g}, {high:g}]" for name, low, high in plain)

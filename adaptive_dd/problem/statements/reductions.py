@@ -58,7 +58,8 @@ class Reduction:
     `integrand` is a function of jets, position and the unit normal, in the user's units. Its place
     is the `point` (d,) in unit coordinates, if there is one; else the `surfaces`, on which the
     coordinates in `fixed` are constant; else the part of the domain, over all of time, where the
-    `indicator` is not zero. `cuts` follow the edges of that part.
+    `indicator` is not zero. `cuts` follow the edges of that part, and `places` are the surfaces as
+    they were written.
 
     Where ranges are stretched, the integrand holds the stretch of the measure, and `plain` is the
     same without it. In a range that is unknown, a point is found anew from its `position`.
@@ -73,6 +74,7 @@ class Reduction:
     fixed: Mapping[int, float] = field(default_factory=dict)
     point: Array | None = None
     position: Array | None = None
+    places: tuple[Place, ...] = ()
     measure: sp.Expr = sp.S.One
 
     @property
@@ -188,7 +190,9 @@ class Reductions:
         if all(place.is_surface for place in places):
             needs_normal = has_normal(reduction.plain)
             surfaces = [s for p in places for s in p.surfaces(self.periodic, needs_normal)]
-            return self._on(reduction, surfaces, shared_positions(places))
+            return self._on(
+                replace(reduction, places=tuple(places)), surfaces, shared_positions(places)
+            )
         if any(place.is_surface for place in places):
             raise InputError("its place mixes a part of the domain with a surface")
         return self._inside(reduction, places)
@@ -258,6 +262,8 @@ class Reductions:
         around = unit_rows(sobol(domain.dimension, 7))
         near = np.vstack([point + size * around for size in _ROUNDINGS])
         near = near[domain.contains(near) & has_fields(near)][:1]
+        if domain.sag and domain.is_near(point[None])[0]:
+            near = point[None]
         if not len(near):
             raise InputError(
                 f"the point ({', '.join(f'{x:g}' for x in position)}) is outside the domain"

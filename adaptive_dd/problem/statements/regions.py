@@ -1,6 +1,6 @@
 """Named parts of the domain, and expressions that differ from one to the next."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import cached_property, reduce
 from itertools import permutations
 from typing import Any
@@ -38,6 +38,7 @@ class Regions:
         """`shapes` are those in the tests that have no formula, from which to find the edges."""
         self.domain, self.names, self.typed = domain, tuple(tests), tuple(tests.values())
         self.tests = tuple(map(domain.map.pulled, self.typed))
+        self.surfaces_at: dict[Hashable, list[Surface]] = {}
         numbered = sp.Add(*(2**k * test for k, test in enumerate(self.tests)))
         self.cuts = distinct_cuts([*cuts_at_jumps(numbered, domain), *shapes], domain)
         if tests:

@@ -46,12 +46,13 @@ def _gradient(system: System, functional: Functional) -> Array:
     """Return the functional's derivative by the coefficients, shape (tiles, fields, width)."""
     points, owners, jets, weights = functional
     system.tables.meter.add(_WORK_PER_ENTRY * weights.size * system.width)
-    orders = np.array([jet.orders for jet in jets])
+    orders, frames = [jet.orders for jet in jets], system.frames
+    stretch = frames.stretch(orders)
     gradient = np.zeros((system.free, len(system.problem.fields), system.width))
     for k, rows in rows_by_label(owners):
-        own = (points[rows] - system.center[k]) / system.half[k]
-        table = system.tables.features.derivatives(own, [jet.orders for jet in jets])
-        stretched = weights[:, rows] * (system.half[k] ** -orders).prod(axis=1)[:, None]
+        own = frames.to_own(points[rows], k)
+        table = system.tables.features.derivatives(own, orders, frames.directions[k])
+        stretched = weights[:, rows] * stretch[k][:, None]
         by_jet = np.einsum("jn,njw->jw", stretched, table) @ system.bases[k].to_weights.T
         np.add.at(gradient[k], [jet.field for jet in jets], by_jet)
     return gradient

@@ -9,12 +9,19 @@ import numpy as np
 
 from adaptive_dd.allowance import TooLarge
 from adaptive_dd.arrays import Array
+from adaptive_dd.partition.cells.shapes import extents_of, is_solid
 from adaptive_dd.partition.clipping import in_domain
-from adaptive_dd.partition.tiles import Tile, boxes_of
+from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.tiles.adaptivity.duals import scores_for
 from adaptive_dd.tiles.adaptivity.goal import Goal, Pace
-from adaptive_dd.tiles.adaptivity.peaks import FieldPeaks, coarseness
-from adaptive_dd.tiles.adaptivity.refinement import Mesh, finest_tolerance, hot_cluster
+from adaptive_dd.tiles.adaptivity.peaks import FieldPeaks, along_own_axes, coarseness
+from adaptive_dd.tiles.adaptivity.refinement import (
+    Mesh,
+    axes_of,
+    finest_tolerance,
+    hot_cluster,
+    worth_splitting,
+)
 from adaptive_dd.tiles.checking.frozen import layers_too_thin
 from adaptive_dd.tiles.checking.roughness import blamed, rough_and_whole
 from adaptive_dd.tiles.discretisation.system import System
@@ -28,6 +35,10 @@ _WEAK, _FREE, _FALLS, _ROUGH = 0.1, 1e-10, 4.0, 0.05
 """A mode between these singular values is followed while that falls so many times in a round, and
 its residual has this rough share. Halving the tiles of a resolved mode changes its value by
 less."""
+
+
+def _rank(tile: Tile) -> tuple[object, ...]:
+    return tile.root and tile.root.number, tile.lower, tile.upper
 
 
 class MeshLevel(NamedTuple):
@@ -66,7 +77,9 @@ class AdaptiveLoop:
         level: MeshLevel | None = self._first(mesh, pace)
         while level:
             yield level
-            level = self._refined(level, self._mark(self._estimate(level.window), tolerance()))
+            level = self._refined(
+                level, self._mark(level, self._estimate(level.window), tolerance())
+            )
 
     def with_weakest_mode(self, level: MeshLevel) -> MeshLevel:
         """Refine a steady level for as long as its tiles overstate the least singular value.
@@ -96,7 +109,7 @@ class AdaptiveLoop:
 
     def parts_of(self, mesh: Mesh) -> dict[Tile, Tile]:
         """Return the mesh's tiles that reach into the window, each with its part in there."""
-        parts = {tile: tile.within(self._slab) for tile in sorted(mesh.tiles, key=lambda t: t[:2])}
+        parts = {tile: tile.within(self._slab) for tile in sorted(mesh.tiles, key=_rank)}
         return {tile: part for tile, part in parts.items() if in_domain(self._problem.domain, part)}
 
     def _first(self, mesh: Mesh, pace: Pace) -> MeshLevel:
@@ -107,8 +120,8 @@ class AdaptiveLoop:
 
     def _solve(self, tiles: list[Tile], system: System, attempt: Window | None) -> Window:
         window = self._solver.solve(tiles, system, self._before, attempt, self._steps)
-        known = coarseness(self._problem, *boxes_of(tiles), system.tables.features.degree)
-        met = self._field_peaks.coarseness(window)
+        known = coarseness(self._problem, *extents_of(tiles), system.tables.features.degree)
+        met, known = self._field_peaks.coarseness(window), along_own_axes(known, tiles)
         magnification = self._field_peaks.magnification(system)
         return replace(window, coarseness=np.maximum(known, met), magnification=magnification)
 
@@ -123,25 +136,35 @@ class AdaptiveLoop:
             can_gain = scores > finest_tolerance(self._problem)
             for functional in self._goal.outputs(window.on_tiles):
                 for_it = scores_for(functional, self._solver.newton, window)
+                if is_solid(window.tiles):  # Rounds are few, so each must serve the fields too.
+                    for_it *= min(scores.max() / (for_it.max() + 1e-300), 1)
                 scores = np.maximum(scores, can_gain * for_it)
         return scores
 
-    def _mark(self, scores: Array, tolerance: float) -> Array:
+    def _mark(self, level: MeshLevel, scores: Array, tolerance: float) -> Array:
         """Return the tiles to split, the most urgent first."""
         is_hot = hot_cluster(scores, self._goal.marking.clusters)
+        if is_solid(level.tiles):
+            axes = (
+                axes_of(tile, self._axes_for(level.window, k)) for k, tile in enumerate(level.tiles)
+            )
+            is_hot = worth_splitting(scores, np.array([2 ** len(each) - 1 for each in axes]))
         marked = np.flatnonzero(is_hot & (scores > tolerance))
         return marked[np.argsort(-scores[marked], kind="stable")]
+
+    def _axes_for(self, window: Window, k: int) -> list[int]:
+        waves = window.wavenumbers[k, self._axes]
+        return np.compress(
+            waves >= self._goal.marking.isotropy * waves.max(initial=0), self._axes
+        ).tolist()
 
     def split(self, mesh: Mesh, level: MeshLevel, marked: Array) -> None:
         """Split the marked tiles along the axes in which the solution varies fastest."""
         window = level.window
         for k in marked:
-            waves = window.wavenumbers[k, self._axes]
-            chosen = waves >= self._goal.marking.isotropy * waves.max(initial=0)
             # A singularity is in a few tiles. If many are marked, they are just too large.
             hottest = window.hottest[k] if 3 * len(marked) < len(level.tiles) else None
-            axes = np.compress(chosen, self._axes).tolist()
-            mesh.refine(level.tiles[k], axes, window.scores[k], hottest)
+            mesh.refine(level.tiles[k], self._axes_for(window, k), window.scores[k], hottest)
 
     def _refined(
         self, level: MeshLevel, marked: Array, guide: Window | None = None

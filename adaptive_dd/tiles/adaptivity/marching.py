@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from adaptive_dd.allowance import TooLarge
+from adaptive_dd.partition.cells.shapes import extents_of, is_solid
 from adaptive_dd.partition.tiles import TOUCHING, Tile, boxes_of
 from adaptive_dd.tiles.adaptivity.goal import Goal, Pace
 from adaptive_dd.tiles.adaptivity.growth import GrowthWatch
 from adaptive_dd.tiles.adaptivity.loop import AdaptiveLoop, MeshLevel
-from adaptive_dd.tiles.adaptivity.peaks import FieldPeaks, coarseness
+from adaptive_dd.tiles.adaptivity.peaks import FieldPeaks, along_own_axes, coarseness
 from adaptive_dd.tiles.adaptivity.refinement import NARROWEST, Mesh, finest_tolerance, growth
 from adaptive_dd.tiles.checking.response import checked
 from adaptive_dd.tiles.solving.passes import Finished, Pass, stages_of
@@ -31,6 +32,7 @@ _NEAR_ROUNDING = 1e-8
 
 _SOLVED_ALL_THE_SAME = 1e-5
 
+_RESOLVED = 0.02
 _TIME_DOMINATES = 0.35
 """With more than this share of the error due to its length, a window is shortened, not refined."""
 
@@ -67,6 +69,12 @@ def adapt(
     return (kept or Pass()).in_legs(
         solver, lambda own, rest: _Stepper(own, goal, (pace or Pace()).afresh(), rest).run(roots)
     )
+
+
+def _rate(earlier: MeshLevel, later: MeshLevel) -> float:
+    """Return the power of the count of tiles by which the worst score fell."""
+    gain = earlier.window.scores.max() / later.window.scores.max()
+    return float(np.log(gain) / np.log(len(later.tiles) / len(earlier.tiles)))
 
 
 class _Stepper:
@@ -239,8 +247,11 @@ class _Stepper:
             min(self._spare_tiles / 4, meter.memory / (200 * width**2)),
         )
         while pending and len(mesh.tiles) < most and meter.affords(4 * work * len(mesh.tiles)):
-            lower, upper = boxes_of([tile.within(slab) for tile in pending])
-            is_wide = coarseness(self._problem, lower, upper, self._degree) > 0
+            inside = [tile.within(slab) for tile in pending]
+            lower, upper = extents_of(inside)
+            is_wide = (
+                along_own_axes(coarseness(self._problem, lower, upper, self._degree), inside) > 0
+            )
             is_wide &= (upper - lower > TOUCHING).all(axis=1, keepdims=True)
             if may_halve and is_wide[:, self._axis].any() and self._can_shorten(slab):
                 return True
@@ -274,7 +285,7 @@ class _Stepper:
 
     def _refine(self, slab: Tile, may_halve: bool) -> MeshLevel | None:
         loop, marches, history = self._loop, bool(self._problem.marching), [np.inf] * _PATIENCE
-        accepted = ACCEPTED if marches else 1
+        accepted, earlier = ACCEPTED if marches else 1, None
         for level in loop.levels(self._mesh, lambda: min(self._tolerance, 0.5), self._pace):
             self._mesh, window, worst = level.mesh, level.window, level.window.scores.max()
             if marches and self._goal.checks:
@@ -289,6 +300,11 @@ class _Stepper:
             is_blind &= self._tolerance < np.inf
             if (worst <= accepted * self._tolerance and not is_blind) or (marches and loop.is_full):
                 break
+            if is_solid(level.tiles) and not (marches or self._goal.checks or is_blind):
+                # A check will raise the degree, which gains more than splitting a smooth solid does.
+                if earlier and worst < _RESOLVED and (rate := _rate(earlier, level)) < 1:
+                    return earlier if rate < 0.5 else level
+                earlier = level
             last = min(history[-1], self._rejected)
             history.append(min(worst, history[-1]))
             has_stalled = last / 1.5 < worst and max(worst, last) < _NEAR_ROUNDING
@@ -332,9 +348,22 @@ class _Stepper:
         errors = window.scores[:, None] * growths
         self._mesh.coarsen(dict(zip(level.tiles, errors, strict=True)), self._tolerance)
 
+    def _may_keep_factors(self, level: MeshLevel) -> bool:
+        """Tell whether the next window should be like this one, so that its factors serve again.
+
+        On cells those cost more than the rest of a linear solve, so only a doubling is worth new
+        ones.
+        """
+        window, scores = level.window, level.window.scores
+        doubled = scores * growth(window.wavenumbers, self._axis, self._degree)
+        is_dear = is_solid(level.tiles) and self._problem.linear
+        return is_dear and scores.max() <= ACCEPTED * self._tolerance < ACCEPTED * doubled.max()
+
     def _prepare_next(self, level: MeshLevel, slab: Tile) -> float:
         """Adapt the mesh to what this window showed, and return the next one's relative length."""
         window, scores, tolerance = level.window, level.window.scores, self._tolerance
+        if self._may_keep_factors(level):
+            return 1.0
         self._coarsen(level)
         marked = np.flatnonzero((scores > tolerance) & (scores <= ACCEPTED * tolerance))
         share = window.time_share(self._axis)

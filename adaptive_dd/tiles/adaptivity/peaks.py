@@ -5,7 +5,7 @@ Those that depend on a field, as a heat capacity's does, are met once the soluti
 them.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, reduce
 
 import numpy as np
@@ -17,7 +17,9 @@ from adaptive_dd.expressions.form import compiled
 from adaptive_dd.expressions.peaks import Peaks, peaks_along, steep_parts
 from adaptive_dd.expressions.symbols import Positive, as_jet, expanded, jets_in
 from adaptive_dd.geometry.domain import Domain
+from adaptive_dd.partition.cells.shapes import Cells
 from adaptive_dd.partition.clipping import box_rule
+from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.problem.data.peaks import PlacedPeaks, boxes_around, peaks_of, ranges_of
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.tiles.discretisation.system import Rows, System
@@ -78,6 +80,23 @@ def coarseness(problem: Problem, lower: Array, upper: Array, degree: int) -> Arr
         is_on = ((lower < high) & (upper > low)).all(axis=1, keepdims=True)
         found.append(ratios * is_on * (ratios > 1) * (high - low < _SMALL_WALL))
     return np.max([np.zeros(lower.shape), *found], axis=0)
+
+
+def along_own_axes(coarseness: Array, tiles: Sequence[Tile]) -> Array:
+    """Return the coarseness of the boxes around tiles for the tiles' own axes.
+
+    A cell may lie any way in its box. It is divided along the axes that make that box too wide.
+    """
+    if not (tiles[0].root and coarseness.any()):
+        return coarseness
+    frames = Cells(tiles).frames
+    steps = np.abs(
+        [
+            frames.to_unit(way, np.arange(len(tiles))) - frames.center
+            for way in np.eye(coarseness.shape[1])
+        ]
+    )
+    return (coarseness * (steps >= 0.6 * steps.max(axis=0))).max(axis=2).T
 
 
 class FieldPeaks:

@@ -16,7 +16,7 @@ NARROWEST = 2.0**-24
 SLOW = 0.12
 """A split that leaves this share of the score is at a singularity, and is repeated at once."""
 
-_REPEATS = 3
+_REPEATS, _NOT_YET = 3, 0.15
 _LLOYD_STEPS, _SETTLED = 300, 1e-4
 
 
@@ -68,6 +68,39 @@ def growth(wavenumbers: Array, axis: int, degree: int, factor: float = 2) -> Arr
     return (1 + (factor**2 - 1) * squares[..., axis] / squares.sum(axis=-1)) ** (degree / 2)
 
 
+def worth_splitting(scores: Array, added: Array) -> Array:
+    """Tell which tiles to split, into so many more, where every round is dear.
+
+    Those that gain most for each new tile go first, until the tiles have about doubled.
+    """
+    order, chosen = (
+        np.argsort(-np.square(scores) / np.maximum(added, 1)),
+        np.zeros(len(scores), bool),
+    )
+    chosen[order[: 1 + np.searchsorted(np.cumsum(added[order]), len(scores))]] = True
+    return chosen & (scores > _NOT_YET * scores.max())
+
+
+def _is_at_singular_apex(tile: Tile) -> bool:
+    return bool(
+        tile.root
+        and tile.root.mesh.singular[tile.root.number]
+        and tile.lower[tile.root.mesh.axes[0]] == -1
+    )
+
+
+def axes_of(tile: Tile, wanted: Collection[int]) -> Collection[int]:
+    """Return the axes along which a tile is split.
+
+    A cell at a singular apex is cut across the distance from it. Cuts that met there would gain
+    nothing.
+    """
+    if not (tile.root and _is_at_singular_apex(tile)):
+        return wanted
+    mesh, number = tile.root
+    return sorted({mesh.axes[0], *wanted} - set(mesh.axes[mesh.apexes[number] :]))
+
+
 class Mesh:
     """Tiles that come from their `roots` by halving, and remember how, so that they can merge."""
 
@@ -95,10 +128,12 @@ class Mesh:
     def follow(self, tiles: Sequence[Tile], axes: Collection[int]) -> None:
         """Split along `axes` until the mesh is divided as these tiles are."""
         (lower, upper), pending, along = boxes_of(tiles), list(self.tiles), list(axes)
+        roots = np.array([tile.root.number if tile.root else 0 for tile in tiles])
         while pending:
             tile = pending.pop()
             common = np.minimum(upper, tile.upper) - np.maximum(lower, tile.lower)
-            widths = (upper - lower)[(common[:, along] > TOUCHING).all(axis=1)]
+            is_own = roots == (tile.root.number if tile.root else 0)
+            widths = (upper - lower)[is_own & (common[:, along] > TOUCHING).all(axis=1)]
             finer = [k for k in along if len(widths) and widths[:, k].max() < 1.01 * tile.half[k]]
             if len(parts := self.split(tile, finer)) > 1:
                 pending += parts
@@ -107,6 +142,10 @@ class Mesh:
         self, tile: Tile, axes: Collection[int], score: float, hottest: Array | None
     ) -> None:
         """Split a tile, and again toward its `hottest` point if two splits have gained little."""
+        if tile.root:
+            axes, hottest = axes_of(tile, axes), tile.center
+            hottest[tile.root.mesh.axes[0]] = -1
+            hottest = hottest if _is_at_singular_apex(tile) else None
         inherited, slow = self._inherited.get(tile, (np.inf, 0))
         slow = slow + 1 if score > SLOW * inherited and hottest is not None else 0
         for _ in range(_REPEATS if slow > 1 else 1):

@@ -45,8 +45,8 @@ class Bases:
     `work_per_point` is what it takes to place each point of a new basis's rule in the domain.
     """
 
-    def __init__(self, features: Features, meter: Allowance, work_per_point: float = 0.0) -> None:
-        self.features, self.meter, self._work_per_point = features, meter, work_per_point
+    def __init__(self, features: Features, meter: Allowance) -> None:
+        self.features, self.meter, self.work_per_point = features, meter, 0.0
         self.cache_bytes = min(_CACHE_BYTES, _CACHE_SHARE * meter.memory)
         self._cache: LRUCache = LRUCache(self.cache_bytes, bytes_in)
         # A table that the last round's system still holds is not made twice. It is counted twice,
@@ -83,7 +83,7 @@ class Bases:
             to_weights = np.zeros((width, width))
             to_weights[:rank] = directions[:rank] / sizes[:rank, None]
             self.meter.add(width**2 * (6 * len(values) + _SVD_FLOPS * width))
-            self.meter.add(self._work_per_point * len(values))
+            self.meter.add(self.work_per_point * len(values))
             return (to_weights,)
 
         key = hash(rule.points.tobytes())

@@ -1,7 +1,6 @@
 """Where the terms of the loss are imposed on tiles: inside, on conditions and between them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,8 +9,7 @@ import numpy as np
 from adaptive_dd.arrays import Array
 from adaptive_dd.geometry.domain import Domain, Surface
 from adaptive_dd.geometry.patches import NUDGE
-from adaptive_dd.loss.residuals import Sites
-from adaptive_dd.loss.terms import Term, derived_loss
+from adaptive_dd.loss.terms import derived_loss
 from adaptive_dd.partition.clipping import (
     GEOMETRY,
     Curved,
@@ -22,15 +20,15 @@ from adaptive_dd.partition.clipping import (
     interior_rule,
     timeless,
 )
+from adaptive_dd.partition.tile_frames import Frames
 from adaptive_dd.partition.tiles import TOUCHING, Tile, boxes_of, facing, touching
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.statements.conditions import Condition
+from adaptive_dd.tiles.discretisation.groups import Group, Points, Run
+from adaptive_dd.tiles.discretisation.on_cells import OnCells
 
 _LATTICE = 2.0**12
 """Ends of faces are snapped to this lattice, so that rounding does not make like faces differ."""
-
-_OFF_THE_FACE = 1e-12
-"""Coefficients are read this far off a tile's face, so that each side has its own material."""
 
 _DENSER = 2
 """A face of which only part is wanted is sampled this many times as finely along each axis."""
@@ -39,49 +37,6 @@ _ZOOMS = 5
 
 _SLIVER = 0.05
 """A tile of which less is left may meet a face between all of its Gauss points."""
-
-
-class Run(NamedTuple):
-    """Points that read the same tiles: each side's owner, and the points in its coordinates.
-
-    `weights` and `means` are those of a `Rule`.
-    """
-
-    owners: tuple[int, ...]
-    own: tuple[Array, ...]
-    weights: Array
-    normals: Array
-    means: Array | None = None
-
-    def only(self, kept: Array) -> "Run":
-        normals = self.normals if self.normals.ndim == 1 else self.normals[kept]
-        return Run(self.owners, tuple(own[kept] for own in self.own), self.weights[kept], normals)
-
-
-@dataclass(frozen=True)
-class Group:
-    """Terms and the runs at which they are all imposed. Normals lead from side 0 to side 1."""
-
-    terms: Sequence[Term]
-    runs: list[Run]
-    between_tiles: bool = False
-
-    def sites(self, domain: Domain, center: Array, half: Array) -> Sites:
-        """Return all the points, given their owners' boxes. Each run has its own measure."""
-        counts = [len(run.weights) for run in self.runs]
-        owners = np.repeat(np.array([run.owners for run in self.runs]).T, counts, axis=1)
-        sides = zip(*(run.own for run in self.runs), strict=True)
-        points = center[owners] + half[owners] * np.array([np.concatenate(own) for own in sides])
-        measure = np.concatenate([run.weights for run in self.runs])
-        normals, stops = np.empty(points.shape[1:]), np.cumsum(counts)
-        for run, count, stop in zip(self.runs, counts, stops, strict=True):
-            normals[stop - count : stop] = run.normals
-        if not self.between_tiles:
-            return Sites(points, owners, measure, domain.normals_to_user(normals))
-        square = np.abs(normals).max(axis=1, keepdims=True) == 1
-        step = np.where(square, _OFF_THE_FACE, NUDGE) * normals
-        nudges = np.array([-step, step])
-        return Sites(points + nudges, owners, measure, normals / domain.half, nudges)
 
 
 class _Piece(NamedTuple):
@@ -154,6 +109,12 @@ def _around(sliver: Array, side: int, run: Run, *faces: Array) -> Run:
     return run._replace(own=tuple(own), weights=max(share, 1e-12) * run.weights)
 
 
+def points_on(
+    problem: Problem, tiles: Sequence[Tile], free: int, degree: int, inside: int = 0
+) -> Points:
+    return (OnCells if tiles[0].root else Collocation)(problem, tiles, free, degree, inside)
+
+
 class Collocation:
     """The groups on `tiles`, of which the first `free` are solved for and the rest are known.
 
@@ -167,7 +128,8 @@ class Collocation:
         self.tiles, self.free, self.degree = tiles, free, degree
         self._domain: Domain = problem.domain
         self.lower, self.upper = boxes_of(tiles)
-        self.center, self.half = (self.upper + self.lower) / 2, (self.upper - self.lower) / 2
+        self.frames = Frames.between(self.lower, self.upper)
+        self.center, self.half = self.frames.center, self.frames.half
         whole, d = box_rule(problem.dimension, inside or degree), problem.dimension
         self.rules = [
             interior_rule(self._domain, tile, inside or degree) or whole for tile in tiles

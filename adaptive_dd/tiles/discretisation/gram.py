@@ -3,12 +3,10 @@
 They only precondition, so partials are rounded to single precision, and like runs match.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Hashable, Iterator
 
 import numpy as np
 
-from adaptive_dd.allowance import Allowance
 from adaptive_dd.arrays import Array
 from adaptive_dd.linalg.blocks import BlockMatrix
 from adaptive_dd.threads import side_by_side
@@ -37,13 +35,22 @@ def _parts(system: System, rows: Rows, coupled: bool) -> Iterator[_Parts]:
     """Yield the parts of each run in a group. A linear problem's are kept for like runs."""
     rounded, size = rows.partials.astype(np.float32), len(system.problem.fields) * system.width
     repeats, meter = all(term.form.linear for term in rows.terms), system.tables.meter
+    repeats &= not system.has_cells
 
     def job(index: int) -> tuple[Hashable, Callable[[], _Parts]]:
         sides = [side for side, k in enumerate(rows.runs[index].owners) if k < system.free]
         span = slice(rows.starts[index], rows.starts[index + 1])
-        partials, unit = rounded[sides, span], rows.unit[span, 0]
-        keys, tables = zip(*(rows.tables[side][index] for side in sides), strict=True)
-        make = partial(_of_run, partials, tables, coupled, unit, rows.emphasis[index], meter)
+        partials, keys = rounded[sides, span], tuple(rows.maps[side].key(index) for side in sides)
+
+        def make() -> _Parts:
+            jacobians = [
+                jacobian_of(rows, index, side, partials, k) for k, side in enumerate(sides)
+            ]
+            count = len(jacobians[0]) * len(sides)
+            meter.add(count * size * ((len(sides) if coupled else 1) * size + 150) + WORK_PER_RUN)
+            coupling = [jacobians[0].T @ jacobians[1]] if coupled and len(sides) == 2 else []
+            return (*(jacobian.T @ jacobian for jacobian in jacobians), *coupling)
+
         return repeats and (keys, coupled, hash(partials.tobytes())), make
 
     work, at_once = size**2 * rows.weights.size / len(rows.runs), _ENTRIES_AT_ONCE // size**2 + 2
@@ -55,27 +62,17 @@ def _parts(system: System, rows: Rows, coupled: bool) -> Iterator[_Parts]:
             yield from side_by_side([make for _, make in jobs], work * len(jobs))
 
 
-def _of_run(
-    partials: Array,
-    tables: Sequence[Array],
-    coupled: bool,
-    unit: Array,
-    emphasis: Array,
-    meter: Allowance,
-) -> _Parts:
-    """Return one run's block for each side, and the block that couples the two."""
-    live = partials.any(axis=(0, 1, 3))
-    partials, emphasis = partials[:, :, live].astype(float), emphasis[live]
-    size = partials.shape[3] // tables[0].shape[1] * tables[0].shape[2]
-    jacobians = [
-        (side.reshape(len(table), -1, table.shape[1]) @ table).reshape(-1, size)
-        for side, table in zip(partials, tables, strict=True)
-    ]
-    if emphasis.any():
-        gain = np.sqrt(emphasis * (emphasis + 2))[:, None]
-        means = [gain * (unit @ j.reshape(len(unit), -1)).reshape(-1, size) for j in jacobians]
-        jacobians = [np.vstack(pair) for pair in zip(jacobians, means, strict=True)]
-    count = len(jacobians[0]) * len(tables)
-    meter.add(count * size * ((len(tables) if coupled else 1) * size + 150) + WORK_PER_RUN)
-    coupling = [jacobians[0].T @ jacobians[1]] if coupled and len(tables) == 2 else []
-    return (*(jacobian.T @ jacobian for jacobian in jacobians), *coupling)
+def jacobian_of(rows: Rows, index: int, side: int, partials: Array, own: int) -> Array:
+    """Return rows with the Gram matrix of a run's, for the coefficients on one of its sides.
+
+    `partials` are the run's on some sides, of which this is number `own`.
+    """
+    live, orders = partials.any(axis=(0, 1, 3)), len(rows.orders)
+    slopes = partials[own][:, live].astype(float)
+    jacobian = rows.maps[side].jacobian(index, slopes.reshape(len(slopes), -1, orders))
+    jacobian = jacobian.reshape(-1, size := partials.shape[3] // orders * jacobian.shape[2])
+    if (emphasis := rows.emphasis.of_run(index)) is None:
+        return jacobian
+    modes, gains = emphasis[0], emphasis[1][:, live].reshape(-1, 1)
+    moments = (modes.T @ jacobian.reshape(len(modes), -1)).reshape(-1, size)
+    return np.vstack([jacobian, (np.sqrt(gains * (gains + 2)) * moments)[gains[:, 0] > 0]])

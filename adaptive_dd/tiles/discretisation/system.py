@@ -7,7 +7,7 @@ graded toward them.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,35 +16,20 @@ from adaptive_dd.arrays import Array, rows_by_label
 from adaptive_dd.expressions.symbols import Orders
 from adaptive_dd.loss.terms import Term
 from adaptive_dd.partition.clipping import Rule
+from adaptive_dd.partition.tile_frames import Frames
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.scaling.scales import WAVENUMBER
 from adaptive_dd.tiles.discretisation.bases import Bases
-from adaptive_dd.tiles.discretisation.collocation import Collocation, Group, Run
+from adaptive_dd.tiles.discretisation.collocation import Collocation, points_on
+from adaptive_dd.tiles.discretisation.groups import Group, Run
+from adaptive_dd.tiles.discretisation.moments import emphasis_of
+from adaptive_dd.tiles.discretisation.sides import WORK_PER_CALL, Side, Summed, Tabled
 
 Background: TypeAlias = Callable[[Array, Array, Sequence[Orders]], Array]
 """What the tiles add to: from points, their tiles and orders to jets (fields, orders, n)."""
 
-BALANCE = 300.0
-"""How much more the mean residual of a tile or a face weighs than the rest of it.
-
-Plain least squares conserve nothing. Between materials of high contrast they leak, and can settle
-on a wrong solution however fine the tiles. The weight slows Newton's method down, so a nonlinear
-problem gets it only if it has materials.
-"""
-
-ROUGH_BALANCE = 30.0
-"""The same on a clipped tile or face, whose rule gives the mean only roughly."""
-
-WORK_PER_RUN, _WORK_PER_CALL, _WORK_PER_ENTRY, _WORK_PER_PLACING = 1.5e6, 5e5, 60, 4e6
-
-
-class _Batch(NamedTuple):
-    """Runs that share a table: their tiles (runs,) and their rows (runs, n)."""
-
-    table: Array
-    owners: Array
-    rows: Array
+WORK_PER_RUN, _WORK_PER_ENTRY, _WORK_PER_PLACING = 1.5e6, 60, 4e6
 
 
 class Rows:
@@ -58,30 +43,18 @@ class Rows:
         counts = [len(run.weights) for run in runs]
         self.starts = np.r_[0, np.cumsum(counts)]
         pairs = np.array([run.owners for run in runs]).T
-        self.sites = sites = group.sites(problem.domain, system.center, system.half)
+        self.sites = sites = group.sites(problem.domain, system.frames)
         self.owners, self.measure, self.points = sites.owners, sites.measure, sites.read_at
-        self._counts = np.array(counts)
-        means = np.concatenate([run.weights if run.means is None else run.means for run in runs])
-        unit = means / np.sqrt(self.measure)
-        norms = np.sqrt(np.add.reduceat(np.square(unit), self.starts[:-1]))
-        self.unit = (unit / np.repeat(norms, counts))[:, None]
-        conserved = [any(jet.order for jet in term.form.jets) for term in self.terms]
-        balance = BALANCE if problem.linear or problem.pinned else 1.0
-        balances = [balance if _is_exact(run) else min(balance, ROUGH_BALANCE) for run in runs]
-        self.emphasis = np.outer(np.array(balances) - 1, conserved)
-        self._half = system.half[self.owners]
-        self.stretch = (system.half[:, None] ** -np.array(self.orders)).prod(axis=2)[self.owners]
-        self.tables = [self._tables(system, side) for side in range(len(pairs))]
-        self._batches = [
-            [
-                _Batch(
-                    tables[keys[0]][1],
-                    owners[keys],
-                    self.starts[keys, None] + np.arange(counts[keys[0]]),
-                )
-                for _, keys in rows_by_label(np.array([key for key, _ in tables]))
-            ]
-            for tables, owners in zip(self.tables, pairs, strict=True)
+        self.emphasis = emphasis_of(problem, group, system.tables.features.degree, system.has_cells)
+        self._frames, self.stretch = system.frames, system.frames.stretch(self.orders)[self.owners]
+        self.maps = [
+            (Summed if system.has_cells else Tabled)(
+                Side(owners, [run.own[side] for run in runs], self.orders, self._fields),
+                system.tables,
+                system.bases,
+                system.frames,
+            )
+            for side, owners in enumerate(pairs)
         ]
         self._background = background and np.array(
             [
@@ -91,23 +64,10 @@ class Rows:
         )
         self.place()
         entries = self.points[..., 0].size * len(self.orders) * self._fields
-        calls = sum(map(len, self._batches)) + 4 * len(self.terms)
-        self.sweep_work = (
-            entries * (3 * system.width + _WORK_PER_ENTRY * (2 + len(self.terms)))
-            + _WORK_PER_CALL * calls
+        self.sweep_work: float = entries * _WORK_PER_ENTRY * (2 + len(self.terms))
+        self.sweep_work += sum(side.work for side in self.maps) + 4 * WORK_PER_CALL * len(
+            self.terms
         )
-
-    def _tables(self, system: "System", side: int) -> list[tuple[int, Array]]:
-        """Return each run's table on one side, with a key that is equal for equal tables."""
-        seen: dict[tuple[int, int], tuple[int, Array]] = {}
-        found = []
-        for run in self.runs:
-            basis, own = system.bases[run.owners[side]], run.own[side]
-            if (basis.key, id(own)) not in seen:
-                key = hash((basis.key, own.tobytes(), *self.orders))
-                seen[basis.key, id(own)] = key, system.tables.table(basis, own, self.orders)
-            found.append(seen[basis.key, id(own)])
-        return found
 
     def place(self) -> None:
         sites, problem = self.sites, self._problem
@@ -121,15 +81,7 @@ class Rows:
 
     def own_jets(self, coefficients: Array) -> Array:
         """Return derivatives by own coordinates, shape (sides, n, fields, orders)."""
-        jets = np.empty((*self.owners.shape, self._fields, len(self.orders)))
-        for side, batches in zip(jets, self._batches, strict=True):
-            for table, owners, rows in batches:
-                width = table.shape[2]
-                found = coefficients[owners].reshape(-1, width) @ table.reshape(-1, width).T
-                side[rows] = found.reshape(len(owners), self._fields, *table.shape[:2]).swapaxes(
-                    1, 2
-                )
-        return jets
+        return np.array([side.jets(coefficients) for side in self.maps])
 
     def states(self, coefficients: Array) -> list[Array]:
         """Return the jets that each term takes, in the user's units."""
@@ -152,10 +104,7 @@ class Rows:
 
     def balanced(self, values: Array) -> Array:
         """Weigh each run's mean residual more. This is symmetric, so it is its own transpose."""
-        if not self.emphasis.any():
-            return values
-        means = np.add.reduceat(self.unit * values, self.starts[:-1]) * self.emphasis
-        return values + self.unit * np.repeat(means, self._counts, axis=0)
+        return self.emphasis(values)
 
     def weighed(self, errors: Array) -> Array:
         """Return the residuals (n, terms) that stand for these local errors."""
@@ -185,7 +134,9 @@ class Rows:
         if self.between_tiles and (equation := _equation_behind(term)) is not None:
             # A jump in the flux is a source on the face. On a characteristic it rightly fades.
             normals = self.sites.normals * self._problem.domain.half
-            across = WAVENUMBER * np.linalg.norm(normals / self._half, axis=2)
+            across = WAVENUMBER * np.linalg.norm(
+                self._frames.steps_to_own(normals, self.owners), axis=2
+            )
             scales = across / responses[self.owners, equation]
             return np.fmin(*scales)
         if not (own > 0).all():  # The present state gives no response, so take a typical one.
@@ -204,11 +155,8 @@ class Rows:
     def add_pullback(self, values: Array, gradient: Array) -> None:
         cotangents = np.einsum("sntk,nt->snk", self.partials, self.balanced(values))
         cotangents = cotangents.reshape(*self.owners.shape, self._fields, -1)
-        for side, batches in zip(cotangents, self._batches, strict=True):
-            for table, owners, rows in batches:
-                flat = side[rows].swapaxes(1, 2).reshape(len(owners) * self._fields, -1)
-                found = flat @ table.reshape(-1, table.shape[2])
-                np.add.at(gradient, owners, found.reshape(len(owners), self._fields, -1))
+        for side, own in zip(self.maps, cotangents, strict=True):
+            side.add_pullback(own, gradient)
 
 
 def _orders_in(group: Group) -> list[Orders]:
@@ -216,31 +164,26 @@ def _orders_in(group: Group) -> list[Orders]:
 
 
 def _foreseen_bytes(
-    groups: Sequence[Group], rules: Sequence[Rule], fields: int, width: int
+    system: "System", groups: Sequence[Group], rules: Sequence[Rule]
 ) -> tuple[int, int]:
     """Return the memory of a solve on these points, and the part that no other system shares.
 
-    Whole tiles share their tables, but clipped ones cannot. The largest table is copied while it is
-    made, and its Jacobian has a part for each term and field. The rows are counted three times
-    over, as those of the window before and of the last level are still held.
+    Whole boxes share their tables, clipped ones cannot, and cells have none. The largest table is
+    copied while it is made, and its Jacobian has a part for each term and field. The rows are
+    counted three times over, as those of the window before and of the last level are still held.
     """
     tables = scratch = rows = 0
+    fields, width = len(system.problem.fields), system.width
     for group in groups:
         sides = [side for run in group.runs for side in zip(run.owners, run.own, strict=True)]
         distinct = {(id(rules[k]), id(own)): len(own) for k, own in sides}
         orders, terms, d = len(_orders_in(group)), len(group.terms), sides[0][1].shape[1]
-        tables += orders * width * sum(distinct.values())
+        tables += 0 if system.has_cells else orders * width * sum(distinct.values())
         scratch = max(scratch, (orders + 4 * terms * fields) * width * max(distinct.values()))
         rows += sum(len(own) for _, own in sides) * ((terms + 1) * (fields * orders + 2) + 4 * d)
     bases = len({id(rule) for rule in rules}) * width**2
-    return 8 * (tables + scratch + bases + 3 * rows), 8 * rows
-
-
-def _is_exact(run: Run) -> bool:
-    """Tell whether a run is a whole Gauss rule, whose mean is the true one."""
-    return (
-        run.weights[0] != run.weights[len(run.weights) // 2] and abs(run.weights.sum() - 1) < 1e-9
-    )
+    copies = 2 if system.has_cells and not system.problem.marching else 3
+    return 8 * (tables + scratch + bases + copies * rows), 8 * rows
 
 
 def _equation_behind(term: Term) -> int | None:
@@ -253,6 +196,7 @@ class System:
     """Coefficients are (tiles, fields, width). The first `free` tiles are the unknown ones.
 
     With `frames`, each tile is part of the subnet in `subnet_of`, and a frame is its subnet's box.
+    J^T J would take `dense_work` if no two runs were alike, and takes about `gram_work`.
     It takes `bytes` of memory, and raises `TooLarge` rather than allocate what would not fit.
     """
 
@@ -267,12 +211,14 @@ class System:
     ) -> None:
         self.problem, self.tables, self.width = problem, tables, tables.features.width
         began = tables.meter.work
-        points = Collocation(problem, tiles, free, tables.features.degree)
-        self.free, self.center, self.half = free, points.center, points.half
+        points = points_on(problem, tiles, free, tables.features.degree)
+        self.free, self.frames, self.has_cells = free, points.frames, bool(tiles[0].root)
         groups, rules = points.groups, points.rules
         if subnet_of is not None and len(set(subnet_of)) < len(tiles):
+            assert isinstance(points, Collocation)
             groups, rules = self._joined(points, subnet_of)
-        self.bytes, self.own_bytes = _foreseen_bytes(groups, rules, len(problem.fields), self.width)
+        self.center, self.half = self.frames.center, self.frames.half
+        self.bytes, self.own_bytes = _foreseen_bytes(self, groups, rules)
         if not tables.meter.has_room(self.bytes + tables.cache_bytes):
             raise TooLarge
         by_rule = {id(rule): rule for rule in rules}
@@ -280,7 +226,11 @@ class System:
         self.bases = [bases[id(rule)] for rule in rules]
         self.rows = [Rows(self, group, background) for group in groups]
         self.sweep_work = sum(rows.sweep_work for rows in self.rows)
-        runs = sum(len(rows.runs) for rows in self.rows)
+        size, runs = len(problem.fields) * self.width, sum(len(rows.runs) for rows in self.rows)
+        self.dense_work = (
+            1.5 * size**2 * sum(rows.owners.size * len(rows.terms) for rows in self.rows)
+        )
+        self.gram_work = self.dense_work * self.has_cells
         tables.meter.add(2 * self.sweep_work + WORK_PER_RUN * (runs + 40))
         self.setup_work = tables.meter.work - began
 
@@ -289,12 +239,11 @@ class System:
         members = [rows for _, rows in rows_by_label(subnet_of)]
         lower = np.array([points.lower[rows].min(axis=0) for rows in members])
         upper = np.array([points.upper[rows].max(axis=0) for rows in members])
-        self.center, self.half = (upper + lower) / 2, (upper - lower) / 2
+        self.frames = Frames.between(lower, upper)
         self.free = int(subnet_of[: self.free].max()) + 1
 
         def moved(k: int, own: Array) -> Array:
-            unit = points.center[k] + points.half[k] * own
-            return (unit - self.center[subnet_of[k]]) / self.half[subnet_of[k]]
+            return self.frames.to_own(points.frames.to_unit(own, k), subnet_of[k])
 
         def joined(run: Run) -> Run:
             owners = tuple(int(subnet_of[k]) for k in run.owners)

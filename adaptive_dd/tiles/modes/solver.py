@@ -82,6 +82,7 @@ class ModeSolver(WindowSolver):
         super().__init__(pencil, features, meter, None, guide)
         self._dispersion = dispersion = dispersion_of(problem.spectrum.pencil)
         self._count = problem.spectrum.count * (1 + is_complex(pencil))
+        self.newton.solves = _SOLVES_PER_MODE * (self._count + _GUARDS)
         near = problem.spectrum.near
         self._near = 0.0 if near is None and not dispersion.direction else near
         self._depth, self._has_converged = 0.0, False
@@ -295,7 +296,7 @@ class ModeSolver(WindowSolver):
         """Give a residual to each tile that could hide a mode, because its waves are too short."""
         inside, direction = system.rows[0], self._dispersion.direction
         rows = inside.starts[:-1] + np.diff(inside.starts) * np.array([[1], [4], [6]]) // 7
-        limits = _WAVES * self.features.degree / system.half[inside.owners[0][rows.ravel()]]
+        limits = _WAVES * self.features.degree / system.frames.reach[inside.owners[0][rows.ravel()]]
         last = max(values) if direction > 0 else min(values)
         is_wide = self._dispersion.are_too_short(inside.points[0][rows.ravel()], limits, last)
         residuals[rows.ravel()[is_wide] * len(inside.terms)] += _UNSEEN

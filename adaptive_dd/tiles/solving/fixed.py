@@ -8,7 +8,6 @@ import numpy as np
 
 from adaptive_dd.allowance import TooLarge
 from adaptive_dd.arrays import Array, rows_by_label
-from adaptive_dd.networks.shallow import ShallowSubnets
 from adaptive_dd.partition.tiles import Tile, boxes_of
 from adaptive_dd.partition.tiling import Tiling
 from adaptive_dd.tiles.discretisation.system import System
@@ -89,12 +88,15 @@ class Discretisation:
             kept.add(Finished(window.on_tiles, work_so_far=kept.earlier_work + meter.work))
             parts.append(window.on_tiles)
         joined, numbers = TileSolution.joined(parts), [stage.subdomains for stage in self.stages]
-        subnets, rows = joined.subnets, np.unique(np.concatenate(numbers), return_index=True)[1]
-        lower, upper = subnets.lower[rows], subnets.upper[rows]
+        rows = np.unique(np.concatenate(numbers), return_index=True)[1]
+        subnets = joined.subnets.only(rows)
+        tiles = list(
+            map(Tile, map(tuple, subnets.lower.tolist()), map(tuple, subnets.upper.tolist()))
+        )
         return replace(
             joined,
-            tiles=list(map(Tile, map(tuple, lower.tolist()), map(tuple, upper.tolist()))),
-            subnets=ShallowSubnets(subnets.features, lower, upper, subnets.weights[rows]),
+            tiles=[joined.tiles[row] for row in rows] if joined.tiles[0].root else tiles,
+            subnets=subnets,
             residuals=joined.residuals[rows],
             counts=joined.counts[rows],
         )

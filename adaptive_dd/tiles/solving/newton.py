@@ -11,17 +11,9 @@ from functools import partial
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.linalg.border import Bordered
-from adaptive_dd.linalg.cholesky import WORK_PER_ENTRY, Factors
-from adaptive_dd.linalg.krylov import LeastSquares, least_singular, least_squares
-from adaptive_dd.linalg.ordering import Ordering
-from adaptive_dd.tiles.discretisation.gram import gram
+from adaptive_dd.linalg.krylov import LeastSquares, least_singular
 from adaptive_dd.tiles.discretisation.system import System
-from adaptive_dd.tiles.links.system import LinkedSystem
-
-RIDGE = 2e-14
-SETTLED = 1e-4
-"""A linear solve ends when the next iteration would take less than this share off the loss."""
+from adaptive_dd.tiles.solving.preconditioners import Direct, Preconditioner, Schwarz, coupling
 
 FORCING = 1e-4
 """A step toward the solution of a nonlinear problem needs to shrink the linear loss only so far."""
@@ -35,10 +27,8 @@ _RESTARTS = 2
 _STATIONARY = 0.97
 """A step that would leave this share of the loss shows that the least has been reached."""
 
-ROUNDING_LOSS = 1e-31
-_MAX_ITERATIONS, _HALVINGS = 40, 8
-_ROUGH_ITERATIONS = {True: 3, False: 12}
-_WORK_PER_FRONT = 8e5
+ROUNDING_LOSS, _ROUNDED = 1e-31, 1e-22
+_HALVINGS = 8
 _FIRST_BLOCK_ITERATIONS, _MAX_BLOCK_ITERATIONS = 40, 400
 
 
@@ -51,57 +41,18 @@ class Solved:
     converged: bool
 
 
-class Preconditioner:
-    """Factors of the normal equations: all of them, or only each tile's own block."""
-
-    def __init__(self, system: System, pairs: list[tuple[int, int]]) -> None:
-        self.ordering = Ordering([system.width * len(system.problem.fields)] * system.free, pairs)
-        self.is_whole, fronts = bool(pairs) or system.free == 1, len(self.ordering.fronts)
-        self.solve_work = WORK_PER_ENTRY * self.ordering.entries + _WORK_PER_FRONT * fronts
-        self.factor_work = self.ordering.flops + 6 * self.solve_work
-        self.factors: Factors | Bordered | None = None
-
-    def factor(self, system: System) -> None:
-        self.factors, matrix = None, gram(system, self.is_whole)
-        border = np.zeros((0, 0))
-        if isinstance(system, LinkedSystem):
-            system.add_links(matrix, self.is_whole)
-            border = system.border()
-        for ridge in RIDGE * 100.0 ** np.arange(7):
-            system.tables.meter.add(self.factor_work)
-            try:
-                self.factors = Factors(self.ordering, matrix, ridge)
-            except np.linalg.LinAlgError:
-                continue
-            if len(border):
-                system.tables.meter.add(len(border) * self.solve_work)
-                self.factors = Bordered(self.factors.solve, border)
-            return
-        raise np.linalg.LinAlgError("the normal equations are not finite")
-
-    def solve(self, system: System, gradient: Array) -> Array:
-        assert self.factors is not None
-        system.tables.meter.add(self.solve_work)
-        return self.factors.solve(gradient)
-
-    def iterate(
-        self, system: System, start: LeastSquares, enough: float, most: float
-    ) -> LeastSquares:
-        settled = SETTLED if self.is_whole else 3 * SETTLED
-        return least_squares(system, partial(self.solve, system), start, settled, enough, int(most))
-
-
 class Newton:
     """Solves one system after another, keeping the last factors for as long as they help.
 
     In a short window each tile is nearly determined by its own past. Where the whole factors would
     be dear, the tiles' own blocks are therefore tried first, until they have once been too slow.
+    Each factorisation is expected to serve for about so many `solves`.
     """
 
     def __init__(self, marches: bool) -> None:
         self._shape: object = None
         self._block_iterations = _FIRST_BLOCK_ITERATIONS if marches else np.inf
-        self._blocks_settle = False
+        self._blocks_settle, self.solves = False, 2
 
     def prepare(self, system: System) -> float:
         """Order the system's tiles for elimination, and return about what a step will take.
@@ -112,9 +63,14 @@ class Newton:
         terms = [rows.terms for rows in system.rows]
         shape = (system.half[: system.free].astype(np.float32).tobytes(), system.pairs, terms)
         if shape != self._shape:
-            self._shape, self._whole = shape, Preconditioner(system, system.pairs)
-            self._blocks = Preconditioner(system, [])
+            self._shape, self._whole = shape, coupling(system, self.solves)
+            self._blocks = Direct(system, [])
         return min(self._costs(system)) + 30 * system.sweep_work
+
+    def gains_from_a_start(self, system: System) -> bool:
+        """Tell whether a linear solve takes so many iterations that a good start saves some."""
+        self.prepare(system)
+        return isinstance(self._whole, Schwarz)
 
     def has_room(self, system: System, growth: float = 1.0) -> bool:
         """Tell whether the system last prepared could still be solved, if it grew by this factor.
@@ -122,15 +78,16 @@ class Newton:
         Beyond the room for the whole factors, the blocks count only if they were seen to serve.
         """
         needed = self._blocks if self._blocks_settle else self._whole
-        return system.tables.meter.has_room(_bytes_with(needed, system, growth))
+        return system.tables.meter.has_room(needed.bytes_with(system, growth))
 
     def _costs(self, system: System) -> tuple[float, float]:
         """Return the work of a step with the whole factors, and with the blocks alone."""
         iteration = self._blocks.solve_work + 2 * system.sweep_work
         whole, blocks = (
-            each.factor_work if _bytes_with(each, system) <= system.tables.meter.memory else np.inf
+            each.factor_work if each.fits(system) else np.inf
             for each in (self._whole, self._blocks)
         )
+        whole += (self._whole.iterations - self._blocks.iterations) * iteration
         return whole, blocks + self._block_iterations * iteration
 
     def step(self, system: System, residuals: Array, forcing: float = 0.0) -> LeastSquares:
@@ -139,11 +96,15 @@ class Newton:
         found = LeastSquares(np.zeros(shape), residuals)
         enough = max(forcing * found.loss, ROUNDING_LOSS)
         whole, blocks = self._whole, self._blocks
-        self._last = blocks  # The last system's factors are freed before new ones are made.
+        self._last: Preconditioner = (
+            blocks  # The last system's factors are freed before new ones are made.
+        )
         dear, cheap = self._costs(system)
         if whole.factors:
             worth = (dear + 10 * system.sweep_work) / (whole.solve_work + 2 * system.sweep_work)
-            found = whole.iterate(system, found, enough, np.clip(worth / 2, 4, 12))
+            found = whole.iterate(
+                system, found, enough, np.clip(worth / 2, 4, 4 * whole.iterations)
+            )
         elif cheap < dear / 2:
             if blocks.factors is None:
                 blocks.factor(system)
@@ -155,7 +116,7 @@ class Newton:
         if not found.converged and dear < np.inf:
             blocks.factors = None
             whole.factor(system)
-            found = whole.iterate(system, found, enough, _MAX_ITERATIONS)
+            found = whole.iterate(system, found, enough, whole.most_iterations)
         self._last = whole if whole.factors else blocks
         return found
 
@@ -180,8 +141,13 @@ class Newton:
                     free[:] = start
                     return Solved(coefficients, residuals, predicted > loss / 2 or loss < 1e-20)
                 as_predicted = predicted > FORCING * loss and reached < 1.05 * predicted
-                is_solved = linearised.converged and (linear or as_predicted)
-                if is_solved or (self._last.is_whole and predicted > _STATIONARY * loss):
+                # Rounding in sums of sines can lead conjugate gradients off the true residuals.
+                is_exact = linear and (not system.has_cells or reached < 1.2 * predicted + _ROUNDED)
+                is_solved = linearised.converged and (is_exact or as_predicted)
+                if is_solved or (
+                    (self._last is self._whole or system.free == 1)
+                    and predicted > _STATIONARY * loss
+                ):
                     return Solved(coefficients, found, True)
         return Solved(coefficients, found, False)
 
@@ -194,13 +160,13 @@ class Newton:
         """Return what `step` does, by the present factors, in at `most` so many iterations."""
         shape = (system.free, len(system.problem.fields), system.width)
         start = LeastSquares(np.zeros(shape), residuals)
-        return self._last.iterate(system, start, 0.0, most or _MAX_ITERATIONS)
+        return self._last.iterate(system, start, 0.0, most or self._last.most_iterations)
 
     def roughly(self, system: System, residuals: Array) -> Array:
         """Return a step for other residuals to a digit or two, by the factors of the last step."""
         shape = (system.free, len(system.problem.fields), system.width)
         start = LeastSquares(np.zeros(shape), residuals)
-        most = _ROUGH_ITERATIONS[self._last.is_whole]
+        most = self._last.rough_iterations
         return self._last.iterate(system, start, FORCING * start.loss, most).step
 
     def substituted(self, system: System, right: Array) -> Array:
@@ -214,7 +180,3 @@ class Newton:
         mass = (volumes[:, None] / volumes.sum() * is_used)[:, None]
         mass = mass.repeat(len(system.problem.fields), axis=1)
         return least_singular(system, partial(self.substituted, system), mass)
-
-
-def _bytes_with(factors: Preconditioner, system: System, growth: float = 1.0) -> float:
-    return growth * (factors.ordering.bytes + system.bytes) + system.tables.cache_bytes

@@ -9,7 +9,8 @@ import numpy as np
 from adaptive_dd.arrays import Array
 from adaptive_dd.fits.checkpoint import Eigenvalue
 from adaptive_dd.networks.shallow import ShallowSubnets
-from adaptive_dd.partition.tiles import TOUCHING, Tile
+from adaptive_dd.partition.tiles import TOUCHING, Tile, boxes_of, partition_of
+from adaptive_dd.partition.tree import Partition
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +44,11 @@ class TileSolution:
 
     @classmethod
     def joined(cls, parts: Sequence["TileSolution"]) -> "TileSolution":
-        arrays = (
-            np.concatenate([getattr(part.subnets, name) for part in parts])
-            for name in ("lower", "upper", "weights")
-        )
         weakest = min(parts, key=lambda part: part.stability)
         responses = [part.responses for part in parts if part.responses is not None]
         return cls(
             [tile for part in parts for tile in part.tiles],
-            ShallowSubnets(parts[0].subnets.features, *arrays),
+            ShallowSubnets.joined([part.subnets for part in parts]),
             np.concatenate([part.residuals for part in parts]),
             np.concatenate([part.counts for part in parts]),
             all(part.converged for part in parts),
@@ -77,7 +74,9 @@ class TileSolution:
         A point beyond the tiles takes the value at the nearest point within them.
         """
         lower, upper = self.subnets.lower, self.subnets.upper
-        points = np.clip(points, *self._extent)
+        points, value = np.clip(points, *self._extent), [(0,) * points.shape[1]]
+        if self.tiles[0].root:
+            return self.subnets.jets(points, self._partition.label(points), value)[:, 0].T
         low, high = points.min(axis=0) - TOUCHING, points.max(axis=0) + TOUCHING
         near = np.flatnonzero(((upper >= low) & (lower <= high)).all(axis=1))
         if tile.sides:
@@ -88,8 +87,15 @@ class TileSolution:
         outside = np.maximum(lower[near] - points[:, None], points[:, None] - upper[near])
         owners = near[outside.max(axis=2).argmin(axis=1)]
         points = np.clip(points, lower[owners], upper[owners])
-        return self.subnets.jets(points, owners, [(0,) * points.shape[1]])[:, 0].T
+        return self.subnets.jets(points, owners, value)[:, 0].T
 
     @cached_property
     def _extent(self) -> tuple[Array, Array]:
-        return self.subnets.lower.min(axis=0), self.subnets.upper.max(axis=0)
+        lower, upper = (
+            boxes_of(self.tiles) if self.tiles[0].root else (self.subnets.lower, self.subnets.upper)
+        )
+        return lower.min(axis=0), upper.max(axis=0)
+
+    @cached_property
+    def _partition(self) -> Partition:
+        return partition_of(self.tiles)

@@ -93,9 +93,13 @@ class Window:
         weights = [
             own @ basis.to_weights for own, basis in zip(coefficients, system.bases, strict=False)
         ]
-        center, half = system.center[:free], system.half[:free]
+        center, half, turns = system.center[:free], system.half[:free], system.frames.turns
         return ShallowSubnets(
-            system.tables.features, center - half, center + half, np.array(weights)
+            system.tables.features,
+            center - half,
+            center + half,
+            np.array(weights),
+            None if turns is None else turns[:free],
         )
 
     @cached_property
@@ -141,11 +145,13 @@ class Window:
         for _, rows in rows_by_label(keys) if d > 1 else ():
             basis = system.bases[rows[0]]
             points, weights, _ = basis.rule
-            table = system.tables.table(basis, points, orders)
-            values = (
-                self.coefficients[rows].reshape(-1, system.width)
-                @ table.reshape(-1, system.width).T
-            )
+            coefficients = self.coefficients[rows].reshape(-1, system.width)
+            if system.has_cells:  # Their tables would seldom be used again.
+                table = system.tables.features.derivatives(points, orders)
+                coefficients = coefficients @ basis.to_weights
+            else:
+                table = system.tables.table(basis, points, orders)
+            values = coefficients @ table.reshape(-1, system.width).T
             squares = np.square(values).reshape(len(rows), -1, *table.shape[:2]).sum(axis=1)
             middle = points - (points.max(axis=0) + points.min(axis=0)) / 2
             middle /= np.abs(middle).max(axis=0) + 1e-300
@@ -217,8 +223,8 @@ class Guide(Protocol):
 class WindowSolver:
     """Solves windows with one set of features, adding to the networks `background` if given.
 
-    A nonlinear problem starts from an earlier solution, the `guide`, or else from the state that
-    the last window left.
+    A nonlinear problem, or an iterative solve, starts from an earlier solution, the `guide`, or
+    else from the state that the last window left.
     """
 
     system_type = System
@@ -233,7 +239,7 @@ class WindowSolver:
     ) -> None:
         self.problem, self.features, self.meter = problem, features, meter
         self._background, self._guide = background, guide
-        self._tables = Bases(features, meter, _WORK_PER_MESHED_POINT * has_meshed_solid(problem))
+        self._tables = Bases(features, meter)
         self.newton = Newton(bool(problem.marching))
 
     def afresh(self) -> "WindowSolver":
@@ -267,7 +273,10 @@ class WindowSolver:
         everything = [*tiles, *(before.tiles if before else ())]
         if subnet_of is not None and before:
             subnet_of = np.r_[subnet_of, before.subnet_of + subnet_of.max() + 1]
-        background = self._background_on(everything)
+        background, is_clipped = self._background_on(everything), not tiles[0].root
+        self._tables.work_per_point = (
+            _WORK_PER_MESHED_POINT * is_clipped * has_meshed_solid(self.problem)
+        )
         return self.system_type(
             self.problem, everything, len(tiles), self._tables, background, subnet_of
         )
@@ -294,7 +303,7 @@ class WindowSolver:
         if before:
             coefficients[system.free :] = before.coefficients
         subnet_of = np.arange(len(tiles)) if subnet_of is None else subnet_of
-        if not self.problem.linear:
+        if not self.problem.linear or self.newton.gains_from_a_start(system):
             same = dict(zip(attempt.tiles, attempt.coefficients, strict=True)) if attempt else {}
             source = attempt.on_tiles if attempt else self._source(before)
             for k, tile in dict(zip(subnet_of.tolist(), tiles, strict=True)).items():
@@ -335,7 +344,7 @@ class WindowSolver:
             return before.on_tiles if before else self._guide
         for k in np.argsort(before.scores)[-4:]:
             tile = before.tiles[k]
-            points = tile.center + tile.half * before.system.bases[k].rule.points[::7]
+            points = before.system.frames.to_unit(before.system.bases[k].rule.points[::7], k)
             gaps = self._guide.values_near(tile, points) - before.on_tiles.values_near(tile, points)
             if not np.abs(gaps).max() < _AGREEMENT:
                 return before.on_tiles
@@ -343,6 +352,6 @@ class WindowSolver:
 
     def _guess(self, system: System, k: int, tile: Tile, source: Guide) -> Array:
         basis = system.bases[k]
-        points = system.center[k] + system.half[k] * basis.rule.points
+        points = system.frames.to_unit(basis.rule.points, k)
         self.meter.add(_WORK_PER_GUESS * len(points) * self.features.width + 6e6)
         return self._tables.projected(basis, source.values_near(tile, points))

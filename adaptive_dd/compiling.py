@@ -9,19 +9,17 @@ from typing import Any
 
 from numba import njit
 
-from adaptive_dd.networks.kernels import lanes
-
 
 def cached(signature: str | None, *modules: ModuleType) -> Callable[[Callable[..., None]], Any]:
     """Compile, and keep the result on disk wherever Numba finds a place that it can write.
 
     Without a `signature`, compiling waits for the first call. Numba notices changes to the
-    function's own file alone, but `lanes` and other `modules` are compiled in too. So the
+    function's own file alone, but other `modules` may be compiled in too. So the
     function's name, under which the result is filed, carries a digest of those.
     """
 
     def compiled(function: Callable[..., None]) -> Any:
-        sources = (Path(str(module.__file__)).read_bytes() for module in (lanes, *modules))
+        sources = (Path(str(module.__file__)).read_bytes() for module in modules)
         digest = hashlib.sha256(b"".join(sources)).hexdigest()
         function.__qualname__ += f"_{digest[:12]}"
         try:
