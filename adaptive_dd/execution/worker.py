@@ -3,6 +3,7 @@
 import time
 import traceback
 from collections.abc import Callable
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from adaptive_dd.errors import RunError
@@ -11,6 +12,13 @@ from adaptive_dd.planning.memory import GB, WORKER
 
 if TYPE_CHECKING:
     from adaptive_dd.execution.task import Report, Task
+
+_KERNELS = (
+    "networks.kernels.sines",
+    "networks.kernels.sums",
+    "linalg.extend",
+    "geometry.simplex_maps",
+)
 
 MAX_DEATHS = 3
 """A task may lose its worker this often before it is taken to be the cause."""
@@ -23,6 +31,8 @@ def load_trainer() -> None:
         from adaptive_dd.problem.schema import TrainingSettings
 
         backend_for(TrainingSettings())
+        for kernels in _KERNELS:
+            import_module(f"adaptive_dd.{kernels}")
     except Exception as error:
         raise RunError(f"a worker could not start: {error!r}") from None
 
