@@ -183,8 +183,10 @@ def _marched_again(fit: Fit, meter: Meter, journal: Journal) -> Iterator[Level]:
             )
 
 
-def richer_levels(fit: Fit, meter: Meter, journal: Journal = NO_JOURNAL) -> Iterator[Level]:
-    """Yield levels for as long as the budget allows, and rounding does."""
+def richer_levels(
+    fit: Fit, meter: Meter, journal: Journal = NO_JOURNAL, enough: float = 0.0
+) -> Iterator[Level]:
+    """Yield levels for as long as the budget and rounding allow. None aims far below `enough`."""
     if is_slow(fit) and not any(tile.sides for tile in fit.tiling.tiles):
         yield from _marched_again(fit, meter, journal)
         return
@@ -204,6 +206,7 @@ def richer_levels(fit: Fit, meter: Meter, journal: Journal = NO_JOURNAL) -> Iter
         if not (aim or (checks.fits_level(share, added > 0) and (added or tolerance > 3 * floor))):
             return
         aimed = aim.tolerance if aim else max(tolerance / checks.tightening(share, marches), floor)
+        aimed = aimed if aim else max(aimed, min(enough, tolerance) / checks.LEAST_TIGHTENING)
         if added and is_solid(roots) and not marches and worst:
             aimed = max(worst / checks.SMOOTH_GAIN**added, floor)
         bandwidth = _bandwidth(problem, own, added) if own and degree == own.degree else None

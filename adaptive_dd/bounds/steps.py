@@ -151,7 +151,7 @@ def most_informative_step(
     """Go from level to level, and return the step that says most."""
     best: Step | None = None
     previous: Step | None = None
-    for level in richer_levels(fit, meter, journal):
+    for level in richer_levels(fit, meter, journal, enough):
         before = previous.level if previous else None
         sample = Sample(fit, level, ROUGH_POINTS if rough else POINTS)
         values = sample.values(level)

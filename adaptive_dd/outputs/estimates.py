@@ -36,7 +36,8 @@ def _estimate(sharp: SharpBound, readings: Sequence[Reading], slopes: Sequence[f
     unseen = ROUNDING + sharp.hidden.squared + (sharp.last.on_tiles.magnified if sharp.last else 0)
     if sharp.check is None:
         unseen += float(np.linalg.norm(sharp.networks.bound))
-    gain = sharp.check_gain
+    # A derivative in the corner of a cell gains less from a finer solution than its residuals do.
+    gain = max(sharp.check_gain, 1.0 if sharp.fit.partition.mesh else 0.0)
     rest = [
         gain * r.cancelled + r.error + NOISE_MARGIN * r.noise + unseen * r.response + 1e-13 * r.size
         for r in readings

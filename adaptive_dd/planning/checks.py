@@ -2,8 +2,9 @@
 
 from adaptive_dd.planning.passes import cost_of_enriching
 
-TIGHTENING = 15.0
-"""Each level aims at this many times smaller residuals than the last has left."""
+TIGHTENING, LEAST_TIGHTENING = 15.0, 3.0
+"""Each level aims at so many times smaller residuals than the last has left: the second, once those
+are small enough."""
 
 SMOOTH_GAIN = 1.6
 """In a solid, a cell is split only if each added degree has gained less than this on the worst

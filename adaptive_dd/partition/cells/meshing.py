@@ -213,7 +213,8 @@ def why_no_cells(problem: Problem) -> str | None:
 def suits_cells(problem: Problem) -> bool:
     """Tell whether cells are the better first choice: where boxes could not follow the walls.
 
-    In a plane, though, boxes in time or in a sweep gain too much from the tables that they share.
+    In a plane, though, boxes gain much from the tables that they share. Cells beat them there only
+    in a steady problem with a singular corner.
     """
     if len(problem.domain.space) < 3 <= problem.dimension:
         return False
@@ -221,7 +222,8 @@ def suits_cells(problem: Problem) -> bool:
         return False
     mesh = cells[0].root.mesh
     is_square = np.abs(walls_of(problem.domain, mesh).normals).max(axis=2).min() > 1 - 1e-9
-    return not is_square or bool(len(mesh.curved))
+    is_square &= not len(mesh.curved)
+    return not is_square and (len(problem.domain.space) > 2 or bool(mesh.singular.any()))
 
 
 def first_cells(problem: Problem) -> list[Tile]:

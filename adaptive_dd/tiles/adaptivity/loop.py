@@ -20,6 +20,7 @@ from adaptive_dd.tiles.adaptivity.refinement import (
     axes_of,
     finest_tolerance,
     hot_cluster,
+    is_at_singular_apex,
     worth_splitting,
 )
 from adaptive_dd.tiles.checking.frozen import layers_too_thin
@@ -27,6 +28,10 @@ from adaptive_dd.tiles.checking.roughness import blamed, rough_and_whole
 from adaptive_dd.tiles.discretisation.system import System
 from adaptive_dd.tiles.solving.newton import STEADY_STEPS, WINDOW_STEPS, Solved
 from adaptive_dd.tiles.solving.window import Window, WindowSolver
+
+_PAST_THE_AIM, _GRADING_IN_SOLIDS = 8.0, 5.0
+"""A layer at an apex is cheap, so grading aims this far past the tolerance. In a solid, one round
+gains at most the second."""
 
 _GUIDES = 0.05
 """A window with a worse score than this is no start for Newton's method on its refinement."""
@@ -161,7 +166,14 @@ class AdaptiveLoop:
     def split(self, mesh: Mesh, level: MeshLevel, marked: Array) -> None:
         """Split the marked tiles along the axes in which the solution varies fastest."""
         window = level.window
+        deepest = _GRADING_IN_SOLIDS if is_solid(level.tiles) else np.inf
         for k in marked:
+            if is_at_singular_apex(tile := level.tiles[k]):
+                gain = min(
+                    _PAST_THE_AIM * window.scores.max() / max(self._goal.tolerance, 1e-300), deepest
+                )
+                mesh.grade(tile, self._axes_for(window, k), gain)
+                continue
             # A singularity is in a few tiles. If many are marked, they are just too large.
             hottest = window.hottest[k] if 3 * len(marked) < len(level.tiles) else None
             mesh.refine(level.tiles[k], self._axes_for(window, k), window.scores[k], hottest)

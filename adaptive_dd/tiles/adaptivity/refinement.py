@@ -17,6 +17,9 @@ SLOW = 0.12
 """A split that leaves this share of the score is at a singularity, and is repeated at once."""
 
 _REPEATS, _NOT_YET = 3, 0.15
+_GAIN_PER_LAYER, _MOST_LAYERS = 2.0, 8
+"""A score falls as the power 2/3 of the size at an inner corner, and more through the tile's
+share."""
 _LLOYD_STEPS, _SETTLED = 300, 1e-4
 
 
@@ -81,7 +84,7 @@ def worth_splitting(scores: Array, added: Array) -> Array:
     return chosen & (scores > _NOT_YET * scores.max())
 
 
-def _is_at_singular_apex(tile: Tile) -> bool:
+def is_at_singular_apex(tile: Tile) -> bool:
     return bool(
         tile.root
         and tile.root.mesh.singular[tile.root.number]
@@ -95,7 +98,7 @@ def axes_of(tile: Tile, wanted: Collection[int]) -> Collection[int]:
     A cell at a singular apex is cut across the distance from it. Cuts that met there would gain
     nothing.
     """
-    if not (tile.root and _is_at_singular_apex(tile)):
+    if not (tile.root and is_at_singular_apex(tile)):
         return wanted
     mesh, number = tile.root
     return sorted({mesh.axes[0], *wanted} - set(mesh.axes[mesh.apexes[number] :]))
@@ -142,10 +145,8 @@ class Mesh:
         self, tile: Tile, axes: Collection[int], score: float, hottest: Array | None
     ) -> None:
         """Split a tile, and again toward its `hottest` point if two splits have gained little."""
-        if tile.root:
-            axes, hottest = axes_of(tile, axes), tile.center
-            hottest[tile.root.mesh.axes[0]] = -1
-            hottest = hottest if _is_at_singular_apex(tile) else None
+        if tile.root:  # Its hottest point says nothing about its parameters.
+            hottest = None
         inherited, slow = self._inherited.get(tile, (np.inf, 0))
         slow = slow + 1 if score > SLOW * inherited and hottest is not None else 0
         for _ in range(_REPEATS if slow > 1 else 1):
@@ -156,6 +157,20 @@ class Mesh:
                     parts, key=lambda part: np.abs((hottest - part.center) / part.half).max()
                 )
                 score *= 2 * SLOW
+
+    def grade(self, cell: Tile, wanted: Collection[int], gain: float) -> None:
+        """Halve a cell toward its singular apex, about as often as lowers its score `gain` times."""
+        assert cell.root is not None
+        axes, distance = axes_of(cell, wanted), cell.root.mesh.axes[0]
+        layers = np.log(max(gain, 1)) / np.log(_GAIN_PER_LAYER)
+        parts = self.split(cell, axes)
+        for _ in range(int(min(layers, _MOST_LAYERS)) - 1):
+            parts = [
+                half
+                for part in parts
+                if is_at_singular_apex(part)
+                for half in self.split(part, [distance])
+            ]
 
     def coarsen(self, errors: dict[Tile, Array], tolerance: float) -> None:
         """Merge halves whose `errors`, as predicted for a merge along each axis, are small."""

@@ -10,11 +10,14 @@ import numpy as np
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.networks.shallow import width_of
+from adaptive_dd.tiles.adaptivity.refinement import is_at_singular_apex
 from adaptive_dd.tiles.discretisation.system import System
 from adaptive_dd.tiles.solving.window import Window
 
 _WITH_ITS_ROUGH_PART = 9.0
 """A tile's own fault leaves it squared residuals of up to this many times their rough part."""
+
+_SPREAD = 0.03
 
 
 def rough_and_whole(system: System, residuals: Array) -> tuple[Array, Array]:
@@ -42,6 +45,21 @@ def energy_weights(half: Array, space: Sequence[int]) -> Array:
     return half.prod(axis=1) / np.sort(half[:, list(space)], axis=1)[:, 1] ** 2
 
 
+def _blamed_on_apexes(window: Window, total: Array) -> Array:
+    """Cells weigh the smooth part of a residual so much that what is spread over them is rough.
+
+    But their singular apexes are known, and spread a certain share of their own residual.
+    """
+    system, is_apex = window.system, np.array(list(map(is_at_singular_apex, window.tiles)))
+    spread = (
+        _SPREAD
+        * is_apex
+        * np.sqrt(total * energy_weights(system.half, system.problem.domain.space).clip(0, 1))
+    )
+    is_explained = ~is_apex & (window.scores < 2 * spread.max())
+    return np.maximum(window.scores * np.where(is_explained, 0.2, 1), spread)
+
+
 def blamed(window: Window) -> Array:
     """Return a steady window's scores, with their smooth part moved to the tiles that cause it.
 
@@ -49,6 +67,8 @@ def blamed(window: Window) -> Array:
     where splitting gains nothing.
     """
     system, total = window.system, window.on_tiles.residuals.sum(axis=1) + 1e-300
+    if system.has_cells:
+        return _blamed_on_apexes(window, total)
     rough, whole = rough_and_whole(system, window.solved.residuals)
     own = np.clip((_WITH_ITS_ROUGH_PART * rough + total - whole) / total, 0, 1)
     causes = own * total * energy_weights(system.half, system.problem.domain.space)

@@ -22,7 +22,7 @@ RIDGE = 2e-14
 SETTLED = 1e-4
 """A linear solve ends when the next iteration would take less than this share off the loss."""
 
-_WORK_PER_FRONT = 8e5
+_WORK_PER_FRONT, _MARGIN = 8e5, 1.4
 _SLOWING = 3
 """With too few coarse modes, the iterations grow as this power of the shortfall."""
 
@@ -150,8 +150,8 @@ def coupling(system: System, solves: int) -> Preconditioner:
     direct = Direct(system, system.pairs)
     if system.free == 1 or isinstance(system, LinkedSystem):
         return direct
-    choices = direct, Schwarz(system, direct.ordering)
-    return min(
-        choices,
-        key=lambda each: (0, each.work(system, solves)) if each.fits(system) else (1, each.bytes),
-    )
+    schwarz = Schwarz(system, direct.ordering)
+    if direct.fits(system):  # Its cost is the better known.
+        gain = direct.work(system, solves) / schwarz.work(system, solves)
+        return schwarz if schwarz.fits(system) and gain > _MARGIN else direct
+    return min(direct, schwarz, key=lambda each: each.bytes)
