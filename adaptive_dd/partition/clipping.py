@@ -125,7 +125,10 @@ class Curved:
         if found is None:
             return None
         own, normals, share = found
-        rows = np.random.default_rng(0).permutation(len(own))[: 3 * wanted]
+        # Beyond three parameters, a box's rule already has points to spare, and each is dear.
+        rows = np.random.default_rng(0).permutation(len(own))[
+            : 3 * wanted if m < 4 else wanted // 2
+        ]
         return Rule(own[rows], np.full(len(rows), share / len(rows))), normals[rows]
 
     def _of_cloud(self, tile: Tile, wanted: int) -> tuple[Array, Array, float] | None:

@@ -146,7 +146,7 @@ class Window:
             basis = system.bases[rows[0]]
             points, weights, _ = basis.rule
             coefficients = self.coefficients[rows].reshape(-1, system.width)
-            if system.has_cells:  # Their tables would seldom be used again.
+            if system.has_cells or d > 3:  # Such tables would seldom be used again.
                 table = system.tables.features.derivatives(points, orders)
                 coefficients = coefficients @ basis.to_weights
             else:
