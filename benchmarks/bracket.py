@@ -1,8 +1,9 @@
-"""Steady heat in a bracket with holes, against scikit-fem: python -m benchmarks.bracket.
+"""Steady heat in a bracket with holes, against NGSolve: python -m benchmarks.bracket.
 
-Gmsh (`pip install gmsh`) meshes the bracket, and it is searched both as a `.msh` file with named
-faces and as an STL surface. One end is held hot, and all other faces are cooled by convection.
-A third file has the mesh turned, so that none of its faces is square to an axis.
+It needs the extras `cad` and `peers`. Gmsh meshes the bracket, and it is searched both as a `.msh`
+file with named faces and as an STL surface. One end is held hot, and all other faces are cooled by
+convection. A third file has the mesh turned, so that none of its faces is square to an axis.
+NGSolve gets the exact part, graded toward its inner edge and the rim of its hot end.
 """
 
 import argparse
@@ -19,8 +20,8 @@ from benchmarks.harness import command, publish
 
 LENGTH, WIDTH, HEIGHT, THICKNESS = 80, 50, 60, 10  # Millimetres.
 CONDUCTIVITY, FILM, HOT, AIR = 167.0, 100.0, 400.0, 300.0
-TARGET = 0.01
-"""The largest difference from scikit-fem that passes, as a share of the temperature's range."""
+TARGET = 2e-4
+"""The largest difference from NGSolve that passes, as a share of the temperature's range."""
 
 TURN = Rotation.from_euler("xyz", [25, 35, 15], degrees=True)
 PLACES = {
@@ -32,11 +33,6 @@ PROBLEM = f"""
 fields = ["T"]
 equations = ["laplace(T) = 0"]
 conditions = ["T = {HOT} {{hot}}", "k*T_n = h*({AIR} - T) {{cooled}}"]
-
-[domain]
-x = {{box[0]}}
-y = {{box[1]}}
-z = {{box[2]}}
 
 [shapes.part]
 file = "bracket.{{suffix}}"
@@ -71,6 +67,7 @@ def write_meshes(folder: Path) -> None:
     model.addPhysicalGroup(2, hot, name="hot")
     model.addPhysicalGroup(2, sorted(set(faces) - set(hot)), name="cooled")
     model.addPhysicalGroup(3, [tag for _, tag in body], name="part")
+    gmsh.write(str(folder / "bracket.step"))
     gmsh.option.setNumber("Mesh.MeshSizeMax", 4)
     gmsh.option.setNumber("Mesh.MeshSizeFromCurvature", 24)
     model.mesh.generate(3)
@@ -83,28 +80,36 @@ def write_meshes(folder: Path) -> None:
     gmsh.finalize()
 
 
-def finite_elements(path: Path, refinements: int) -> tuple[Array, Array]:
-    """Return the mesh's nodes (n, 3) in metres, and their temperatures by quadratic elements."""
+def finite_elements(folder: Path, order: int) -> tuple[Array, Array]:
+    """Return the Gmsh mesh's nodes (n, 3) in metres, and NGSolve's temperatures there."""
     import meshio
-    import skfem
-    from skfem.models import laplace, mass, unit_load
+    import ngsolve as ng
+    from netgen import occ
 
-    file = meshio.gmsh.read(path)
-    nodes = file.points / 1000
-    mesh = skfem.MeshTet(nodes.T.copy(), file.cells_dict["tetra"].T.copy()).refined(refinements)
-    hot = mesh.facets_satisfying(lambda x: x[0] > LENGTH / 1000 - 1e-9, boundaries_only=True)
-    basis = skfem.Basis(mesh, skfem.ElementTetP2(), intorder=2)
-    cooled = skfem.FacetBasis(mesh, basis.elem, facets=np.setdiff1d(mesh.boundary_facets(), hot))
-    matrix = CONDUCTIVITY * laplace.assemble(basis) + FILM * mass.assemble(cooled)
-    load = FILM * AIR * unit_load.assemble(cooled)
-    system = skfem.condense(matrix, load, x=basis.zeros() + HOT, D=basis.get_dofs(hot))
-    return nodes, skfem.solve(*system, solver=skfem.solver_iter_pcg(rtol=1e-11))[: len(nodes)]
+    from benchmarks import elements
+
+    shape = occ.OCCGeometry(str(folder / "bracket.step")).shape
+    shape.faces.name, hot = "cooled", shape.faces.Max(occ.X)
+    hot.name, hot.edges.hpref = "hot", 1
+    shape.edges.Nearest((THICKNESS, WIDTH / 2, THICKNESS)).hpref = 1
+    mesh = elements.meshed(shape, maxh=12)
+    mesh.RefineHP(3, 0.2)
+    mesh.Curve(order)
+    space, film = ng.H1(mesh, order=order, dirichlet="hot"), FILM / CONDUCTIVITY / 1000
+    (u, v), solution = space.TnT(), ng.GridFunction(space)
+    solution.Set(HOT, ng.BND)
+    form = ng.BilinearForm(
+        ng.grad(u) * ng.grad(v) * ng.dx + film * u * v * ng.ds("cooled"), symmetric=True
+    )
+    elements.solve(form, ng.LinearForm(film * AIR * v * ng.ds("cooled")), solution)
+    nodes = meshio.gmsh.read(folder / "bracket.msh").points
+    return nodes / 1000, elements.values_at(solution, mesh, nodes)[:, 0]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", nargs="+", choices=list(PLACES), default=list(PLACES))
-    parser.add_argument("--minutes", type=float, default=5)
+    parser.add_argument("--minutes", type=float, default=2)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the files")
     given = parser.parse_args()
@@ -112,19 +117,20 @@ def main() -> None:
         folder = Path(given.keep or scratch)
         folder.mkdir(parents=True, exist_ok=True)
         write_meshes(folder)
-        (_, coarse), (nodes, fine) = (finite_elements(folder / "bracket.msh", k) for k in (0, 1))
+        (_, coarse), (nodes, fine) = (finite_elements(folder, order) for order in (3, 5))
+        is_held = np.isfinite(coarse + fine)
+        coarse, nodes, fine = coarse[is_held], nodes[is_held], fine[is_held]
 
         def misses(temperatures: Array) -> tuple[float, float]:
             shares = np.abs(temperatures - fine) / np.ptp(fine)
             return float(np.sqrt(np.mean(shares**2))), float(shares.max())
 
-        rows: list[list[object]] = [["scikit-fem, unrefined", *[""] * 5, *misses(coarse), ""]]
+        rows: list[list[object]] = [["NGSolve, two orders lower", *[""] * 5, *misses(coarse), ""]]
         for suffix in given.files:
             hot, cooled = PLACES[suffix]
             problem, workspace = folder / f"{suffix.replace('.', '-')}.toml", folder / "workspace"
             points = TURN.apply(nodes) if suffix.startswith("turned") else nodes
-            box = np.column_stack([points.min(axis=0), points.max(axis=0)]).tolist()
-            problem.write_text(PROBLEM.format(hot=hot, cooled=cooled, suffix=suffix, box=box))
+            problem.write_text(PROBLEM.format(hot=hot, cooled=cooled, suffix=suffix))
             budget = ("--minutes", given.minutes, "--workers", given.workers)
             found, wall, gigabytes = command("search", problem, *budget, "--workspace", workspace)
             solution = load_study(problem.stem, workspace=workspace).solution()

@@ -18,7 +18,7 @@ TARGETS = {
     if group != "inverse"
     for name, goal in goals.items()
 }
-OUTPUT_ROOM = {"lift": 100}
+OUTPUT_ROOM = {"lift": 100, "peak": 1, "drop": 1}
 """An output's relative error may be this many times its case's target, or else 10 times."""
 
 REFERENCE_ERRORS = {
@@ -76,13 +76,17 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=list(TARGETS), metavar="CASE")
     parser.add_argument("--minutes", type=float, nargs="+", default=[0.5, 2, 5])
     parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--memory", type=float, help="in GB")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the workspaces")
     given, table = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as folder:
         for name in cases_named(given.cases):
             for minutes in given.minutes:
                 workspace = Path(given.keep or folder, f"{name}-{minutes:g}")
-                rows = measure(name, minutes, "--workers", given.workers, "--workspace", workspace)
+                options = ["--workers", given.workers, "--workspace", workspace]
+                rows = measure(
+                    name, minutes, *options, *["--memory", given.memory] * bool(given.memory)
+                )
                 if all(row[-1] != "no" for row in rows):
                     break
             table += rows

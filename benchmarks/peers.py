@@ -1,12 +1,15 @@
-"""Error against CPU time, beside FastLSQ and scikit-fem: python -m benchmarks.peers.
+"""Our time to reach the errors of NGSolve, FastLSQ and scikit-fem: python -m benchmarks.peers [CASE ...].
 
-It needs `pip install fastlsq`. Everything runs on one thread in one warm process. Our time is the
-whole call of `train`, with its error estimate and correction; the peers estimate nothing. FastLSQ
-gets the best of four bandwidths, chosen by the true error, and is charged for that one alone.
+It needs the extras `cad` and `peers`. Everything runs on one thread in one warm process. We get no
+hint but the peer's error, as the tolerance of `train`. Our time runs from the problem's text, and
+includes the error estimate and the report; the peers estimate nothing. FastLSQ gets the best of
+four bandwidths, chosen by the true error, and is charged for that one alone.
 """
 
+import argparse
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,17 +18,14 @@ import torch
 import adaptive_dd
 from adaptive_dd.arrays import Array
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.problem.reading.build import with_settings
-from benchmarks.cases import delivered
+from adaptive_dd.problem.reading.build import build_problem
+from adaptive_dd.problem.reading.source import parse_document, to_toml
+from benchmarks import elements
+from benchmarks.elements import Predictor
 from benchmarks.harness import case_file, one_thread, publish
 
-Predictor = Callable[[Array], Array]
-QUARTERS = [0.25, 0.5, 0.75]
-GRIDS = {
-    "heat": {"x": [-0.5, 0, 0.5], "t": [0.05, 0.15, 0.4]},
-    "struck-string": {"x": [0.5], "t": QUARTERS},
-    "poisson": {"x": QUARTERS, "y": QUARTERS},
-}
+_LIMIT = 60
+"""Our seconds, after which the error that has been reached is shown."""
 
 
 def fastlsq(problem: Problem, bandwidth: float) -> Predictor:
@@ -80,34 +80,83 @@ def scikit_fem(problem: Problem, cells: float) -> Predictor:
     return predict
 
 
+PEERS: dict[str, tuple[str, Callable[[Problem, float], Predictor], list[float], float, float]] = {
+    "heat": ("FastLSQ", fastlsq, [2, 4, 8, 16], 1, 0),
+    "struck-string": ("FastLSQ", fastlsq, [2, 4, 8, 16], 1, 0),
+    "poisson": ("scikit-fem", scikit_fem, [32, 32], 3, 0),
+    "plane-corner": ("NGSolve", elements.corner, [9, 9], 10, 1),
+    "turned-corner": ("NGSolve", elements.corner, [6], 10, 1),
+    "vessel": ("NGSolve", elements.vessel, [5], 10, 1),
+    "perforated-plate": ("NGSolve", elements.perforated_plate, [3], 10, 1),
+}
+"""Each case's peer and its settings; and our target, as a multiple of its time or as seconds."""
+
+
 def _timed(action: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[Any, float]:
-    began = time.process_time()
-    return action(*arguments, **options), time.process_time() - began
+    began = time.perf_counter()
+    return action(*arguments, **options), time.perf_counter() - began
 
 
 def _error(problem: Problem, predict: Predictor) -> float:
+    """Points at which a peer has no value are left out."""
     assert problem.reference is not None
-    return problem.reference.errors(lambda points: predict(problem.domain.to_user(points)))[0]
+
+    def values(points: Array) -> Array:
+        return predict(problem.domain.to_user(points))
+
+    return problem.reference.errors(values, lambda points: np.isfinite(values(points)))[0]
+
+
+def _row(name: str) -> list[object]:
+    (peer, solve, settings, times, seconds), problem = (
+        PEERS[name],
+        adaptive_dd.load_problem(case_file(name)),
+    )
+    runs = [_timed(solve, problem, setting) for setting in settings]
+    aim, theirs = min((_error(problem, predict), taken) for predict, taken in runs)
+    document = parse_document(problem.source.text)
+    # The peers are asked for no outputs, and reading the reference is no part of a solve.
+    bare = {key: value for key, value in document.items() if key not in ("reference", "outputs")}
+    source = replace(problem.source, text=to_toml(bare))
+    solution, ours = _timed(
+        lambda: adaptive_dd.train(build_problem(source), tolerance=aim, seconds=_LIMIT)
+    )
+    error = _error(problem, solution.predict)
+    is_met = error <= aim and ours <= max(times * theirs, seconds)
+    trusted = "yes" if solution.to_json()["trusted"] else "no"
+    return [
+        name,
+        peer,
+        aim,
+        theirs,
+        error,
+        trusted,
+        ours,
+        ours / theirs,
+        times,
+        "yes" if is_met else "no",
+    ]
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=list(PEERS), metavar="CASE")
     one_thread()
     torch.set_default_dtype(torch.float64)
-    adaptive_dd.train("heat", seconds=0.2)
-    rows = []
-    for name, edges in GRIDS.items():
-        problem = adaptive_dd.load_problem(case_file(name))
-        peer, settings = (scikit_fem, [32, 32]) if name == "poisson" else (fastlsq, [2, 4, 8, 16])
-        runs = [_timed(peer, problem, setting) for setting in settings]
-        errors = [(_error(problem, predict), cpu) for predict, cpu in runs]
-        rows.append([name, peer.__name__.replace("_", "-"), *min(errors)])
-        shallow = with_settings(problem, "network", kind="shallow")
-        for seconds in (0.1, 0.3, 1.0):
-            grid = {"kind": "grid", "edges": edges}
-            solution, cpu = _timed(adaptive_dd.train, shallow, grid, seconds=seconds)
-            error = delivered(solution.to_json()["best"])["error"]
-            rows.append(["", f"train, {seconds:g} s", error, cpu])
-    publish("peers", ("problem", "solver", "error", "CPU seconds"), rows)
+    adaptive_dd.train("l-shape-hole", tolerance=1e-2)
+    header = (
+        "case",
+        "peer",
+        "its error",
+        "its seconds",
+        "our error",
+        "trusted",
+        "our seconds",
+        "ratio",
+        "target",
+        "met",
+    )
+    publish("peers", header, [_row(name) for name in parser.parse_args().cases])
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ from adaptive_dd.problem.model import Problem
 _PLAIN = Plane | Box | Ellipsoid
 _IN_A_MESH = """\
         elif isinstance(test, tuple):
-            taken, unit = located(MESHES[test[0]], unit)
+            taken, unit = in_simplices(MESHES[test[0]], unit)
 """
 _ON_EDGE = 1e-7
 """A field exists up to this far outside its region, in unit coordinates."""

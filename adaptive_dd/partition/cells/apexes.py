@@ -27,11 +27,12 @@ _CREASE, _CHANGE, _SINGULAR = 1, 2, 3
 
 class Labels(NamedTuple):
     """For each side (n, k + 1), a number for its set of `conditions`, and whether they all give
-    `values`. For each simplex, a number for its material."""
+    `values`. For each simplex, a number for its material. A system has several fields."""
 
     conditions: Array
     values: Array
     materials: Array
+    is_system: bool
 
 
 def _ranks(mesh: Simplices, labels: Labels) -> dict[Ridge, int]:
@@ -57,14 +58,15 @@ def _ranks(mesh: Simplices, labels: Labels) -> dict[Ridge, int]:
         own, sides = list(angles[ridge].values()), walls[ridge]
         if not sides:
             return _SINGULAR * (len(own) > 1 and max(abs(angle - pi) for angle in own) > _STRAIGHT)
-        changes = len({number for number, _ in sides}) > 1
-        if (
-            len(own) > 1
-            or own[0] > pi + _STRAIGHT
-            or (changes and any(value for _, value in sides))
-        ):
+        changes, values = len({number for number, _ in sides}) > 1, [value for _, value in sides]
+        is_mixed = len(own) > 1 or (changes and any(values))
+        # One field meets a right angle smoothly, unless its value jumps. A displacement does not.
+        is_mild = (
+            not labels.is_system and max(own) < pi / 2 + _STRAIGHT and not (changes and all(values))
+        )
+        if sum(own) > pi + _STRAIGHT or (is_mixed and not is_mild):
             return _SINGULAR
-        return _CHANGE if changes else _CREASE * (own[0] < pi - _STRAIGHT)
+        return _CHANGE if changes or is_mixed else _CREASE * (own[0] < pi - _STRAIGHT)
 
     return {ridge: found for ridge in angles if (found := rank(ridge))}
 

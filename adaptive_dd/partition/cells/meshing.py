@@ -168,7 +168,12 @@ def _labels(problem: Problem, mesh: Simplices) -> Labels:
             numbers = np.unique(2 * numbers + walls.selected(place), return_inverse=True)[1]
             has_slopes |= walls.selected(place) & any(j.order for j in jets_in(condition.residual))
     materials = np.unique(materials_of(problem, mesh), axis=0, return_inverse=True)[1]
-    return Labels(numbers, (numbers > 0) & ~has_slopes, materials)
+    return Labels(
+        numbers,
+        (numbers > 0) & ~has_slopes,
+        materials,
+        len(problem.spectrum.pencil.fields if problem.spectrum else problem.fields) > 1,
+    )
 
 
 def _mesh_of(problem: Problem) -> Simplices:

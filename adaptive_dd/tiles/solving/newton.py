@@ -101,9 +101,12 @@ class Newton:
         )
         dear, cheap = self._costs(system)
         if whole.factors:
+            fewest = (
+                3 * whole.iterations if system.problem.linear else 4
+            )  # They may be exact still.
             worth = (dear + 10 * system.sweep_work) / (whole.solve_work + 2 * system.sweep_work)
             found = whole.iterate(
-                system, found, enough, np.clip(worth / 2, 4, 4 * whole.iterations)
+                system, found, enough, np.clip(worth / 2, fewest, 4 * whole.iterations)
             )
         elif cheap < dear / 2:
             if blocks.factors is None:
