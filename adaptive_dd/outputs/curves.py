@@ -39,7 +39,8 @@ def _outputs_at(problem: Problem, axis: int, value: float) -> tuple[Output, ...]
     regular = partial(with_singular, singular_part=problem.symbolic.singular_part)
     at_values = Substitution(problem.unknowns, problem.values)
     return tuple(
-        each.mapped(regular).mapped(at_values) for each in problem.outputs_at({axis: value})
+        replace(each.mapped(regular).mapped(at_values), of=())
+        for each in problem.outputs_at({axis: value})
     )
 
 
