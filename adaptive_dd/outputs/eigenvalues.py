@@ -17,7 +17,7 @@ from adaptive_dd.tiles.modes.dispersion import dispersion_of
 _UNCANCELLED = 0.5
 """This share of a mode's own error is added, lest two solves agree on its eigenvalue by chance."""
 
-_ROUNDING, _UNSETTLED = 1e-13, 0.05
+_ROUNDING, _UNSETTLED, _STALLED = 1e-13, 0.05, 10.0
 
 
 def _figures(solution: Corrected) -> Array:
@@ -40,6 +40,10 @@ def eigenvalue_errors(sharp: SharpBound) -> Array:
     # An eigenvalue goes as a length to the order of its equation.
     faceting = problem.order() * geometry_error(problem.domain).share
     errors = doubts + sizes * (_UNCANCELLED * of_modes / norms + faceting + _ROUNDING)
+    # Levels that have stalled at rounding may drift together, and only the networks show it.
+    own, first = sharp.solution.closest.checkpoint, sharp.fit.checkpoint
+    share = min(_STALLED * own.mean_residual / (first.mean_residual + 1e-300), 1.0)
+    errors += share * np.abs(values - np.array(first.eigenvalues)[:, 0])
     if sharp.check is None:
         return errors + sizes * of_modes / norms
     return errors + sharp.check_gain * np.abs(values - _figures(sharp.check)[0])
