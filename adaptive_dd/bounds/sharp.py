@@ -18,6 +18,7 @@ import numpy as np
 
 from adaptive_dd.allowance import Limit
 from adaptive_dd.arrays import Array
+from adaptive_dd.bounds.entropy import Departure, departure
 from adaptive_dd.bounds.fit_loss import loss_and_hidden_error
 from adaptive_dd.bounds.levels import Level, poorer_level
 from adaptive_dd.bounds.shocks import HiddenError
@@ -72,6 +73,7 @@ class SharpBound:
     sizes: Array
     variations: Array
     limits: Collection[Limit] = ()
+    departure: Departure | None = None
 
     @property
     def stability(self) -> float:
@@ -130,7 +132,8 @@ def sharp_bound(
     looks_back, meter = rough and fit.is_shallow, Meter(budget, run)
     step = None if looks_back else most_informative_step(fit, meter, rough, enough, due, journal)
     if step is None:
-        return replace(_looked_back(fit, rough, budget.memory), limits=meter.limits_met)
+        looked_back = _looked_back(fit, rough, budget.memory)
+        return _against_entropy(replace(looked_back, limits=meter.limits_met))
     sample, level = step.sample, step.level
     noise = sample.noise(level)
     least = np.maximum(_least_error(level.on_tiles) / sqrt(len(step.change)), noise)
@@ -149,7 +152,7 @@ def sharp_bound(
     pays = step.is_settled and np.linalg.norm(estimate) < 0.9 * np.linalg.norm(networks.estimate)
     if not pays:
         check, gain = level.solution, 1 + step.ratio
-    return SharpBound(
+    sharp = SharpBound(
         fit,
         replace(solution if pays else level.solution, delivered=bool(pays)),
         networks,
@@ -163,6 +166,25 @@ def sharp_bound(
         noise,
         *_norms(fit, sample, step.correction, sample.networks - step.is_settled * step.correction),
         meter.limits_met,
+    )
+    return _against_entropy(sharp)
+
+
+def _against_entropy(sharp: SharpBound) -> SharpBound:
+    """Levels that have all lost a shock agree, so there finite volumes give the estimate."""
+    found = departure(sharp.fit)
+    if found is None:
+        return sharp
+    is_finer = sharp.networks.estimate.max() < found.errors.max() / SAFETY**2
+    if is_finer and not found.is_clear and found.has_cuts:
+        return sharp
+    return replace(
+        sharp,
+        solution=replace(sharp.solution, delivered=False),
+        networks=Errors(found.errors, (1 + SAMPLING_MARGIN) * found.errors),
+        corrected=None,
+        is_settled=False,
+        departure=found,
     )
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.bounds.entropy import Departure
 from adaptive_dd.bounds.geometry import coarse_facets, field_errors
 from adaptive_dd.bounds.scores import NEGLIGIBLE, SHORT_RUN
 from adaptive_dd.bounds.sharp import SharpBound
@@ -144,6 +145,19 @@ def _at_jumps(sharp: SharpBound) -> list[str]:
     return found
 
 
+def _without_a_cut(departure: Departure) -> str:
+    what = (
+        "the solution is not the entropy solution, which finite volumes give roughly"
+        if departure.is_clear
+        else "the solution is the entropy solution only as roughly as finite volumes give it"
+    )
+    return (
+        f"{what}: a residual stays, as at a shock that no cut follows; a search with [network] "
+        "and the subdomains left open cuts along the shocks that it can track, and else add "
+        "viscosity"
+    )
+
+
 def _amplified(sharp: SharpBound) -> list[str]:
     """Name the cause if the error is large only because the residuals are amplified."""
     if sharp.last is None or not np.linalg.norm(sharp.noise) > LARGE_ERROR / 10:
@@ -223,6 +237,9 @@ def is_final(sharp: SharpBound) -> bool:
 
 def warnings_about_fit(sharp: SharpBound) -> tuple[str, ...]:
     """Return the reasons not to trust what is delivered, the likeliest cause first."""
+    if sharp.departure and not sharp.is_rough:
+        expands = sharp.hidden.expansion**0.5 > HIDDEN_ERROR
+        return (*_at_jumps(sharp)[:expands], _without_a_cut(sharp.departure))
     lasting = _lasting_causes(sharp)
     found = [*lasting, *_unseen(sharp), *([] if lasting else _too_large(sharp)), *_at_jumps(sharp)]
     found += uncovered_tables(sharp.fit.problem, sharp.solution.values)

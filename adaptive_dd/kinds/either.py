@@ -15,6 +15,7 @@ from adaptive_dd.partition.tree import Partition
 from adaptive_dd.planning import plan
 from adaptive_dd.planning.budget import Meter
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.proposers.fronts import along_fronts
 from adaptive_dd.proposers.structures import Space
 from adaptive_dd.store.rows import Proposal
 
@@ -68,6 +69,6 @@ class Either(Shallow):
         return _DEEP.space_of(problem, proposal)
 
     def _has_turn(self, problem: Problem, number: int) -> bool:
-        """Only deep subnets can move a cut onto a shock, so there they get two turns in three."""
-        has_shocks = problem.may_have_shocks
+        """Deep subnets move cuts onto shocks that are not tracked, and get two turns in three."""
+        has_shocks = problem.may_have_shocks and along_fronts(problem) is None
         return super()._has_turn(problem, number) and (not has_shocks or number % 3 == 2)

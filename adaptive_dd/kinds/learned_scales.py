@@ -8,6 +8,7 @@ import numpy as np
 from adaptive_dd.arrays import Array
 from adaptive_dd.errors import InputError, RunError
 from adaptive_dd.expressions.form import compiled
+from adaptive_dd.hyperbolic.tracking import tracked_fronts
 from adaptive_dd.partition.cells.meshing import first_cells, suits_cells
 from adaptive_dd.partition.tiling import Tiling
 from adaptive_dd.planning.budget import FLOPS_PER_SECOND, Budget, Meter
@@ -55,7 +56,7 @@ def _coupled(problem: Problem) -> Array:
 @lru_cache(maxsize=16)
 def with_learned_scales(problem: Problem) -> Problem:
     """Return the problem with each field scaled to the range that a rough solution gives it."""
-    if problem.scales.given.all():
+    if problem.scales.given.all() or tracked_fronts(problem):
         return problem
     # In a plane, boxes serve as well, and need no mesher.
     on_cells = len(problem.domain.space) > 2 and suits_cells(problem)

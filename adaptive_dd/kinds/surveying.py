@@ -16,7 +16,7 @@ from adaptive_dd.planning import plan
 from adaptive_dd.planning.budget import Budget, Meter, standard_work
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.schema import NetworkSettings, SearchSettings, TrainingSettings
-from adaptive_dd.proposers.halving import carried_fronts
+from adaptive_dd.proposers.fronts import along_fronts
 from adaptive_dd.proposers.tile_settings import TileSettings
 
 AIM = 1e-6
@@ -53,7 +53,7 @@ def _solved(given: Problem, budget: Budget, rougher: Survey | None) -> Survey | 
     problem, share = begun.problem if begun else problem, plan.SHALLOW.networks
     settings = TileSettings.of(problem, {})
     try:
-        job = Job(problem, settings.roots(carried_fronts(problem)).partition, 0, begun)
+        job = Job(problem, settings.roots(along_fronts(problem)).partition, 0, begun)
         fit = refined(job, settings.features, settings.goal(AIM), Meter(budget * share))
         return Survey(sharp_bound(fit, budget * (1 - share), enough=AIM))
     except (RunError, InputError, MemoryError, np.linalg.LinAlgError):

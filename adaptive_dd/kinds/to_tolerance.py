@@ -14,7 +14,7 @@ from adaptive_dd.outputs.sensitivity import functionals_of
 from adaptive_dd.partition.cells.meshing import suits_cells
 from adaptive_dd.planning import plan
 from adaptive_dd.planning.budget import Meter, in_work, trial_budget
-from adaptive_dd.proposers.halving import carried_fronts
+from adaptive_dd.proposers.fronts import along_fronts
 from adaptive_dd.proposers.tile_settings import TileSettings, cell_roots, params_of_cells
 
 
@@ -23,7 +23,7 @@ def _first_tiles(job: Job, tolerance: float, meter: Meter) -> Fit:
     problem = job.problem
     on_cells = suits_cells(problem)
     settings = TileSettings.of(problem, params_of_cells(problem) if on_cells else {})
-    roots = cell_roots(problem) if on_cells else settings.roots(carried_fronts(problem))
+    roots = cell_roots(problem) if on_cells else settings.roots(along_fronts(problem))
     goal = settings.goal(min(plan.FIRST_AIM * tolerance, plan.LOOSEST_AIM))
     goal = replace(goal, outputs=partial(functionals_of, problem) if problem.outputs else None)
     return refined(

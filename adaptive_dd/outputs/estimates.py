@@ -16,6 +16,7 @@ from adaptive_dd.bounds.scores import Scores, finite
 from adaptive_dd.bounds.sharp import SharpBound
 from adaptive_dd.bounds.steps import NOISE_MARGIN
 from adaptive_dd.bounds.warnings import LARGE_ERROR, remedy
+from adaptive_dd.geometry.patches import NUDGE
 from adaptive_dd.outputs.curves import beyond_ranges, determined_functions, with_curves
 from adaptive_dd.outputs.eigenvalues import eigenvalue_errors
 from adaptive_dd.outputs.faceting import faceting_errors
@@ -34,6 +35,8 @@ UNSETTLED = 0.05
 def _estimate(sharp: SharpBound, readings: Sequence[Reading], slopes: Sequence[float]) -> float:
     """Return the estimate for a sum of readings. Only their changes may cancel each other."""
     unseen = ROUNDING + sharp.hidden.squared + (sharp.last.on_tiles.magnified if sharp.last else 0)
+    # The quadrature steps off a face to find its tiles, and so misplaces a shock by a few steps.
+    unseen += 5 * NUDGE * sharp.fit.problem.may_have_shocks
     if sharp.check is None:
         unseen += float(np.linalg.norm(sharp.networks.bound))
     # A derivative in the corner of a cell gains less from a finer solution than its residuals do.

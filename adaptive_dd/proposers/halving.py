@@ -11,14 +11,13 @@ from dataclasses import replace
 from math import inf, log
 from typing import Any
 
-from adaptive_dd.geometry.regions import Cut
-from adaptive_dd.hyperbolic.characteristics import fronts
 from adaptive_dd.partition.cells.meshing import first_cells, suits_cells
 from adaptive_dd.partition.files import tree_to_json
 from adaptive_dd.planning.passes import usual_rate
 from adaptive_dd.planning.plan import PROMOTION
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.proposers.from_optuna import HISTORY, draws_from_tpe
+from adaptive_dd.proposers.fronts import along_fronts
 from adaptive_dd.proposers.ranking import (
     EXACT,
     FAR_OFF,
@@ -28,7 +27,7 @@ from adaptive_dd.proposers.ranking import (
     objectives,
     sharp_of,
 )
-from adaptive_dd.proposers.structures import Params, Space, cut_axes
+from adaptive_dd.proposers.structures import Params, Space
 from adaptive_dd.proposers.tile_settings import (
     TileSettings,
     cell_roots,
@@ -39,7 +38,7 @@ from adaptive_dd.proposers.tile_settings import (
 from adaptive_dd.store.rows import Proposal, Trial
 
 TOP_RUNG = 2
-_MOST_FRONTS, _NEARLY, _REACH = 12, 0.7, 2
+_NEARLY, _REACH = 0.7, 2
 _CELLS = {"fronts": False, "cells": True}
 
 PATIENCE = 4
@@ -167,17 +166,6 @@ def _refining(problem: Problem) -> str:
     return "march" if problem.marching else "cluster"
 
 
-def carried_fronts(problem: Problem) -> list[Cut]:
-    """Return the characteristics along which a linear problem carries the breaks in its data."""
-    groups = (
-        fronts(problem) if problem.linear and len(cut_axes(problem)) == problem.dimension else []
-    )
-    cuts = [front.cut for front in groups[0]] if groups else []
-    return (
-        cuts if len(cuts) < min(problem.search.max_subdomains or _MOST_FRONTS, _MOST_FRONTS) else []
-    )
-
-
 def _near(leader: Trial, drawn: float, proposed: Sequence[Trial], space: Space) -> int:
     """Return the degree closest to the `drawn` one, among the least tried around the leader's.
 
@@ -196,7 +184,7 @@ def _settings(
     usual, space, has_fronts = (
         usual_params(problem),
         varied_space(problem),
-        bool(carried_fronts(problem)),
+        along_fronts(problem) is not None,
     )
     first = [t for t in seen if t.proposal.refines and t.proposal.rung == 0]
     if len(problem.domain.space) > 2 and suits_cells(problem):
@@ -254,7 +242,7 @@ def proposal_of_tiles(
     tried: list[tuple[Any, Any]] = [(t.proposal.params, t.proposal.structure) for t in proposed]
     for origin, params, structure, source in _settings(problem, proposed, seen, score, seed):
         if (params, structure) not in tried:
-            fronts = carried_fronts(problem) if structure["fronts"] else ()
+            fronts = along_fronts(problem) if structure["fronts"] else None
             roots = (
                 cell_roots(problem)
                 if structure == _CELLS

@@ -4,12 +4,10 @@ These settings do not fix a partition. They say how tiles are refined for as lon
 so what wins in a short trial can be followed for longer.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
 from math import prod
 
-from adaptive_dd.geometry.regions import Cut
 from adaptive_dd.networks.shallow import (
     Features,
     degree_of,
@@ -144,8 +142,8 @@ class TileSettings:
         most = self.problem.search.max_subdomains or MAX_SUBDOMAINS
         return Goal(tolerance, marking, tuple(cut_axes(self.problem)), most)
 
-    def roots(self, cuts: Sequence[Cut] = ()) -> Tiling:
-        """Return the first tiles: the grid, within the pinned cuts, these `cuts` and the data's."""
+    def roots(self, first: Tiling | None = None) -> Tiling:
+        """Return the first tiles: the grid, within the data's cuts and `first` or the pinned."""
         problem, spans = self.problem, []
         most = min(problem.search.max_subdomains or MOST_ROOTS, MOST_ROOTS)
         for name in problem.coordinates:
@@ -156,9 +154,7 @@ class TileSettings:
             spans.append(
                 list(pairwise([-1.0, *graded_edges(int(count), 2.0**grading).tolist(), 1.0]))
             )
-        drawn = with_data_cuts(
-            pinned_tiling(problem).divided_by(cuts), tuple(cut_axes(problem)), most
-        )
+        drawn = with_data_cuts(first or pinned_tiling(problem), tuple(cut_axes(problem)), most)
         grid = [Tile(*zip(*ranges, strict=True)) for ranges in product(*spans)]
         parts = (tile.within(box) for tile in drawn for box in grid)
         tiles = [part for part in parts if in_domain(problem.domain, part)]

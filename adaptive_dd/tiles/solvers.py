@@ -6,6 +6,8 @@ from adaptive_dd.networks.shallow import Features
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.tiles.links.solver import LinkedSolver
 from adaptive_dd.tiles.modes.solver import ModeSolver
+from adaptive_dd.tiles.solving.far_states import front_between_far_states
+from adaptive_dd.tiles.solving.shocks import ShockSolver, rough_solution
 from adaptive_dd.tiles.solving.window import Guide, WindowSolver
 
 
@@ -17,4 +19,8 @@ def solver_for(
     guide: Guide | None = None,
 ) -> WindowSolver:
     kind = ModeSolver if problem.spectrum else LinkedSolver if problem.links else WindowSolver
+    if background is None and rough_solution(problem):
+        kind = ShockSolver
+    if background is None and guide is None:
+        guide = front_between_far_states(problem)
     return kind(problem, features, meter, background, guide)
