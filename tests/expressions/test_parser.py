@@ -154,3 +154,17 @@ PIECES = [
 def test_any_text_parses_or_is_refused_as_input(text):
     with contextlib.suppress(InputError):
         assert compiled(meaning(text)).expression is not None
+
+
+READINGS = "u u(0.5) u(x) u(s) u'(0) u(inf) u(1-x) s x 0 1 inf mean(u) integral(u) x*u(s)".split()
+
+
+@settings(max_examples=40)
+@given(
+    st.sampled_from(["{} + {}*{}", "integral({}, s, {}, {})", "mean({}*{}) - {}", "u({})*{} + {}"]),
+    st.tuples(*[st.sampled_from(READINGS)] * 3),
+)
+def test_any_term_that_is_not_local_loads_or_is_refused_as_input(form, parts):
+    with contextlib.suppress(InputError):
+        problem = problem_of(f"u_x = {form.format(*parts)}", "u(0) = 1", {"x": [0, 1]})
+        assert problem.shown == ("u",) and len(problem.links) == len(problem.hidden)
