@@ -19,7 +19,10 @@ TARGETS = {
     for name, goal in goals.items()
 }
 OUTPUT_ROOM = {"lift": 100, "peak": 1, "drop": 1}
-"""An output's relative error may be this many times its case's target, or else 10 times."""
+"""An output's relative error may be this many times its case's target, or else 10 times.
+
+The numbers of `reported` have the target itself.
+"""
 
 REFERENCE_ERRORS = {
     # Tables are written to about eight digits, and these were computed to less.
@@ -49,7 +52,7 @@ def delivered(trial: dict[str, Any]) -> dict[str, Any]:
 
 
 def measure(name: str, minutes: float, *options: object) -> list[list[object]]:
-    """Search one case, and return a row for its fields and one for each of its outputs."""
+    """Search one case, and return a row for its fields and one for each output and eigenvalue."""
     found, wall, gigabytes = command("search", case_file(name), "--minutes", minutes, *options)
     best, trusted = found["best"], "yes" if found["trusted"] else "no"
 
@@ -62,10 +65,16 @@ def measure(name: str, minutes: float, *options: object) -> list[list[object]]:
     run = [name, f"{minutes:g}", round(wall), gigabytes, best["origin"], best["subdomains"]]
     verdict = judged(figures["error"], figures["error_estimate"], target)
     rows = [[*run, best["error"] or "-", *verdict]]
-    for output, each in best["outputs"].items():
+    numbers = best["outputs"] | {
+        f"{symbol}_{k}": each
+        for symbol, own in best["eigenvalues"].items()
+        for k, each in enumerate(own, 1)
+    }
+    for output, each in numbers.items():
         if each["error"] is not None:
             error, estimate = (each[k] / abs(each["value"]) for k in ("error", "error_estimate"))
-            verdict = judged(error, estimate, OUTPUT_ROOM.get(output, 10) * target)
+            room = 1 if name in _GROUPS["reported"] else OUTPUT_ROOM.get(output, 10)
+            verdict = judged(error, estimate, room * target)
             rows.append([f"its {output}", *[""] * 6, *verdict])
     print(*rows, *found["warnings"], sep="\n", flush=True)
     return rows
