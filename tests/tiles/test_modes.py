@@ -75,7 +75,7 @@ def test_near_takes_the_closest_on_both_sides_and_outputs_have_each_mode_with_no
 def test_the_continuous_spectrum_begins_at_the_potential_far_away(potential, edge):
     equation, line = f"-u_xx + ({potential})*u = E*u", {"x": ["-inf", "inf"]}
     problem = problem_of(equation, HELD, line, eigenvalues={"E": {"count": 2}})
-    assert dispersion_of(problem.spectrum.pencil).continuum == pytest.approx(edge, rel=1e-4)
+    assert dispersion_of(problem.spectrum.pencil).continuum == (edge and pytest.approx(edge))
 
 
 def test_the_block_iteration_finds_a_threefold_eigenvalue():
