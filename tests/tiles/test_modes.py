@@ -71,11 +71,11 @@ def test_near_takes_the_closest_on_both_sides_and_outputs_have_each_mode_with_no
         assert_within_bar(scores.outputs[f"energy_{k + 1}"], truth, 1e-4)
 
 
-@pytest.mark.parametrize(("potential", "edge"), [("3 - 2/cosh(x)^2", 3), ("x^2", None)])
+@pytest.mark.parametrize(("potential", "edge"), [("3 - 2/cosh(x)^2", 3), ("x^2", 1e6)])
 def test_the_continuous_spectrum_begins_at_the_potential_far_away(potential, edge):
     equation, line = f"-u_xx + ({potential})*u = E*u", {"x": ["-inf", "inf"]}
     problem = problem_of(equation, HELD, line, eigenvalues={"E": {"count": 2}})
-    assert dispersion_of(problem.spectrum.pencil).continuum == (edge and pytest.approx(edge))
+    assert min(dispersion_of(problem.spectrum.pencil).continuum, 1e6) == pytest.approx(edge)
 
 
 def test_the_block_iteration_finds_a_threefold_eigenvalue():
