@@ -55,6 +55,7 @@ class Level:
     on_tiles: TileSolution
     worst: float
     at_rounding: bool = False
+    kept_work: float = 0.0
 
     @property
     def tiles(self) -> Fit:
@@ -208,7 +209,7 @@ def richer_levels(
         aimed = aim.tolerance if aim else max(tolerance / checks.tightening(share, marches), floor)
         aimed = aimed if aim else max(aimed, min(enough, tolerance) / checks.LEAST_TIGHTENING)
         if added and is_solid(roots) and not marches and worst:
-            aimed = max(worst / checks.SMOOTH_GAIN**added, floor)
+            aimed = max(worst / checks.SMOOTH_GAIN**added, floor, min(3 * enough, worst))
         bandwidth = _bandwidth(problem, own, added) if own and degree == own.degree else None
         features = features_of(problem, degree + added, bandwidth)
         part = meter.part(1.0 if work else checks.FIRST_LEVEL)
@@ -228,4 +229,4 @@ def richer_levels(
         roots, work, degree = list(on_tiles.tiles), found.kept_work, degree + added
         tolerance = min(found.worst, np.inf if on_tiles.magnified else 3 * on_tiles.mean_residual)
         at_rounding = found.at_rounding or found.worst <= 3 * floor
-        yield Level(Corrected(fit, tiles, adds=adds), on_tiles, found.worst, at_rounding)
+        yield Level(Corrected(fit, tiles, adds=adds), on_tiles, found.worst, at_rounding, work)

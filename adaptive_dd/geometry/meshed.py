@@ -5,11 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from hashlib import blake2b
 from itertools import pairwise, product
 from typing import Any, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from cachetools import LRUCache
 
 from adaptive_dd.arrays import Array, components, rows_by_label
 from adaptive_dd.geometry.hinges import Faceted, dots, facet_vectors
@@ -220,7 +222,20 @@ class Polyhedron(Meshed):
     """The part of space within triangles whose corners run anticlockwise, seen from outside."""
 
     def contains(self, points: Array) -> Array:
-        own, (lower, size, voxels) = points[:, self.axes], self._voxels
+        """Every place is traced on the same cloud of points, so the last few answers are kept."""
+        if not _LEAST_CLOUD <= len(points) < 1e6:
+            return self._contains(points[:, self.axes])
+        key = blake2b(np.ascontiguousarray(points[:, self.axes]).data).digest()
+        if (found := self._answers.get(key)) is None:
+            found = self._answers[key] = self._contains(points[:, self.axes])
+        return found.copy()
+
+    @cached_property
+    def _answers(self) -> LRUCache:
+        return LRUCache(4e6, len)
+
+    def _contains(self, own: Array) -> Array:
+        lower, size, voxels = self._voxels
         index = np.clip(np.nan_to_num((own - lower) / size), 0, len(voxels) - 1).astype(int)
         sides = voxels[tuple(index.T)]
         inside, doubtful = sides > 0, sides == 0

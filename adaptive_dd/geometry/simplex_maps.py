@@ -113,7 +113,7 @@ def _step(slopes: Array, misses: Array, own: Array) -> float:
 
 
 @cached(
-    f"void({_MAPS}, f8[:, :, ::1], f8[::1], f8[::1], i8[::1], i8[::1], f8[:, ::1], i8[::1], f8[:, ::1])"
+    f"void({_MAPS}, f8[:, :, ::1], f8[::1], f8[::1], f8[::1], i8[::1], i8[::1], f8[:, ::1], i8[::1], f8[:, ::1])"
 )
 def find(
     corners: Array,
@@ -121,6 +121,7 @@ def find(
     bulges: Array,
     powers: Array,
     inverses: Array,
+    bulging: Array,
     origin: Array,
     spacing: Array,
     starts: Array,
@@ -145,11 +146,14 @@ def find(
         best = -np.inf
         for attempt in range(len(near)):
             likeliest = depths[: len(near)].argmax()
-            if best >= _INSIDE or (attempt and depths[likeliest] < 5 * _FAR):
+            if best >= _INSIDE or depths[likeliest] == -np.inf:
                 break
-            root, depths[likeliest] = near[likeliest], -np.inf
+            root, is_too_far = near[likeliest], depths[likeliest] < -bulging[near[likeliest]]
+            depths[likeliest] = -np.inf
+            if attempt and is_too_far:
+                continue
             depth = _straight(corners[root], inverses[root], point, own)
-            if slots[root] >= 0:
+            if slots[root] >= 0 and not is_too_far:
                 # The map is sure to be one to one only within the simplex, so start there.
                 own[:] = np.maximum(own, 0.0)
                 own /= max(own.sum(), 1.0)

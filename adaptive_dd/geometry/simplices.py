@@ -144,13 +144,20 @@ class Simplices:
 
         roots, own = np.zeros(len(points), np.int64), np.zeros((len(points), len(self.axes)))
         points = np.array(np.nan_to_num(points), float, order="C")
-        find(*self._maps, self._inverses, *self._grid, points, roots, own)
+        find(*self._maps, self._inverses, self._bulging, *self._grid, points, roots, own)
         return roots, np.column_stack([1 - own.sum(axis=1), own])
 
     @cached_property
     def _inverses(self) -> Array:
         corners = self._maps[0]
         return np.ascontiguousarray(np.linalg.inv((corners[:, 1:] - corners[:, :1]).swapaxes(1, 2)))
+
+    @cached_property
+    def _bulging(self) -> Array:
+        """How far below zero the straight simplex's coordinates go on each curved one, with room."""
+        points = self.place(np.arange(len(self)), lattice(len(self.axes), 8))[0]
+        own = (points - self._maps[0][:, :1]) @ self._inverses.swapaxes(1, 2)
+        return 0.02 + 1.2 * np.maximum(-own.min(axis=(1, 2)), own.sum(axis=2).max(axis=1) - 1)
 
     def located(self, points: Array) -> tuple[Array, Array]:
         """Return each point's simplex, and the points (n, d) with its parameters on the `axes`."""

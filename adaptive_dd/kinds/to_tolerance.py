@@ -8,6 +8,7 @@ import numpy as np
 
 from adaptive_dd.bounds.sharp import SharpBound, sharp_bound
 from adaptive_dd.fits.fit import Fit
+from adaptive_dd.fits.last_pass import LastPass
 from adaptive_dd.kinds.kind import Job, Kind
 from adaptive_dd.kinds.refining import refined
 from adaptive_dd.outputs.sensitivity import functionals_of
@@ -41,12 +42,15 @@ def _scaled(fit: Fit, tolerance: float) -> float:
 def approaches(kind: Kind, job: Job, is_free: bool, meter: Meter) -> Iterator[SharpBound]:
     """Yield ever closer solutions for `job.tolerance`, for as long as there is time.
 
-    Tiles are chosen if the partition `is_free`. A given one trains twice as long in each round.
+    If the partition `is_free`, each round goes on from the last one's finest tiles. A given one
+    trains twice as long in each round.
     """
     assert job.tolerance is not None
-    tolerance, budget = job.tolerance, trial_budget(job.problem)
+    tolerance, budget, closest = job.tolerance, trial_budget(job.problem), None
     while True:
-        if is_free:
+        if closest:
+            fit = closest
+        elif is_free:
             job.observe(f"refining tiles toward an error of {tolerance:.1g}")
             fit = _first_tiles(job, tolerance, meter.part(plan.SHALLOW.networks))
         else:
@@ -56,12 +60,16 @@ def approaches(kind: Kind, job: Job, is_free: bool, meter: Meter) -> Iterator[Sh
             )
         job.observe("estimating the error, and correcting it")
         check = meter.left if fit.is_shallow else in_work(job.problem, budget) * plan.NEAR_CHECK
-        check = replace(
-            check, seconds=max(meter.left.seconds, plan.CHECK_SECONDS / 2), memory=meter.memory
-        )
-        yield sharp_bound(fit, check, enough=_scaled(fit, tolerance), run=meter)
+        seconds = max(meter.left.seconds, plan.CHECK_SECONDS / 2)
+        check = replace(check, seconds=seconds, memory=meter.memory)
+        yield (sharp := sharp_bound(fit, check, enough=_scaled(fit, tolerance), run=meter))
         if not meter.affords():
             return
+        if is_free and (level := sharp.last):
+            closest = replace(
+                level.tiles,
+                last_pass=LastPass(level.worst, level.worst, level.kept_work, level.kept_work),
+            )
         job, tolerance, budget = (
             replace(job, begun=None if is_free else fit),
             tolerance / plan.NEXT_AIM,

@@ -101,7 +101,7 @@ seconds."""
 _CLOSING_SECONDS, _LONG_RUNS = 1.5, 0.97
 """What is kept back from the long runs, to store them and to tell MLflow."""
 
-FIRST_AIM, LOOSEST_AIM, NEXT_AIM = 1.0, 1e-2, 30.0
+FIRST_AIM, LOOSEST_AIM, NEXT_AIM = 3.0, 1e-2, 10.0
 """To reach a tolerance, tiles are refined to the first of these times it, and at least to the
 second. Their check then changes the solution by less than the tolerance. If an output is still
 short of it, the next round aims so many times lower."""
