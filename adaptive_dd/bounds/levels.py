@@ -201,7 +201,8 @@ def richer_levels(
     worst = fit.last_pass.worst
     while meter.affords():
         share, aim = 1 / meter.room_for(work), journal.unfinished("correction")
-        added = checks.degrees_to_add(d, degree, min(2, highest - degree), share, marches)
+        most = 1 if is_solid(roots) and checks.LEAST_TIGHTENING * tolerance < enough else 2
+        added = checks.degrees_to_add(d, degree, min(most, highest - degree), share, marches)
         added = aim.degree - degree if aim else added
         share *= cost_of_enriching(d, degree, added)
         if not (aim or (checks.fits_level(share, added > 0) and (added or tolerance > 3 * floor))):

@@ -139,7 +139,7 @@ class Domain:
         rest = rest[(np.abs(points[rest]) <= 1 + tolerance + self.sag).all(axis=1)]
         for shape in self.shapes.values() if self.sag else ():
             if isinstance(shape, Meshed) and shape.exact:
-                near[rest] |= shape.distances(points[rest]) <= self.sag
+                near[rest] |= shape.is_within(points[rest], self.sag)
         rest = rest[~near[rest] & (np.abs(points[rest]) <= 1 + tolerance).all(axis=1)]
         if any(isinstance(shape, Meshed) for shape in self.shapes.values()):
             rest = rest[self._within_reach_of_meshes(points[rest], 2 * tolerance)]
@@ -155,9 +155,9 @@ class Domain:
         meshes = {name: s for name, s in self.shapes.items() if isinstance(s, Meshed)}
         possible = np.full(len(points), not self.solids or bool(self.solids.keys() - meshes))
         for solid in (meshes[name] for name in meshes.keys() & self.solids):
-            possible |= solid.contains(points) | (solid.distances(points) <= reach)
+            possible |= solid.contains(points) | solid.is_within(points, reach)
         for hole in (meshes[name] for name in meshes.keys() & self.holes):
-            possible &= ~hole.contains(points) | (hole.distances(points) <= reach)
+            possible &= ~hole.contains(points) | hole.is_within(points, reach)
         return possible
 
     def on_surface(self, name: str, points: Array, normals: Array) -> Array:

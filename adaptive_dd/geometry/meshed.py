@@ -82,6 +82,20 @@ class Facets(Spanned):
     def distances(self, points: Array) -> Array:
         return self._nearest(points[:, self.axes])[0]
 
+    def is_within(self, points: Array, reach: float) -> Array:
+        """Tell which points are this near to a facet. From far away, the tree is slow to say."""
+        own = points[:, self.axes]
+        is_small = reach < np.ptp(self.vertices, axis=0).min() / _GRID
+        near = self._beside[tuple(self._cells(own).T)] if is_small else np.ones(len(own), bool)
+        near[near] = self._nearest(own[near])[0] <= reach
+        return near
+
+    @cached_property
+    def _beside(self) -> Array:
+        from scipy.ndimage import maximum_filter
+
+        return maximum_filter(self._occupied, 3)
+
     def _cells(self, own: Array) -> Array:
         """Return the cell of a grid over the facets that holds each point, or is nearest to it."""
         lower, extent = self.vertices.min(axis=0), np.ptp(self.vertices, axis=0) + NUDGE
