@@ -10,7 +10,7 @@ from typing import Any
 from numba import njit
 
 
-def cached(signature: str | None, *modules: ModuleType) -> Callable[[Callable[..., None]], Any]:
+def cached(signature: str | None, *modules: ModuleType) -> Callable[[Callable[..., Any]], Any]:
     """Compile, and keep the result on disk wherever Numba finds a place that it can write.
 
     Without a `signature`, compiling waits for the first call. Numba notices changes to the
@@ -18,7 +18,7 @@ def cached(signature: str | None, *modules: ModuleType) -> Callable[[Callable[..
     function's name, under which the result is filed, carries a digest of those.
     """
 
-    def compiled(function: Callable[..., None]) -> Any:
+    def compiled(function: Callable[..., Any]) -> Any:
         sources = (Path(str(module.__file__)).read_bytes() for module in modules)
         digest = hashlib.sha256(b"".join(sources)).hexdigest()
         function.__qualname__ += f"_{digest[:12]}"

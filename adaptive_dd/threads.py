@@ -1,28 +1,31 @@
 """Lend idle cores to the linear algebra.
 
-Many small matrices go side by side on Python's threads, and one large one on those of the BLAS.
-NumPy and SciPy bring a BLAS each, whose idle threads spin, so otherwise both are held to one.
+Kernels and calls to the BLAS release the interpreter's lock, and go side by side on threads.
+NumPy and SciPy bring a BLAS each, whose idle threads spin, so both are held to one.
 """
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import partial
+from itertools import pairwise
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController, threadpool_limits
+from threadpoolctl import threadpool_limits
 
 _T = TypeVar("_T")
-_LEAST_WORK = 2e7
+_LEAST_WORK = 6e6
 """Less work than this is done before another thread has woken."""
 
-_LEAST_PIECE = 0.2
+_LEAST_PIECE = 0.5
 """Threads whose pieces are a smaller share of that would mostly wait for the interpreter."""
 
+_PIECES_PER_CORE = 4
+"""Things differ in size, so a thread that finishes early should find more to do."""
+
 _lent: ContextVar[tuple[int, ThreadPoolExecutor | None]] = ContextVar("cores", default=(1, None))
-_controller = cache(ThreadpoolController)
 
 
 @contextmanager
@@ -45,12 +48,9 @@ def cores_for(work: float, pieces: int = 1) -> int:
     return max(1, min(_lent.get()[0], int(work / _LEAST_WORK)))
 
 
-def blas_threads(count: int) -> AbstractContextManager[object]:
-    return _controller().limit(limits=count, user_api="blas") if count > 1 else nullcontext()
-
-
 def side_by_side(jobs: Sequence[Callable[[], _T]], work: float) -> list[_T]:
-    """Return the results of independent jobs, which start in order and take `work` together."""
+    """Return the results of jobs that take `work` together. They start in order, so a job may wait
+    for an earlier one."""
     count, helpers = min(cores_for(work, len(jobs)), len(jobs)), _lent.get()[1]
     if count < 2 or helpers is None:
         return [job() for job in jobs]
@@ -73,6 +73,16 @@ def side_by_side(jobs: Sequence[Callable[[], _T]], work: float) -> list[_T]:
     for other in others:
         other.result()
     return results
+
+
+def in_pieces(kernel: Callable[[int, int], object], count: int, work: float) -> None:
+    """Call `kernel(first, stop)` on ranges that cover `count` things, which take `work` in all."""
+    if (cores := cores_for(work)) < 2:
+        kernel(0, count)
+        return
+    pieces = min(count, _PIECES_PER_CORE * cores, int(work / _LEAST_WORK))
+    ends = [count * k // pieces for k in range(pieces + 1)]
+    side_by_side([partial(kernel, *pair) for pair in pairwise(ends)], work)
 
 
 def _next_of(waiting: deque[_T]) -> _T | None:

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 _KERNELS = (
     "networks.kernels.sines",
     "networks.kernels.sums",
-    "linalg.extend",
+    "linalg.batches",
+    "linalg.elimination",
+    "tiles.discretisation.sweeps",
     "geometry.simplex_maps",
 )
 

@@ -12,6 +12,7 @@ from scipy.linalg import lapack
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.linalg.cholesky import Factors
+from adaptive_dd.linalg.products import products_with
 
 SETTLED_SHARE = 0.5
 """A mode with a larger share is left out of the coarse problem. The condition number of the
@@ -22,24 +23,24 @@ MODE_FLOPS = 16
 
 
 def modes_of(own: Array, diagonal: Array, ridge: float) -> tuple[Array, int]:
-    """Return the modes as columns, orthonormal under `diagonal`, and how many of the first are coarse."""
+    """Return the modes as rows, orthonormal under `diagonal`, and how many lead as coarse."""
     entries = diagonal.diagonal()
     added = np.diag(np.where(entries > 0, ridge * entries, 1.0))
     # NumPy's routines let other threads run, and SciPy's do not.
     inverse = lapack.dtrtri(np.linalg.cholesky(diagonal + added), lower=1)[0]
     shares, vectors = np.linalg.eigh(inverse @ (own + added) @ inverse.T)
-    modes = inverse.T @ vectors
+    modes = vectors.T @ inverse
     return modes, max(int(np.searchsorted(shares, SETTLED_SHARE)), 1)
 
 
 class TwoLevel:
-    """An approximate inverse from each block's `modes`, of which `counts` are in the `coarse` factors."""
+    """A rough inverse from each block's `modes`, of which `counts` are in the `coarse` factors."""
 
     def __init__(self, modes: Sequence[Array], counts: Sequence[int], coarse: Factors) -> None:
-        self._modes, self._coarse = modes, coarse
-        self._is_coarse = np.arange(len(modes[0])) < np.array(counts)[:, None]
+        self._modes, self._coarse = products_with(modes, 1), coarse
+        self._is_coarse = (np.arange(len(modes[0])) < np.array(counts)[:, None])[:, None]
 
     def solve(self, right: Array) -> Array:
-        amounts = np.array(list(map(np.matmul, right.reshape(len(self._modes), -1), self._modes)))
+        amounts = self._modes.times(right.reshape(self._is_coarse.shape))
         amounts[self._is_coarse] = self._coarse.solve(amounts[self._is_coarse])
-        return np.array(list(map(np.matmul, self._modes, amounts))).reshape(right.shape)
+        return self._modes.transposed(amounts).reshape(right.shape)

@@ -66,25 +66,39 @@ class Features:
     def bandwidth(self) -> float:
         return float(np.linalg.norm(self.frequencies, axis=1).max())
 
+    @cached_property
+    def _layer(self) -> Array:
+        """Each axis's frequencies and then the phases, as rows that the kernels can read whole."""
+        from adaptive_dd.networks.kernels.lanes import LANES
+
+        layer = np.vstack([self.frequencies.T, self.phases])
+        return np.ascontiguousarray(np.pad(layer, ((0, 0), (0, -self.width % LANES))))
+
     def at(self, frames: Frames, own: Array, owners: Array, orders: Sequence[Orders]) -> Scattered:
-        return Scattered((self.frequencies, self.phases), frames, own, owners, orders)
+        return Scattered(self._layer, self.width, frames, own, owners, orders)
 
     def derivatives(
-        self, points: Array, orders: Sequence[Orders], directions: Array | None = None
+        self,
+        points: Array,
+        orders: Sequence[Orders],
+        directions: Array | None = None,
+        slopes: Array | None = None,
+        out: Array | None = None,
     ) -> Array:
         """Return derivatives at `points` in own coordinates, shape (n, len(orders), width).
 
-        They are along the own axes, or else along the columns of `directions` (d, d).
+        They are along the own axes, or else along the columns of `directions` (d, d). With `slopes`
+        (n, m, len(orders)), m such sums of them take their place.
         """
-        from adaptive_dd.networks.kernels.sines import table_of_sines  # Importing it compiles it.
+        from adaptive_dd.networks.kernels.sines import tabulate  # Importing it compiles it.
 
-        powers = np.array(orders)
-        totals = powers.sum(axis=1)
-        along = self.frequencies if directions is None else self.frequencies @ directions
-        factors = (along ** powers[:, None]).prod(axis=2)
-        factors *= (-1) ** (totals[:, None] // 2)
-        layer = np.vstack([self.frequencies.T, self.phases])
-        return table_of_sines(points, layer, factors, totals % 2 == 1)
+        rows = len(orders) if slopes is None else slopes.shape[1]
+        out = np.empty((len(points), rows, self.width)) if out is None else out
+        along = np.eye(points.shape[1]) if directions is None else directions
+        sums = np.empty((0, 0, 0)) if slopes is None else slopes
+        given = (np.array(each, float, order="C") for each in (points, along, sums))
+        tabulate(self._layer, np.array(orders, np.int64), *given, out)
+        return out
 
 
 @lru_cache(maxsize=64)

@@ -5,122 +5,128 @@ them from memory, and takes none.
 """
 
 import numpy as np
-from numba import njit
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.compiling import cached
-from adaptive_dd.networks.kernels import lanes
+from adaptive_dd.networks.kernels import lanes, sines
 from adaptive_dd.networks.kernels.lanes import LANES, load, multiply_add, sin_cos, splat, store
+from adaptive_dd.networks.kernels.sines import set_factors, waves_at
 
-_ARGUMENTS = "f8[:, ::1], i8[::1], i8[::1], i8[::1], f8[:, ::1], f8[::1], f8[:, :, ::1], i8[:, ::1], f8[:, :, ::1], f8[:, :, ::1]"
-
-
-@njit(inline="always")
-def _set_factors(frequencies: Array, directions: Array, orders: Array, factors: Array) -> None:
-    """Set the factor (orders, width) of each sine, or cosine, in each of its derivatives."""
-    for row in range(len(orders)):
-        factors[row] = -1.0 if orders[row].sum() % 4 > 1 else 1.0
-    for feature in range(len(frequencies)):
-        for axis in range(len(directions)):
-            along = 0.0
-            for own in range(len(directions)):
-                along += frequencies[feature, own] * directions[own, axis]
-            for row in range(len(orders)):
-                for _ in range(orders[row, axis]):
-                    factors[row, feature] *= along
+_POINTS = "f8[:, ::1], i8[:, ::1], f8[:, ::1], i8[::1], i8[::1], f8[:, :, ::1]"
+_SIGNATURE = f"void({_POINTS}, f8[:, :, ::1], f8[:, :, ::1], i8, i8)"
+_AT_ONCE = 64
+"""The waves of one block of features at so many points stay in the nearest cache."""
 
 
-@njit(inline="always")
-def _set_waves(
-    own: Array, rows: Array, frequencies: Array, phases: Array, points: Array, waves: Array
-) -> None:
-    """Set the sines and then the cosines (2, width, lanes) at the points `own[rows]`."""
-    d, width = own.shape[1], len(phases)
-    for lane in range(len(rows)):
-        for axis in range(d):
-            points[axis * LANES + lane] = own[rows[lane], axis]
-    for feature in range(width):
-        angle = splat(0.0)
-        for axis in range(d):
-            angle = multiply_add(load(points, axis * LANES), frequencies[feature, axis], angle)
-        sine, cosine = sin_cos(angle + phases[feature])
-        store(waves, feature * LANES, sine)
-        store(waves, (width + feature) * LANES, cosine)
+@cached("void(i8[::1], i8[::1], i8[::1])")
+def sort_by_tile(owners: Array, ends: Array, order: Array) -> None:
+    """Set the stable `order` of `owners`, given where each tile's points will end."""
+    for n in range(len(owners) - 1, -1, -1):
+        ends[owners[n]] -= 1
+        order[ends[owners[n]]] = n
 
 
-@cached(f"void({_ARGUMENTS})", lanes)
+@cached(_SIGNATURE, lanes, sines)
 def sum_up(
+    layer: Array,
+    orders: Array,
     own: Array,
     order: Array,
     starts: Array,
-    owners: Array,
-    frequencies: Array,
-    phases: Array,
     directions: Array,
-    orders: Array,
     weights: Array,
     jets: Array,
+    first: int,
+    stop: int,
 ) -> None:
-    """Set `jets` (n, fields, orders). The points `order[starts[k] : starts[k + 1]]` are those of
-    the tile `owners[k]`, whose last layer is `weights[k]`. Derivatives are along its
-    `directions`."""
-    width, odd = len(phases), orders.sum(axis=1) % 2
-    factors, waves = np.empty((len(orders), width)), np.empty(2 * width * LANES)
-    points, sums = np.zeros(own.shape[1] * LANES), np.empty(LANES)
-    for k, owner in enumerate(owners):
-        _set_factors(frequencies, directions[owner], orders, factors)
-        for start in range(starts[k], starts[k + 1], LANES):
-            rows = order[start : min(start + LANES, starts[k + 1])]
-            _set_waves(own, rows, frequencies, phases, points, waves)
-            for field in range(weights.shape[1]):
-                for row in range(len(orders)):
-                    total, first = splat(0.0), odd[row] * width
-                    for feature in range(width):
-                        factor = weights[k, field, feature] * factors[row, feature]
-                        total = multiply_add(load(waves, (first + feature) * LANES), factor, total)
-                    store(sums, 0, total)
-                    for lane in range(len(rows)):
-                        jets[rows[lane], field, row] = sums[lane]
+    """Set `jets` (n, fields, orders) for the tiles from `first` to `stop`.
 
-
-@cached(f"void({_ARGUMENTS})", lanes)
-def pull_back(
-    own: Array,
-    order: Array,
-    starts: Array,
-    owners: Array,
-    frequencies: Array,
-    phases: Array,
-    directions: Array,
-    orders: Array,
-    weights: Array,
-    jets: Array,
-) -> None:
-    """The transpose of `sum_up`: set `weights` from `jets`."""
-    width, fields, odd = len(phases), weights.shape[1], orders.sum(axis=1) % 2
-    factors, waves = np.empty((len(orders), width)), np.empty(2 * width * LANES)
-    points, given = np.zeros(own.shape[1] * LANES), np.empty(len(orders) * LANES)
-    sums = np.empty(fields * width * LANES)
-    for k, owner in enumerate(owners):
-        _set_factors(frequencies, directions[owner], orders, factors)
-        sums[:] = 0
+    Tile k has the points `order[starts[k] : starts[k + 1]]` and the last layer `weights[k]`.
+    Derivatives are along its `directions`. Each lane is a point.
+    """
+    d, padded, fields, width = own.shape[1], layer.shape[1], weights.shape[1], weights.shape[2]
+    factors, odd = np.empty((len(orders), padded)), np.empty(len(orders), np.int64)
+    scaled, waves = np.zeros((fields, len(orders), padded)), np.zeros(2 * padded * LANES)
+    points, sums = np.zeros(d * LANES), np.empty(LANES)
+    for k in range(first, stop):
+        set_factors(layer, orders, directions[k], factors.reshape(-1), odd)
+        for field in range(fields):
+            for row in range(len(orders)):
+                for j in range(width):
+                    scaled[field, row, j] = weights[k, field, j] * factors[row, j]
         for start in range(starts[k], starts[k + 1], LANES):
-            rows = order[start : min(start + LANES, starts[k + 1])]
-            _set_waves(own, rows, frequencies, phases, points, waves)
+            count = min(LANES, starts[k + 1] - start)
+            for lane in range(count):
+                for axis in range(d):
+                    points[axis * LANES + lane] = own[order[start + lane], axis]
+            for j in range(width):
+                angle = splat(0.0)
+                for axis in range(d):
+                    angle = multiply_add(load(points, axis * LANES), layer[axis, j], angle)
+                sine, cosine = sin_cos(angle + layer[d, j])
+                store(waves, j * LANES, sine)
+                store(waves, (padded + j) * LANES, cosine)
             for field in range(fields):
                 for row in range(len(orders)):
-                    for lane in range(LANES):
-                        given[row * LANES + lane] = (
-                            jets[rows[lane], field, row] if lane < len(rows) else 0
+                    # Two sums, as one would wait for each addition to finish.
+                    one, other, at = splat(0.0), splat(0.0), odd[row] * padded * LANES
+                    for pair in range((width + 1) // 2):
+                        j = 2 * pair
+                        one = multiply_add(load(waves, at), scaled[field, row, j], one)
+                        other = multiply_add(
+                            load(waves, at + LANES), scaled[field, row, j + 1], other
                         )
-                for feature in range(width):
-                    at = (field * width + feature) * LANES
-                    total = load(sums, at)
+                        at += 2 * LANES
+                    store(sums, 0, one + other)
+                    for lane in range(count):
+                        jets[order[start + lane], field, row] = sums[lane]
+
+
+@cached(_SIGNATURE, lanes, sines)
+def pull_back(
+    layer: Array,
+    orders: Array,
+    own: Array,
+    order: Array,
+    starts: Array,
+    directions: Array,
+    weights: Array,
+    jets: Array,
+    first: int,
+    stop: int,
+) -> None:
+    """The transpose of `sum_up`: set `weights` from `jets`. Each lane is a feature."""
+    padded, fields = layer.shape[1], weights.shape[1]
+    factors, odd = np.empty(len(orders) * padded), np.empty(len(orders), np.int64)
+    given, waves = np.empty((fields, len(orders), _AT_ONCE)), np.zeros(2 * _AT_ONCE * LANES)
+    for k in range(first, stop):
+        set_factors(layer, orders, directions[k], factors, odd)
+        sums = np.zeros((fields, padded))
+        for start in range(starts[k], starts[k + 1], _AT_ONCE):
+            count = min(_AT_ONCE, starts[k + 1] - start)
+            for n in range(count + count % 2):
+                for field in range(fields):
                     for row in range(len(orders)):
-                        wave = (
-                            load(waves, (odd[row] * width + feature) * LANES)
-                            * factors[row, feature]
+                        given[field, row, n] = (
+                            jets[order[start + n], field, row] if n < count else 0
                         )
-                        total = multiply_add(wave, load(given, row * LANES), total)
-                    store(sums, at, total)
-        weights[k] = sums.reshape(fields, width, LANES).sum(axis=2)
+            for block in range(0, padded, LANES):
+                for n in range(count):
+                    sine, cosine = waves_at(layer, block, own, order[start + n])
+                    store(waves, n * LANES, sine)
+                    store(waves, (_AT_ONCE + n) * LANES, cosine)
+                for field in range(fields):
+                    for row in range(len(orders)):
+                        one, other, at = splat(0.0), splat(0.0), odd[row] * _AT_ONCE * LANES
+                        for pair in range((count + 1) // 2):
+                            n = 2 * pair
+                            one = multiply_add(load(waves, at), given[field, row, n], one)
+                            other = multiply_add(
+                                load(waves, at + LANES), given[field, row, n + 1], other
+                            )
+                            at += 2 * LANES
+                        at, factor = field * padded + block, load(factors, row * padded + block)
+                        store(sums, at, multiply_add(one + other, factor, load(sums, at)))
+        for field in range(fields):
+            for j in range(weights.shape[2]):
+                weights[k, field, j] = sums[field, j]

@@ -5,13 +5,13 @@ their values on a tile gives combinations that are orthonormal there. It does no
 equation, so all unclipped tiles share one.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
 from cachetools import LRUCache
-from scipy.linalg import qr, svd
 
 from adaptive_dd.allowance import Allowance
 from adaptive_dd.arrays import Array, bytes_in
@@ -63,31 +63,43 @@ class Bases:
         return made
 
     def all_remembered(
-        self, wanted: Sequence[tuple[Hashable, Callable[[], _Arrays]]], work: float
+        self, keys: Mapping[int, Hashable], make: Callable[[list[int]], list[_Arrays]]
     ) -> list[_Arrays]:
-        """Remember many. Those that are new are made side by side, with about `work` each."""
-        found: dict[Hashable, Any] = {key: self._cache.get(key) for key, _ in wanted}
-        new = {key: make for key, make in wanted if found[key] is None}
-        for key, made in zip(new, side_by_side(list(new.values()), work * len(new)), strict=True):
+        """Remember some numbered things. `make` gets the numbers of those that are new."""
+        found: dict[Hashable, Any] = {key: self._cache.get(key) for key in keys.values()}
+        new = {key: number for number, key in keys.items() if found[key] is None}
+        for key, made in zip(new, make(list(new.values())) if new else [], strict=True):
             found[key] = self._kept(key, made)
-        return [found[key] for key, _ in wanted]
+        return [found[key] for key in keys.values()]
 
     def basis(self, rule: Rule) -> Basis:
-        def orthonormalised() -> tuple[Array]:
-            width, value = self.features.width, [(0,) * rule.points.shape[1]]
-            values = self.features.derivatives(rule.points, value)[:, 0]
-            values *= np.sqrt(rule.weights / rule.weights.sum())[:, None]
-            triangle = qr(values, mode="r", check_finite=False)[0][:width]
-            _, sizes, directions = svd(triangle, check_finite=False)
-            rank = np.count_nonzero(sizes > TRUNCATION * sizes[0])
-            to_weights = np.zeros((width, width))
-            to_weights[:rank] = directions[:rank] / sizes[:rank, None]
-            self.meter.add(width**2 * (6 * len(values) + _SVD_FLOPS * width))
-            self.meter.add(self.work_per_point * len(values))
-            return (to_weights,)
+        return self.bases([rule])[0]
 
-        key = hash(rule.points.tobytes())
-        return Basis(key, rule, *self.remembered(key, orthonormalised))
+    def bases(self, rules: Sequence[Rule]) -> list[Basis]:
+        """Return the basis for each rule. Those that are new are made side by side."""
+        distinct, width = list({id(rule): rule for rule in rules}.values()), self.features.width
+
+        def make(numbers: list[int]) -> list[tuple[Array]]:
+            points = sum(len(distinct[k].weights) for k in numbers)
+            work = width**2 * (6 * points + _SVD_FLOPS * width * len(numbers))
+            self.meter.add(work + self.work_per_point * points)
+            return side_by_side([partial(self._orthonormal, distinct[k]) for k in numbers], work)
+
+        keys = {k: hash(rule.points.tobytes()) for k, rule in enumerate(distinct)}
+        made = zip(keys.values(), distinct, self.all_remembered(keys, make), strict=True)
+        found = {id(rule): Basis(key, rule, *to_weights) for key, rule, to_weights in made}
+        return [found[id(rule)] for rule in rules]
+
+    def _orthonormal(self, rule: Rule) -> tuple[Array]:
+        width, value = self.features.width, [(0,) * rule.points.shape[1]]
+        values = self.features.derivatives(rule.points, value)[:, 0]
+        values *= np.sqrt(rule.weights / rule.weights.sum())[:, None]
+        # NumPy's routines let other threads run, and SciPy's do not.
+        _, sizes, directions = np.linalg.svd(np.linalg.qr(values, mode="r"))
+        rank = np.count_nonzero(sizes > TRUNCATION * sizes[0])
+        to_weights = np.zeros((width, width))
+        to_weights[:rank] = directions[:rank] / sizes[:rank, None]
+        return (to_weights,)
 
     def table(self, basis: Basis, own: Array, orders: Sequence[Orders]) -> Array:
         """Return the basis's derivatives by own coordinates, shape (n, len(orders), width)."""

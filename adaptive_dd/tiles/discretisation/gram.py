@@ -3,17 +3,21 @@
 They only precondition, so partials are rounded to single precision, and like runs match.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.linalg.blocks import BlockMatrix
+from adaptive_dd.linalg.devices import Device
 from adaptive_dd.threads import side_by_side
 from adaptive_dd.tiles.discretisation.system import WORK_PER_RUN, Rows, System
 
 _Parts = tuple[Array, ...]
-_ENTRIES_AT_ONCE = 2_000_000
+_ENTRIES_AT_ONCE, _MEMORY_SHARE = 2_000_000, 1 / 400
+"""The blocks that are made before any is added have so many entries, or this many for each byte."""
 
 
 def gram(system: System, coupled: bool) -> BlockMatrix:
@@ -27,52 +31,86 @@ def gram(system: System, coupled: bool) -> BlockMatrix:
                 matrix.add_diagonal(k, part)
             if len(parts) == 3:
                 matrix.add_coupling(owners[0], owners[1], parts[2])
-        system.tables.meter.add(len(rows.runs) * (WORK_PER_RUN / 2 + 60 * size**2))
+        system.tables.meter.add(len(rows.runs) * (WORK_PER_RUN / 4 + 40 * size**2))
     return matrix
+
+
+def likenesses(system: System, rows: Rows) -> list[Hashable] | None:
+    """Return what is equal for runs with equal Jacobians, unless no two are likely to have them."""
+    if system.has_cells or not all(term.form.linear for term in rows.terms):
+        return None
+    rounded, ends = rows.partials.astype(np.float32), rows.starts.tolist()
+    return [
+        tuple(
+            (rows.maps[side].key(index), hash(rounded[side, start:stop].tobytes()))
+            for side, k in enumerate(run.owners)
+            if k < system.free
+        )
+        for index, (run, start, stop) in enumerate(zip(rows.runs, ends, ends[1:], strict=False))
+    ]
 
 
 def _parts(system: System, rows: Rows, coupled: bool) -> Iterator[_Parts]:
     """Yield the parts of each run in a group. A linear problem's are kept for like runs."""
-    rounded, size = rows.partials.astype(np.float32), len(system.problem.fields) * system.width
-    repeats, meter = all(term.form.linear for term in rows.terms), system.tables.meter
-    repeats &= not system.has_cells
-
-    def job(index: int) -> tuple[Hashable, Callable[[], _Parts]]:
-        sides = [side for side, k in enumerate(rows.runs[index].owners) if k < system.free]
-        span = slice(rows.starts[index], rows.starts[index + 1])
-        partials, keys = rounded[sides, span], tuple(rows.maps[side].key(index) for side in sides)
-
-        def make() -> _Parts:
-            jacobians = [
-                jacobian_of(rows, index, side, partials, k) for k, side in enumerate(sides)
-            ]
-            count = len(jacobians[0]) * len(sides)
-            meter.add(count * size * ((len(sides) if coupled else 1) * size + 150) + WORK_PER_RUN)
-            coupling = [jacobians[0].T @ jacobians[1]] if coupled and len(sides) == 2 else []
-            return (*(jacobian.T @ jacobian for jacobian in jacobians), *coupling)
-
-        return repeats and (keys, coupled, hash(partials.tobytes())), make
-
-    work, at_once = size**2 * rows.weights.size / len(rows.runs), _ENTRIES_AT_ONCE // size**2 + 2
-    for start in range(0, len(rows.runs), at_once):
-        jobs = [job(index) for index in range(len(rows.runs))[start : start + at_once]]
-        if repeats:
-            yield from system.tables.all_remembered(jobs, work)
+    keys, size = likenesses(system, rows), len(system.problem.fields) * system.width
+    most = min(_ENTRIES_AT_ONCE, _MEMORY_SHARE * system.tables.meter.memory)
+    at_once, count = (
+        int(max(most, system.device.entries_at_once / 10)) // size**2 + 2,
+        len(rows.runs),
+    )
+    for start in range(0, count, at_once):
+        runs, make = range(count)[start : start + at_once], partial(_made, system, rows, coupled)
+        if keys is None:
+            yield from make(runs)
         else:
-            yield from side_by_side([make for _, make in jobs], work * len(jobs))
+            yield from system.tables.all_remembered({k: (keys[k], coupled) for k in runs}, make)
 
 
-def jacobian_of(rows: Rows, index: int, side: int, partials: Array, own: int) -> Array:
-    """Return rows with the Gram matrix of a run's, for the coefficients on one of its sides.
+def _made(system: System, rows: Rows, coupled: bool, runs: Sequence[int]) -> list[_Parts]:
+    """Return the parts of some runs. Those of one shape go to the device as batches."""
+    device, size = system.device, len(system.problem.fields) * system.width
+    shapes: dict[tuple[int, tuple[int, ...]], list[int]] = {}
+    for k in runs:
+        sides = tuple(side for side, own in enumerate(rows.runs[k].owners) if own < system.free)
+        shapes.setdefault((len(rows.runs[k].weights), sides), []).append(k)
 
-    `partials` are the run's on some sides, of which this is number `own`.
+    def make(batch: Array, sides: tuple[int, ...]) -> dict[int, _Parts]:
+        own = jacobians_of(rows, batch, sides, device)
+        pairs = [(each, each) for each in own] + [own] * (coupled and len(own) == 2)
+        products = [device.get(left.swapaxes(1, 2) @ right) for left, right in pairs]
+        # A copy lets the batch be freed while one of its blocks is still held.
+        kept = [list(map(np.copy, each)) if len(batch) > 1 else each for each in products]
+        return dict(zip(batch.tolist(), zip(*kept, strict=True), strict=True))
+
+    jobs, work = [], 0.0
+    for (n, sides), alike in shapes.items():
+        entries = n * len(rows.terms) * len(sides) * size
+        at_once = device.entries_at_once // (entries + size**2) + 1
+        for start in range(0, len(alike), at_once):
+            jobs.append(partial(make, np.array(alike[start : start + at_once]), sides))
+        work += len(alike) * entries * ((len(sides) if coupled else 1) * size + 150)
+    system.tables.meter.add(work + 3 * WORK_PER_RUN * len(jobs))
+    found = {k: parts for made in side_by_side(jobs, work) for k, parts in made.items()}
+    return [found[k] for k in runs]
+
+
+def jacobians_of(rows: Rows, runs: Array, sides: Sequence[int], device: Device) -> list[Any]:
+    """Return the Jacobians (runs, rows, coefficients) of runs of one length, for some sides.
+
+    They are on the device, and leave out the terms that depend on none of the coefficients.
     """
-    live, orders = partials.any(axis=(0, 1, 3)), len(rows.orders)
-    slopes = partials[own][:, live].astype(float)
-    jacobian = rows.maps[side].jacobian(index, slopes.reshape(len(slopes), -1, orders))
-    jacobian = jacobian.reshape(-1, size := partials.shape[3] // orders * jacobian.shape[2])
-    if (emphasis := rows.emphasis.of_run(index)) is None:
-        return jacobian
-    modes, gains = emphasis[0], emphasis[1][:, live].reshape(-1, 1)
-    moments = (modes.T @ jacobian.reshape(len(modes), -1)).reshape(-1, size)
-    return np.vstack([jacobian, (np.sqrt(gains * (gains + 2)) * moments)[gains[:, 0] > 0]])
+    count, n, found = len(runs), len(rows.runs[runs[0]].weights), []
+    partials = rows.partials[:, rows.starts[runs, None] + np.arange(n)].astype(np.float32)
+    live, (modes, gains) = partials.any(axis=(0, 1, 2, 4)), rows.emphasis.of_runs(runs)
+    live[0] |= not live.any()
+    modes, gains = device.put(modes), device.put(gains[:, :, live, None])
+    for side in sides:
+        slopes = partials[side][:, :, live].astype(float, order="C")
+        slopes = slopes.reshape(count, n, -1, len(rows.orders))
+        jacobian = rows.maps[side].jacobians(runs, slopes, device).reshape(count, n, -1)
+        if modes.shape[1]:
+            moments = (modes @ jacobian).reshape(*gains.shape[:3], -1) * gains
+            moments, spread = moments.reshape(*modes.shape[:2], -1), modes.swapaxes(1, 2)
+            jacobian += spread * moments if modes.shape[1] == 1 else spread @ moments
+        found.append(jacobian.reshape(count, n * gains.shape[2], -1))
+    return found

@@ -7,13 +7,15 @@ weight, which makes the loss a negative Sobolev norm.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
+from math import comb
 
 import numpy as np
 
 from adaptive_dd.arrays import Array, rows_by_label
 from adaptive_dd.geometry.simplices import powers_of
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.threads import in_pieces
 from adaptive_dd.tiles.discretisation.groups import Group, Run
 
 BALANCE = 300.0
@@ -29,14 +31,7 @@ _ON_CELLS, _OF_SYSTEMS, _NONLINEAR = (300.0, 30.0, 30.0, 30.0), (3e4, 3e4, 300.0
 """The weights of the moments of degree 0 to 3. A slender solid has stresses far above its load, and
 would rather leak the load, or its bending moment, than bear their residuals."""
 
-
-class _Batch(NamedTuple):
-    """Runs of one length: their `rows` (runs, n), orthonormal `modes` (runs, n, m) on them, and
-    what is added to each mode's weight for each term, as `gains` (runs, m, terms)."""
-
-    rows: Array
-    modes: Array
-    gains: Array
+_WORK_PER_MOMENT = 60
 
 
 def _modes(runs: Sequence[Run], dimension: int, degree: int) -> tuple[Array, Array]:
@@ -71,34 +66,35 @@ class Emphasis:
 
     def __init__(self, runs: Sequence[Run], weights: Array, dimension: int) -> None:
         counts = np.array([len(run.weights) for run in runs])
-        starts, self._places = np.cumsum(counts) - counts, np.zeros((len(runs), 2), int)
-        self._batches: list[_Batch] = []
-        for count, own in rows_by_label(counts) if (weights != 1).any() else ():
-            modes, degrees = _modes(
-                [runs[k] for k in own], dimension * (count > 1), weights.shape[1] - 1
-            )
-            self._places[own] = np.c_[np.full(len(own), len(self._batches)), range(len(own))]
-            self._batches.append(
-                _Batch(starts[own, None] + np.arange(count), modes, weights[own][:, degrees] - 1)
-            )
+        self._starts, self._places = np.append(0, np.cumsum(counts)), np.zeros(len(runs), int)
+        degree, parts, used = weights.shape[1] - 1, [np.zeros(0)], 0
+        most = comb(degree + dimension, dimension) if (weights != 1).any() else 0
+        self._gains = np.zeros((len(runs), most, weights.shape[2]))
+        for count, own in rows_by_label(counts) if most else ():
+            modes, degrees = _modes([runs[k] for k in own], dimension * (count > 1), degree)
+            padded = np.zeros((len(own), most, count))
+            padded[:, : len(degrees)] = modes.swapaxes(1, 2)
+            self._gains[own, : len(degrees)] = weights[own][:, degrees] - 1
+            self._places[own] = used + most * count * np.arange(len(own))
+            parts.append(padded.ravel())
+            used += padded.size
+        self._modes = np.concatenate(parts)
+        self.work = _WORK_PER_MOMENT * float(counts @ np.count_nonzero(self._gains, axis=(1, 2)))
 
-    def __call__(self, values: Array) -> Array:
-        """Weigh residuals (n, terms). This is symmetric, so it is its own transpose."""
-        if self._batches:
-            values = values.copy()
-        for rows, modes, gains in self._batches:
-            own = values[rows]
-            values[rows] = own + modes @ (gains * (modes.swapaxes(1, 2) @ own))
+    def weigh(self, values: Array) -> Array:
+        """Weigh contiguous residuals (n, terms) in place. This is its own transpose."""
+        from adaptive_dd.tiles.discretisation.sweeps import emphasise  # Importing it compiles it.
+
+        if self.work:
+            moments = self._starts, self._places, self._modes, self._gains
+            in_pieces(partial(emphasise, *moments, values), len(self._places), self.work)
         return values
 
-    def of_run(self, index: int) -> tuple[Array, Array] | None:
-        """Return one run's modes (n, m) and gains (m, terms), if it has any."""
-        batch, row = self._places[index]
-        return (
-            (self._batches[batch].modes[row], self._batches[batch].gains[row])
-            if self._batches
-            else None
-        )
+    def of_runs(self, runs: Array) -> tuple[Array, Array]:
+        """Return the modes (runs, m, n) and the gains (runs, m, terms) of runs of one length."""
+        count, most = self._starts[runs[0] + 1] - self._starts[runs[0]], self._gains.shape[1]
+        modes = self._modes[self._places[runs, None] + np.arange(most * count)]
+        return modes.reshape(len(runs), most, count), self._gains[runs]
 
 
 def _is_exact(run: Run) -> bool:

@@ -7,6 +7,7 @@ graded toward them.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -14,22 +15,25 @@ import numpy as np
 from adaptive_dd.allowance import TooLarge
 from adaptive_dd.arrays import Array, rows_by_label
 from adaptive_dd.expressions.symbols import Orders
+from adaptive_dd.linalg.devices import device_for
 from adaptive_dd.loss.terms import Term
 from adaptive_dd.partition.clipping import Rule
 from adaptive_dd.partition.tile_frames import Frames
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.problem.scaling.scales import WAVENUMBER
+from adaptive_dd.threads import in_pieces
 from adaptive_dd.tiles.discretisation.bases import Bases
 from adaptive_dd.tiles.discretisation.collocation import Collocation, points_on
 from adaptive_dd.tiles.discretisation.groups import Group, Run
 from adaptive_dd.tiles.discretisation.moments import emphasis_of
-from adaptive_dd.tiles.discretisation.sides import WORK_PER_CALL, Side, Summed, Tabled
+from adaptive_dd.tiles.discretisation.sides import Side, Summed, Tabled
 
 Background: TypeAlias = Callable[[Array, Array, Sequence[Orders]], Array]
 """What the tiles add to: from points, their tiles and orders to jets (fields, orders, n)."""
 
-WORK_PER_RUN, _WORK_PER_ENTRY, _WORK_PER_PLACING = 1.5e6, 60, 4e6
+WORK_PER_RUN, _WORK_PER_PLACING = 1e6, 4e6
+_WORK_PER_ENTRY, _WORK_PER_GROUP = 30, 8e5
 
 
 class Rows:
@@ -41,12 +45,13 @@ class Rows:
         self._fields, self._problem = len(problem.fields), problem
         self.orders = _orders_in(group)
         counts = [len(run.weights) for run in runs]
-        self.starts = np.r_[0, np.cumsum(counts)]
-        pairs = np.array([run.owners for run in runs]).T
+        self.starts = np.cumsum([0, *counts])
+        pairs = np.array([run.owners for run in runs]).T.copy()
         self.sites = sites = group.sites(problem.domain, system.frames)
         self.owners, self.measure, self.points = sites.owners, sites.measure, sites.read_at
         self.emphasis = emphasis_of(problem, group, system.tables.features.degree, system.has_cells)
-        self._frames, self.stretch = system.frames, system.frames.stretch(self.orders)[self.owners]
+        stretch = system.frames.stretch(self.orders)
+        self._frames, self.stretch = system.frames, stretch.take(self.owners, axis=0)
         self.maps = [
             (Summed if system.has_cells else Tabled)(
                 Side(owners, [run.own[side] for run in runs], self.orders, self._fields),
@@ -63,11 +68,10 @@ class Rows:
             ]
         )
         self.place()
-        entries = self.points[..., 0].size * len(self.orders) * self._fields
-        self.sweep_work: float = entries * _WORK_PER_ENTRY * (2 + len(self.terms))
-        self.sweep_work += sum(side.work for side in self.maps) + 4 * WORK_PER_CALL * len(
-            self.terms
-        )
+        entries = len(self.measure) * len(self.orders) * self._fields
+        self._side_work = entries * _WORK_PER_ENTRY * (1 + len(self.terms))
+        self.sweep_work = sum(side.work + self._side_work for side in self.maps)
+        self.sweep_work += self.emphasis.work + _WORK_PER_GROUP
 
     def place(self) -> None:
         sites, problem = self.sites, self._problem
@@ -75,7 +79,7 @@ class Rows:
         self._placed = [term.form.at(self.sides, sites.normals) for term in self.terms]
         self._factors = [problem.scales.factors(term.form.jets) for term in self.terms]
         self._slots = [
-            np.array([(j.side, j.field, self.orders.index(j.orders)) for j in term.form.jets]).T
+            [(j.side, j.field, self.orders.index(j.orders)) for j in term.form.jets]
             for term in self.terms
         ]
 
@@ -85,26 +89,30 @@ class Rows:
 
     def states(self, coefficients: Array) -> list[Array]:
         """Return the jets that each term takes, in the user's units."""
-        jets = self.own_jets(coefficients) * self.stretch[:, :, None]
-        if self._background is not None:
-            jets += self._background
-        return [
-            offsets + factors * jets[sides, :, fields, orders]
-            for (offsets, factors), (sides, fields, orders) in zip(
-                self._factors, self._slots, strict=True
-            )
-        ]
+        jets, states = [side.jets(coefficients) for side in self.maps], []
+        for (offsets, factors), slots in zip(self._factors, self._slots, strict=True):
+            state = np.empty((len(slots), len(self.measure)))
+            for row, (side, field, order) in zip(state, slots, strict=True):
+                np.multiply(jets[side][:, field, order], self.stretch[side, :, order], out=row)
+                if self._background is not None:
+                    row += self._background[side, :, field, order]
+            state *= factors
+            state += offsets
+            states.append(state)
+        return states
 
     def values(self, coefficients: Array) -> Array:
         return self._values(self.states(coefficients))
 
     def _values(self, states: list[Array]) -> Array:
-        found = [placed.values(state) for placed, state in zip(self._placed, states, strict=True)]
-        return self.balanced(np.array(found).T * self.weights)
+        found = np.empty(self.weights.shape)
+        for k, (placed, state) in enumerate(zip(self._placed, states, strict=True)):
+            np.multiply(placed.values(state), self.weights[:, k], out=found[:, k])
+        return self.emphasis.weigh(found)
 
     def balanced(self, values: Array) -> Array:
         """Weigh each run's mean residual more. This is symmetric, so it is its own transpose."""
-        return self.emphasis(values)
+        return self.emphasis.weigh(np.array(values, float, order="C"))
 
     def weighed(self, errors: Array) -> Array:
         """Return the residuals (n, terms) that stand for these local errors."""
@@ -116,18 +124,21 @@ class Rows:
         `responses` (tiles, equations) is filled in by the equations' group, and read by the others.
         """
         states = self.states(coefficients)
-        shape = (*self.owners.shape, len(self.terms), self._fields, len(self.orders))
-        partials = np.zeros(shape)
-        for k, (placed, state) in enumerate(zip(self._placed, states, strict=True)):
-            sides, fields, orders = self._slots[k]
-            slopes = placed.slopes(state) * self._factors[k][1]
-            partials[sides, :, k, fields, orders] = slopes * self.stretch[sides, :, orders]
-        if responses is not None:
-            growth = WAVENUMBER ** np.sum(self.orders, axis=1)
-            own = (np.abs(partials).reshape(*shape[:3], -1) @ np.tile(growth, shape[3])).max(axis=0)
-            scales = [self._scale(k, t, own[:, k], responses) for k, t in enumerate(self.terms)]
-            self.weights = (np.array(scales) * np.sqrt(self.measure)).T
-        self.partials = partials.reshape(*shape[:3], -1) * self.weights[..., None]
+        (sides, n), orders = self.owners.shape, len(self.orders)
+        weights = self.weights if responses is None else np.empty((len(self.terms), n)).T
+        partials = np.zeros((sides, n, len(self.terms), self._fields * orders))
+        for k, (term, slots) in enumerate(zip(self.terms, self._slots, strict=True)):
+            slopes, own = self._placed[k].slopes(states[k]), np.zeros((sides, n))
+            slopes *= self._factors[k][1]
+            for row, (side, _, order) in zip(slopes, slots, strict=True):
+                row *= self.stretch[side, :, order]
+                own[side] += np.abs(row) * WAVENUMBER ** sum(self.orders[order])
+            if responses is not None:
+                scale = self._scale(k, term, own.max(axis=0), responses)
+                np.multiply(scale, np.sqrt(self.measure), out=weights[:, k])
+            for row, (side, field, order) in zip(slopes, slots, strict=True):
+                np.multiply(row, weights[:, k], out=partials[side, :, k, field * orders + order])
+        self.weights, self.partials = weights, partials
         return self._values(states)
 
     def _scale(self, k: int, term: Term, own: Array, responses: Array) -> Array:
@@ -149,14 +160,21 @@ class Rows:
         return 1 / own
 
     def times(self, step: Array) -> Array:
-        jets = self.own_jets(step).reshape(*self.owners.shape, -1)
-        return self.balanced(np.einsum("sntk,snk->nt", self.partials, jets))
+        from adaptive_dd.tiles.discretisation.sweeps import contract  # Importing it compiles it.
+
+        values = np.zeros(self.weights.shape)
+        for side, partials in zip(self.maps, self.partials, strict=True):
+            jets = side.jets(step).reshape(len(values), -1)
+            in_pieces(partial(contract, partials, jets, values), len(values), self._side_work)
+        return self.emphasis.weigh(values)
 
     def add_pullback(self, values: Array, gradient: Array) -> None:
-        cotangents = np.einsum("sntk,nt->snk", self.partials, self.balanced(values))
-        cotangents = cotangents.reshape(*self.owners.shape, self._fields, -1)
-        for side, own in zip(self.maps, cotangents, strict=True):
-            side.add_pullback(own, gradient)
+        from adaptive_dd.tiles.discretisation.sweeps import expand
+
+        values, jets = self.balanced(values), np.empty(self.partials.shape[1::2])
+        for side, partials in zip(self.maps, self.partials, strict=True):
+            in_pieces(partial(expand, partials, jets, values), len(values), self._side_work)
+            side.add_pullback(jets.reshape(len(values), self._fields, -1), gradient)
 
 
 def _orders_in(group: Group) -> list[Orders]:
@@ -210,6 +228,7 @@ class System:
         subnet_of: Array | None = None,
     ) -> None:
         self.problem, self.tables, self.width = problem, tables, tables.features.width
+        self.device = device_for(problem.training.backend, problem.training.device)
         began = tables.meter.work
         points = points_on(problem, tiles, free, tables.features.degree)
         self.free, self.frames, self.has_cells = free, points.frames, bool(tiles[0].root)
@@ -221,9 +240,7 @@ class System:
         self.bytes, self.own_bytes = _foreseen_bytes(self, groups, rules)
         if not tables.meter.has_room(self.bytes + tables.cache_bytes):
             raise TooLarge
-        by_rule = {id(rule): rule for rule in rules}
-        bases = {key: tables.basis(rule) for key, rule in by_rule.items()}
-        self.bases = [bases[id(rule)] for rule in rules]
+        self.bases = tables.bases(rules)
         self.rows = [Rows(self, group, background) for group in groups]
         self.sweep_work = sum(rows.sweep_work for rows in self.rows)
         size, runs = len(problem.fields) * self.width, sum(len(rows.runs) for rows in self.rows)
@@ -275,9 +292,10 @@ class System:
             rows.place()
 
     def _split(self, vector: Array) -> list[Array]:
-        stops = np.cumsum([rows.weights.size for rows in self.rows])
-        parts = zip(np.split(vector, stops[:-1]), self.rows, strict=True)
-        return [part.reshape(rows.weights.shape) for part, rows in parts]
+        parts, start = [], 0
+        for rows in self.rows:
+            parts.append(vector[start : (start := start + rows.weights.size)])
+        return [part.reshape(r.weights.shape) for part, r in zip(parts, self.rows, strict=True)]
 
     def values(self, coefficients: Array) -> Array:
         self.tables.meter.add(self.sweep_work)
@@ -298,7 +316,8 @@ class System:
     def times(self, step: Array) -> Array:
         """Return J `step`, for a step (tiles, fields, width) of the unknown tiles or of all."""
         self.tables.meter.add(self.sweep_work)
-        padded = np.pad(step, ((0, len(self.bases) - len(step)), (0, 0), (0, 0)))
+        padded = np.zeros((len(self.bases), *step.shape[1:]))
+        padded[: len(step)] = step
         return np.concatenate([rows.times(padded).ravel() for rows in self.rows])
 
     def pullback(self, vector: Array) -> Array:

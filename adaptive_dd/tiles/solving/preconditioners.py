@@ -22,7 +22,7 @@ RIDGE = 2e-14
 SETTLED = 1e-4
 """A linear solve ends when the next iteration would take less than this share off the loss."""
 
-_WORK_PER_FRONT, _MARGIN = 8e5, 1.4
+_WORK_PER_FRONT, _MARGIN = 5e4, 1.4
 _SLOWING = 3
 """With too few coarse modes, the iterations grow as this power of the shortfall."""
 
@@ -82,7 +82,7 @@ def _factored(system: System, ordering: Ordering, matrix: BlockMatrix) -> Factor
     for ridge in RIDGE * 100.0 ** np.arange(7):
         system.tables.meter.add(ordering.flops + 6 * _solve_work(ordering))
         try:
-            return Factors(ordering, matrix, ridge)
+            return Factors(ordering, matrix, ridge, device=system.device)
         except np.linalg.LinAlgError:
             continue
     raise np.linalg.LinAlgError("the normal equations are not finite")
@@ -112,7 +112,7 @@ class Direct(Preconditioner):
 
 
 class Schwarz(Preconditioner):
-    """Each tile's own modes, and a coarse problem that is as large as the memory and the work allow."""
+    """Each tile's own modes, and a coarse problem as large as the memory and the work allow."""
 
     iterations, rough_iterations, most_iterations = 10, 5, 400
 
