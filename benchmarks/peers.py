@@ -1,4 +1,4 @@
-"""Our time to reach the errors of NGSolve, FastLSQ and scikit-fem: python -m benchmarks.peers [CASE ...].
+"""Our time to reach other solvers' errors: python -m benchmarks.peers [CASE ...].
 
 It needs the extras `cad` and `peers`. Everything runs on one thread in one warm process. We run
 `train` with a tolerance, and no other hint. Our time runs from the problem's text, and includes the

@@ -98,7 +98,7 @@ class Step:
 
     @property
     def delivers_before(self) -> bool:
-        """The level before the last is the checked one. In a solid, the last is too dear to set aside."""
+        """The level before the last is the checked one. In a solid, that is too dear."""
         return bool(self.before) and self.is_settled and not is_solid(self.level.on_tiles.tiles)
 
     @property

@@ -55,7 +55,7 @@ def corner_table(dimension: int) -> Array:
 
 @cache
 def face_table(dimension: int) -> Array:
-    """Return the corner (apex, axis, end) that each side of the box faces; -1 if it is collapsed."""
+    """Return the corner (apex, axis, end) that each side of the box faces; -1 if collapsed."""
     found, corners = np.full((3, dimension, 2), -1), box_corners(dimension)
     for apex, axis, end in np.ndindex(found.shape):
         unused = ~corner_table(dimension)[apex][corners[:, axis] == end].any(axis=0)

@@ -277,7 +277,7 @@ class Polyhedron(Meshed):
 
     @cached_property
     def _pseudonormals(self) -> tuple[Array, Array, Array, Array]:
-        """The normals of the faces, vertices and edges, and the edges (3, f) that face each corner."""
+        """The normals of the faces, vertices and edges, and the edges (3, f) facing each corner."""
         igl, mesh = libigl(), self._tree()[1:]
         at_vertices = igl.per_vertex_normals(*mesh, igl.PER_VERTEX_NORMALS_WEIGHTING_TYPE_ANGLE)
         at_edges, _, edges = igl.per_edge_normals(
@@ -318,7 +318,7 @@ class Polyhedron(Meshed):
 
     @cached_property
     def faces(self) -> Array:
-        """Number the facets, alike where they make up one flat or smoothly curved face of a group."""
+        """Number the facets, alike where they make up one flat or smooth face of a group."""
         mesh = Faceted(self.vertices, self.facets)
         areas, hinges = np.bincount(mesh.plates, mesh.measures), mesh.hinges
         is_flat = (areas > _FLAT_FACE * areas.sum())[mesh.plates]

@@ -104,7 +104,7 @@ def is_installed() -> bool:
 
 @cache
 def _process(owner: int) -> "subprocess.Popen[str]":
-    """Return the mesher of the process `owner`. It waits a while for more, as it is slow to start."""
+    """Return the mesher of the process `owner`. It is slow to start, so it waits for more."""
     command = [sys.executable, "-m", "adaptive_dd.geometry.netgen_process"]
     quiet = subprocess.DEVNULL
     return subprocess.Popen(

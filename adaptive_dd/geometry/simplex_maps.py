@@ -21,7 +21,7 @@ def _map(
     slopes: Array,
     table: Array,
 ) -> None:
-    """`table` (2, 3, order + 1) is room for the powers of each coordinate, and their derivatives."""
+    """`table` (2, 3, order + 1) is room for each coordinate's powers and their derivatives."""
     k = len(own)
     for i in range(k):
         x[i] = corners[0, i]
@@ -96,7 +96,7 @@ def _straight(corners: Array, inverse: Array, point: Array, own: Array) -> float
 
 @njit(inline="always")
 def _step(slopes: Array, misses: Array, own: Array) -> float:
-    """Take one step of Newton's method by Cramer's rule, and return its length. `slopes` is 3 by 3."""
+    """Take one Newton step by Cramer's rule, and return its length. `slopes` is 3 by 3."""
     length, m = 0.0, slopes
     volume = 1e-300
     for j in range(3):
@@ -113,7 +113,8 @@ def _step(slopes: Array, misses: Array, own: Array) -> float:
 
 
 @cached(
-    f"void({_MAPS}, f8[:, :, ::1], f8[::1], f8[::1], f8[::1], i8[::1], i8[::1], f8[:, ::1], i8[::1], f8[:, ::1])"
+    f"void({_MAPS}, f8[:, :, ::1], f8[::1], f8[::1], f8[::1], i8[::1], i8[::1], "
+    "f8[:, ::1], i8[::1], f8[:, ::1])"
 )
 def find(
     corners: Array,
@@ -130,7 +131,7 @@ def find(
     roots: Array,
     found: Array,
 ) -> None:
-    """Try the simplices near each point, the likeliest first, and keep that in which it is deepest."""
+    """Try the simplices near each point, the likeliest first, and keep the one it is deepest in."""
     k, table, everywhere = points.shape[1], _table(powers), np.arange(len(corners))
     count, depths = round((len(starts) - 1) ** (1 / k)), np.empty(len(corners))
     own, x, slopes = np.empty(k), np.empty(k), np.eye(3)

@@ -154,7 +154,7 @@ class Simplices:
 
     @cached_property
     def _bulging(self) -> Array:
-        """How far below zero the straight simplex's coordinates go on each curved one, with room."""
+        """How far below zero the straight simplex's coordinates go on a curved one, with room."""
         points = self.place(np.arange(len(self)), lattice(len(self.axes), 8))[0]
         own = (points - self._maps[0][:, :1]) @ self._inverses.swapaxes(1, 2)
         return 0.02 + 1.2 * np.maximum(-own.min(axis=(1, 2)), own.sum(axis=2).max(axis=1) - 1)
@@ -168,7 +168,7 @@ class Simplices:
 
     @cached_property
     def face_numbers(self) -> Array:
-        """Number the sides (n, k + 1) that face each corner, alike where two simplices share one."""
+        """Number the sides (n, k + 1) that face each corner, alike where simplices share one."""
         k = len(self.axes)
         sides = np.stack([np.delete(self.corners, j, axis=1) for j in range(k + 1)], axis=1)
         found = np.unique(np.sort(sides).reshape(-1, k), axis=0, return_inverse=True)[1]
@@ -180,7 +180,7 @@ class Simplices:
         return np.bincount(self.face_numbers.ravel())[self.face_numbers] == 1
 
     def on_faces(self, faces: Faces, shares: Array) -> tuple[Array, Array]:
-        """Return points and outward unit normals (n, q, k), at `shares` (q, k) of sides' corners."""
+        """Return points and outward normals (n, q, k), at `shares` (q, k) of sides' corners."""
         k = len(self.axes)
         own = np.array([np.insert(shares, j, 0, axis=1) for j in range(k + 1)])[faces.opposite]
         points, slopes = self.place(faces.roots, own)

@@ -61,5 +61,5 @@ class Frames:
         return np.ascontiguousarray(self.turns / self.half[..., None] * self.reach[:, None])
 
     def stretch(self, orders: Sequence[Orders]) -> Array:
-        """Return the factors (tiles, orders) from derivatives by those steps to those by unit axes."""
+        """Return the factors (tiles, orders) from derivatives by those steps to unit axes."""
         return (self.reach[:, None] ** -np.array(orders)).prod(axis=2)

@@ -55,13 +55,13 @@ class OnCells(Chart):
         )
 
     def _placed(self, parameters: Array) -> tuple[Array, Array, Array]:
-        """Return points, normals, and the measure in the user's units for each of the parameters'."""
+        """Return points, normals, and the user's measure per unit of the parameters."""
         cells, k, half = self._cells, len(self._cells.axes), self._domain.half
         slots = np.clip(
             (parameters[:, 0] + (_APART - 1) / 2) // _APART, 0, len(self._rows) - 1
         ).astype(int)
         own = parameters - np.outer(_APART * slots, np.eye(parameters.shape[1])[0])
-        # Where a box is collapsed it has no tangents, so points keep a hair's breadth from its sides.
+        # Where a box is collapsed it has no tangents, so points keep just off its sides.
         own, rows, (axis, end) = (
             np.clip(own, 1e-11, 1 - 1e-11),
             self._rows[slots],
@@ -126,7 +126,7 @@ def _on_walls(place: Place, cells: shapes.Cells) -> list[Chart]:
 
 
 def charts_on_cells(reduction: Reduction, domain: Domain, cells: shapes.Cells) -> list[Chart]:
-    """Return the charts of a reduction's place, or none if that is not made of cells or their sides."""
+    """Return the charts of a reduction's place, or none unless cells or their sides make it up."""
     rows, mesh, found = np.arange(len(cells)), cells.mesh, list[Chart]()
     whole = np.full(len(cells), -1)
     if not reduction.surfaces:

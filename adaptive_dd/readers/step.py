@@ -51,7 +51,8 @@ def _refuse_unsound(text: str) -> None:
         raise InputError("it holds no solid, only surfaces or curves; export closed bodies")
     if (faces := len(re.findall(r"=(?:ADVANCED_FACE|FACE_SURFACE)\(", text))) > MAX_FACES:
         raise InputError(
-            f"its {faces:,} faces are past the limit of {MAX_FACES:,}; remove small details, such as threads"
+            f"its {faces:,} faces are past the limit of {MAX_FACES:,}; "
+            "remove small details, such as threads"
         )
 
 

@@ -167,7 +167,7 @@ def _for_its_time(problem: Problem, kind: Kind, job: Job, plan: Plan) -> tuple[S
 def _to_tolerance(
     problem: Problem, kind: Kind, job: Job, is_free: bool, plan: Plan
 ) -> tuple[SharpBound, Outcome]:
-    """Return the first result within the tolerance, or else the best, once more time cannot help."""
+    """Return the first result within the tolerance, or the best once more time cannot help."""
     meter, best = Meter(replace(plan.single_run, seconds=plan.seconds)), None
     for sharp in approaches(kind, job, is_free, meter):
         outcome = replace(report_on(sharp, problem).outcome, limits=tuple(sorted(meter.limits_met)))

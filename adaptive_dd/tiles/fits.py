@@ -52,7 +52,7 @@ def usual_degree(problem: Problem, mesh: Simplices | None = None) -> int:
 
 
 def usual_bandwidth(problem: Problem, degree: int) -> float:
-    """The heavy moments of a solid under load would magnify the rounding of sines that are too alike."""
+    """The heavy moments of a loaded solid would magnify the rounding of sines too much alike."""
     return default_bandwidth(degree, _LAST_TERM_OF_PARTS if may_bend(problem) else LAST_TERM)
 
 

@@ -72,7 +72,7 @@ def _ranks(mesh: Simplices, labels: Labels) -> dict[Ridge, int]:
 
 
 class _Simplex(NamedTuple):
-    """Its `corners`, and their barycentric `places` (k + 1, k + 1) in a `parent` of the first mesh."""
+    """Its `corners`, and their barycentric `places` (k + 1, k + 1) in the first mesh's `parent`."""
 
     corners: tuple[int, ...]
     parent: int

@@ -156,7 +156,7 @@ class Bodies:
     def _drawn_out(
         self, faces: list[list[Array]], plane: list[int], ends: tuple[float, float] | None = None
     ) -> Plates:
-        """Return faces on the two axes of a `plane` or, in a solid, the prism that stands on them."""
+        """Return faces on the two axes of a `plane` or, in a solid, the prism on them."""
         if sum(len(ring) for rings in faces for ring in rings) > _MOST_PLATES:
             raise InputError(f"it has more than {_MOST_PLATES} sides")
         axes = plane + [axis for axis in self._axes if axis not in plane]

@@ -137,7 +137,7 @@ def _meshed(domain: Domain, axes: tuple[int, ...], cuts: Sequence[Cut]) -> Simpl
 
 
 def _checked(problem: Problem, mesh: Simplices) -> Simplices:
-    """Refuse a mesh that is not of this domain, and note how far it is from a mesh file's facets."""
+    """Refuse a mesh that is not of this domain, and note its distance from a file's facets."""
     domain, k = problem.domain, len(mesh.axes)
     walls = walls_of(domain, mesh)
     slopes = mesh.place(np.arange(len(mesh)), 0.5 * np.eye(k + 1) + 0.5 / (k + 1))[1]
@@ -232,7 +232,7 @@ def suits_cells(problem: Problem) -> bool:
 
 
 def first_cells(problem: Problem) -> list[Tile]:
-    """Return cells that are graded a little toward the singular apexes, or none if none can be made."""
+    """Return cells that are graded a little toward the singular apexes, if any can be made."""
     if isinstance(mesh := _mesh_or_reason(problem), str):
         return []
     cells = []

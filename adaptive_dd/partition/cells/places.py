@@ -147,7 +147,7 @@ def is_a_point(place: Place, mesh: Simplices) -> bool:
 
 
 def sheets_of(place: Place, mesh: Simplices) -> Iterator[tuple[dict[int, float], Array]]:
-    """Yield the positions and the normal of the sheets through all of the mesh that a place may have.
+    """Yield the positions and the normal of a place's sheets that pass through all of the mesh.
 
     These are a moment in time, or the ends of a part that is drawn out from a plane mesh.
     """

@@ -100,7 +100,7 @@ class Cells:
         return points, moves @ slopes.swapaxes(2, 3), volumes_of(slopes[:, 0]) < 0
 
     def nodes(self, pieces: Pieces, count: int) -> Nodes:
-        """Return Gauss's rule, with `count` points along each side. Normals leave the first owner."""
+        """Return Gauss's rule, with `count` points on each side. Normals leave the first owner."""
         m, n, d = pieces.corners.shape[1].bit_length() - 1, *pieces.lower.shape
         shares, weights = gauss(count, m)
         points, tangents, is_mirrored = self._spanned(pieces, shares)
@@ -125,7 +125,7 @@ class Cells:
         )
 
     def at(self, owners: Array, shares: Array) -> tuple[Array, Array]:
-        """Return the unit points at `shares` (n, d) of cells' sides, and the volume per share there."""
+        """Return the unit points at `shares` (n, d) of cells' sides, and the volume per share."""
         lower, widths = self.lower[owners], (self.upper - self.lower)[owners]
         points, tangents, _ = self._spanned(self.whole.only(owners), shares[:, None, self.axes])
         unit = lower + widths * shares
@@ -138,7 +138,7 @@ class Cells:
 
     @cached_property
     def frames(self) -> Frames:
-        """Own axes run along the parameters, and give a cell the moments of inertia of [-1, 1]^d."""
+        """Own axes run along the parameters, and give a cell the inertia of [-1, 1]^d."""
         shares, weights = gauss(3, len(self.axes))
         points, tangents, _ = self._spanned(self.whole, shares)
         weights = np.abs(volumes_of(tangents)) * weights

@@ -83,7 +83,7 @@ def _changes_type(problem: Problem, leading: Sequence[Jet]) -> bool:
 def _covering(
     problem: Problem, points: Array, normals: Array
 ) -> tuple[dict[Condition, Array], Array]:
-    """Return where each condition holds among some points, and which of them are joined to no others."""
+    """Return where each condition holds among some points, and which are joined to no others."""
     open_, covering = np.ones(len(points), bool), {}
     for axis in problem.periodic:
         open_ &= np.abs(normals[:, axis] * points[:, axis]) < 1 - NEAR

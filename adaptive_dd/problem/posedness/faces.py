@@ -1,4 +1,4 @@
-"""The faces of a part, on each of which the conditions are counted by itself, however small it is."""
+"""The faces of a part, whose conditions are counted one face at a time, however small it is."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -15,7 +15,7 @@ _PROBES, _MOST_FACES, _MOST_LISTED = 12, 3000, 6
 
 
 class Probes(NamedTuple):
-    """Points and outward normals (n, d) of a shape that are on the boundary, and the face of each."""
+    """Points and outward normals (n, d) of a shape on the boundary, and the face of each."""
 
     name: str
     points: Array

@@ -301,7 +301,7 @@ class _Stepper:
             if (worst <= accepted * self._tolerance and not is_blind) or (marches and loop.is_full):
                 break
             if is_solid(level.tiles) and not (marches or self._goal.checks or is_blind):
-                # A check will raise the degree, which gains more than splitting a smooth solid does.
+                # A check will raise the degree, which gains more than splitting a smooth solid.
                 if earlier and worst < _RESOLVED and (rate := _rate(earlier, level)) < 1:
                     return earlier if rate < 0.5 else level
                 earlier = level

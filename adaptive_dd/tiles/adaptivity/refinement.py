@@ -159,7 +159,7 @@ class Mesh:
                 score *= 2 * SLOW
 
     def grade(self, cell: Tile, wanted: Collection[int], gain: float) -> None:
-        """Halve a cell toward its singular apex, about as often as lowers its score `gain` times."""
+        """Halve a cell toward its singular apex, until its score should fall `gain` times."""
         assert cell.root is not None
         axes, distance = axes_of(cell, wanted), cell.root.mesh.axes[0]
         layers = np.log(max(gain, 1)) / np.log(_GAIN_PER_LAYER)

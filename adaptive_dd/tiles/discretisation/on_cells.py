@@ -58,7 +58,7 @@ class OnCells:
         self.groups = [group for group in groups if group.terms and group.runs]
 
     def _rules(self, count: int) -> list[Rule]:
-        """Cells that are the same part of straight simplices look alike in their own coordinates."""
+        """Cells that are the same part of straight simplices look alike in their own frames."""
         cells, mesh = self._cells, self._cells.mesh
         kinds = np.where(np.isin(cells.roots, mesh.curved), cells.roots, -mesh.apexes[cells.roots])
         keys = np.column_stack([kinds, cells.lower[:, cells.axes], cells.upper[:, cells.axes]])
@@ -160,7 +160,7 @@ class OnCells:
         return materials_of(self._problem, self._cells.mesh)[self._cells.roots]
 
     def _into_material(self, points: Array, owners: Array) -> Array:
-        """A mesh follows a curved material only closely, so move the points that lie in the next."""
+        """A mesh follows a curved material only closely, so move points that lie in the next."""
         cells, moved, rows = self._cells, points.copy(), np.arange(len(points))
         inward = np.zeros(points.shape)
         inward[:, cells.axes] = (self.frames.center[owners] - points)[:, cells.axes]
