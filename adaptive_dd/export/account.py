@@ -22,6 +22,11 @@ _OF_VARIATION = "estimate_over_variation"
 _ERRORS = ("error_estimate", "sharp_bound", "error", _OF_VARIATION)
 _THEOREM_NOTE = "Theorem 3.2 is used outside its assumptions"
 
+_TRUSTED_MODES = Paragraph(
+    "Trusted. No eigenvalue was skipped as far as we can tell, and the error estimate passed an "
+    "independent check.",
+    "good",
+)
 _TRUST = {
     True: Paragraph(
         "Trusted. The problem has one stable solution as far as we can tell, and the error "
@@ -148,6 +153,7 @@ def _about_modes(trial: Json) -> Iterator[Paragraph]:
     fields, names = list(trial["by_field"]), list(entries)
     first = ", ".join(fields[: len(fields) // len(names)])
     text = f"The mode of {names[0]} is {first}{', and so on' * (len(names) > 1)}."
+    text += " A mode's square has the integral 1, and its sign is arbitrary."
     for (one, a), (other, b) in pairwise(entries.items()):
         if abs(a["value"] - b["value"]) <= (a["error_estimate"] or 0) + (b["error_estimate"] or 0):
             text += f" {one} and {other} agree within their bars, so any mix of their modes is one."
@@ -248,16 +254,20 @@ class _Account:
         return Paragraph(" ".join(filter(None, order)), tone)
 
     def trust(self) -> Iterator[Block]:
+        has_modes = bool(self._shown and self._shown.get("eigenvalues"))
         if self._shown and self._is_under_way and not self._trusted:
             yield _UNDER_WAY
         elif self._shown:
-            yield _TRUST[self._trusted] if self._is_best else _NOT_THE_BEST
+            trust = _TRUSTED_MODES if has_modes and self._trusted else _TRUST[self._trusted]
+            yield trust if self._is_best else _NOT_THE_BEST
         if self._warnings:
             yield Items("Warnings", self._warnings, "warnings")
         columns = [Column("field", _of("field", str)), Column("solution", _of("solution", str))]
         columns += [Column("estimate", _of("error_estimate")), Column("bound", _of("sharp_bound"))]
         columns += [Column("error", _of("error")), Column("of variation", _of(_OF_VARIATION))]
-        yield from self._table("Each field's error", columns, self._errors())
+        yield from self._table(
+            f"Each {'mode' if has_modes else 'field'}'s error", columns, self._errors()
+        )
         yield from self._assumptions()
 
     def _errors(self) -> Iterator[Json]:
