@@ -26,8 +26,14 @@ FIELDS = {
     "pumped-well": None,
     "soliton": None,
     "cooling-rod": None,
+    "curved-shock": None,
+    "l-shaped-drum": None,
+    "thermostat": None,
+    "blasius": None,
+    "stefan": None,
+    "swept-disc": "centre",
 }
-"""The field to draw, or None for the first."""
+"""The field or the swept output to draw, or None for the first."""
 
 
 def main() -> None:
