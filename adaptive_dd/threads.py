@@ -13,6 +13,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 _T = TypeVar("_T")
@@ -25,12 +26,16 @@ _LEAST_PIECE = 0.5
 _PIECES_PER_CORE = 4
 """Things differ in size, so a thread that finishes early should find more to do."""
 
+_LARGEST_KEPT = 2**25 - 2**14
+"""Once glibc has freed a block of this size it keeps smaller ones, which saves faulting them in."""
+
 _lent: ContextVar[tuple[int, ThreadPoolExecutor | None]] = ContextVar("cores", default=(1, None))
 
 
 @contextmanager
 def using_cores(count: int) -> Iterator[None]:
     """Run on one thread, but for the linear algebra, which gets `count`."""
+    np.empty(_LARGEST_KEPT, np.uint8)
     # OpenMP's limit, which torch obeys, holds only for the thread that sets it.
     helpers = ThreadPoolExecutor(max(count - 1, 1), "cores", threadpool_limits, (1, "openmp"))
     with helpers, threadpool_limits(1):

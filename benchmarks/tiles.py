@@ -1,24 +1,45 @@
 """What shallow subnets cost, as ratios from one run: python -m benchmarks.tiles [PART ...]."""
 
 import argparse
+import ctypes
+import gc
 import resource
 import time
+from collections.abc import Callable
 from itertools import product
-from unittest.mock import patch
+from typing import Any
 
+import numba
 import numpy as np
+from llvmlite import binding
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
 import adaptive_dd
+from adaptive_dd.allowance import Allowance
+from adaptive_dd.arrays import Array
+from adaptive_dd.linalg import dense
 from adaptive_dd.linalg.blocks import BlockMatrix
 from adaptive_dd.linalg.cholesky import Factors
 from adaptive_dd.linalg.ordering import Ordering
+from adaptive_dd.partition.files import from_document
+from adaptive_dd.partition.tiling import tiling_of
 from adaptive_dd.problem.reading.build import with_settings
+from adaptive_dd.threads import using_cores
+from adaptive_dd.tiles.fits import features_of
+from adaptive_dd.tiles.solving.fixed import Discretisation
+from adaptive_dd.tiles.solving.window import WindowSolver
 from benchmarks.cases import delivered
 from benchmarks.harness import case_file, cpu_seconds, in_parallel, one_thread, publish
 
 Rows = list[list[object]]
+
+_DEGREE = 7
+_LARGE = (
+    ("hot-spot-3d on 216 tiles", "hot-spot-3d", {"x": 6, "y": 6, "z": 6}, "1.7"),
+    ("weld on 8 windows of 96 tiles", "weld", {"x": 16, "y": 6, "t": 8}, "1.5"),
+)
+"""A steady solve and a march, each with its target for two cores."""
 
 
 def _on_grid(name: str, counts: dict[str, int], width: int, seconds: float) -> list[float]:
@@ -65,18 +86,84 @@ def scaling() -> Rows:
     return rows
 
 
-def threads() -> Rows:
-    """Time one solve, with its scoring. The best of three runs stands, on each count of cores."""
+def _solver_of(name: str, counts: dict[str, int]) -> Callable[[int], object]:
+    """Return what solves a case on a grid, from its points to its weights, on so many cores."""
+    problem = adaptive_dd.load_problem(case_file(name)).blind
+    edges = {x: {"count": count} for x, count in counts.items()}
+    tiling = tiling_of(problem, from_document({"kind": "grid", "edges": edges}, problem))
+
+    def solve(cores: int) -> object:
+        solver = WindowSolver(problem, features_of(problem, _DEGREE), Allowance())
+        with using_cores(cores):
+            return Discretisation(solver, tiling).solution()
+
+    return solve
+
+
+def _timed_blas() -> tuple[Array, list[object]]:
+    """Make the kernels that are loaded from now on add up the CPU nanoseconds of their BLAS calls.
+
+    Returns that sum, and the timers, which must be kept.
+    """
+    clock, total, pointer = ctypes.CDLL(None).clock_gettime, np.zeros(5, np.int64), ctypes.c_void_p
+    clock.argtypes, address, timers = (ctypes.c_int, pointer), total.ctypes.data, list[object]()
+    thread, at = time.CLOCK_THREAD_CPUTIME_ID, dense.at
+
+    def timer_of(routine: Any) -> Any:
+        @numba.cfunc(numba.void(*[numba.types.voidptr] * 13))
+        def timer(a, b, c, d, e, f, g, h, i, j, k, m, n):  # type: ignore[no-untyped-def]
+            clock(thread, at(address, 1))
+            routine(a, b, c, d, e, f, g, h, i, j, k, m, n)
+            clock(thread, at(address, 3))
+            own = numba.carray(at(address, 0), 5, np.int64)
+            own[0] += (own[3] - own[1]) * 10**9 + own[4] - own[2]
+
+        return timer
+
+    for name in ("gemv", "trsv", "gemm", "syrk", "trsm", "potrf"):
+        symbol = f"adaptive_dd_d{name}"
+        routine = ctypes.CFUNCTYPE(None, *[pointer] * 13)(binding.address_of_symbol(symbol))
+        timers.append(timer := timer_of(routine))
+        binding.add_symbol(symbol, timer.address)
+    return total, timers
+
+
+def _against_blas() -> Rows:
+    total, _timers = _timed_blas()
     rows: Rows = []
-    for what, name, counts in (
-        ("hot-spot-3d on 216 tiles", "hot-spot-3d", {"x": 6, "y": 6, "z": 6}),
-        ("weld on 8 windows of 96 tiles", "weld", {"x": 16, "y": 6, "t": 8}),
-    ):
-        walls = {1: np.inf, 2: np.inf}
+    for what, name, counts, _ in _LARGE:
+        solve = _solver_of(name, counts)
+        solve(1)
+        gc.collect()
+        total[0], began = 0, time.thread_time()
+        solve(1)
+        seconds, target = time.thread_time() - began, "" if "t" in counts else "2 or less"
+        rows.append([f"{what}: CPU seconds", seconds, ""])
+        rows.append(["that time / the time of its BLAS calls", 1e9 * seconds / total[0], target])
+    return rows
+
+
+def blas() -> Rows:
+    """Only the kernels' calls are timed. NumPy's own count as the rest, so the ratio errs high."""
+    found: Rows = in_parallel(_against_blas, [()], 1)[0]
+    return found
+
+
+def threads() -> Rows:
+    """The best of three solves stands, on each count of cores. Amdahl's law models more cores."""
+    rows: Rows = []
+    for what, name, counts, target in _LARGE:
+        solve, walls = _solver_of(name, counts), {1: np.inf, 2: np.inf}
         for _, count in product(range(3), walls):
-            with patch("adaptive_dd.study.single.cores", return_value=count):
-                walls[count] = min(walls[count], _on_grid(name, counts, 120, 0.1)[3])
-        rows.append([f"{what}, two cores' speed / one's", walls[1] / walls[2], "1.6"])
+            gc.collect()
+            began = time.perf_counter()
+            solve(count)
+            walls[count] = min(walls[count], time.perf_counter() - began)
+        serial = float(np.clip(2 * walls[2] / walls[1] - 1, 0, 1))
+        modelled = ", ".join(f"{1 / (serial + (1 - serial) / cores):.1f}" for cores in (16, 64))
+        rows.append([f"{what}: two cores' speed / one's", walls[1] / walls[2], target])
+        rows.append(["the serial share that this implies", serial, ""])
+        rows.append(["the gain on 16 and 64 cores: a model, not measured", modelled, ""])
     return rows
 
 
@@ -102,11 +189,11 @@ def factors(across: int = 12, size: int = 66) -> Rows:
     theirs = cpu_seconds(
         lambda: splu(matrix, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}), 1
     )
-    return [["SciPy's sparse LU / our multifrontal Cholesky, 144 tiles", theirs / seconds, ""]]
+    return [["SciPy's sparse LU / our supernodal Cholesky, 144 tiles", theirs / seconds, ""]]
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (wave, scaling, threads, factors)}
+    parts = {part.__name__: part for part in (wave, scaling, blas, threads, factors)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), metavar="PART")
     rows = [row for name in parser.parse_args().parts for row in parts[name]()]

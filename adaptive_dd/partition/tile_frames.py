@@ -32,18 +32,18 @@ class Frames:
         return np.linalg.inv(self.turns)
 
     def to_own(self, points: Array, owners: Array | int) -> Array:
-        return self.steps_to_own(points - self.center[owners], owners)
+        return self.steps_to_own(points - self.center.take(owners, axis=0), owners)
 
     def steps_to_own(self, steps: Array, owners: Array | int) -> Array:
         if self.turns is not None:
-            steps = np.einsum("...ij,...j->...i", self.turns[owners], steps)
-        return steps / self.half[owners]
+            steps = np.einsum("...ij,...j->...i", self.turns.take(owners, axis=0), steps)
+        return steps / self.half.take(owners, axis=0)
 
     def to_unit(self, own: Array, owners: Array | int) -> Array:
-        steps = self.half[owners] * own
+        steps = self.half.take(owners, axis=0) * own
         if self.turns is not None:
-            steps = np.einsum("...ij,...j->...i", self._axes[owners], steps)
-        return self.center[owners] + steps
+            steps = np.einsum("...ij,...j->...i", self._axes.take(owners, axis=0), steps)
+        return self.center.take(owners, axis=0) + steps
 
     @cached_property
     def reach(self) -> Array:

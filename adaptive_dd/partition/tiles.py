@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adaptive_dd.arrays import Array, rows_by_label
+from adaptive_dd.arrays import Array, ranges, rows_by_label
 from adaptive_dd.geometry.regions import Box, Cut, Ellipsoid, Numbers, Plane, numbers
 from adaptive_dd.geometry.simplices import Simplices
 from adaptive_dd.partition.tree import Forest, Grid, Node, Partition, Tree
@@ -112,8 +112,8 @@ def _cells(all_edges: Sequence[Numbers], tile: Tile) -> Iterator[Tile]:
         [(max(a, low), min(b, high)) for a, b in zip((low, *edges), (*edges, high), strict=True)]
         for edges, low, high in zip(all_edges, tile.lower, tile.upper, strict=True)
     ]
-    for ranges in product(*spans):
-        lower, upper = zip(*ranges, strict=True)
+    for box in product(*spans):
+        lower, upper = zip(*box, strict=True)
         yield Tile(lower, upper, tile.sides, tile.root)
 
 
@@ -170,16 +170,20 @@ def touching(
     Each item holds pairs (2, n), the lower box first, and the corners (2, n, d) of their faces.
     """
     count, across = len(lower), np.arange(lower.shape[1]) == axis
-    places = np.r_[upper[:, axis] - period, lower[:, axis]]
-    order, planes = np.argsort(places), np.empty(2 * count, int)
-    planes[order] = np.cumsum(np.r_[0, np.diff(places[order]) > TOUCHING])
-    for _, rows in rows_by_label(planes):
-        above = rows[rows >= count] - count
-        for below in np.array_split(rows[rows < count], 1 + len(rows) ** 2 // _PAIRS_AT_ONCE):
-            starts = np.maximum(lower[below, None], lower[above])
-            stops = np.minimum(upper[below, None], upper[above])
-            i, j = np.nonzero(((stops - starts > TOUCHING) | across).all(axis=2))
-            yield np.array([below[i], above[j]]), np.array([starts[i, j], stops[i, j]])
+    places = np.append(upper[:, axis] - period, lower[:, axis])
+    order, planes = np.argsort(places), np.zeros(2 * count, int)
+    planes[order[1:]] = np.cumsum(np.diff(places[order]) > TOUCHING)
+    below, above = (np.argsort(part, kind="stable") for part in (planes[:count], planes[count:]))
+    low, high = (
+        planes[count + above].searchsorted(planes[below], end) for end in ("left", "right")
+    )
+    at_once = max(_PAIRS_AT_ONCE // int((high - low).max(initial=1)), 1)
+    for rows in (slice(start, start + at_once) for start in range(0, count, at_once)):
+        i, j = np.repeat(below[rows], (high - low)[rows]), above[ranges(low[rows], high[rows])]
+        starts = np.maximum(lower.take(i, axis=0), lower.take(j, axis=0))
+        stops = np.minimum(upper.take(i, axis=0), upper.take(j, axis=0))
+        kept = ((stops - starts > TOUCHING) | across).all(axis=1)
+        yield np.array([i[kept], j[kept]]), np.array([starts[kept], stops[kept]])
 
 
 def facing(tiles: Sequence[Tile]) -> Iterator[tuple[Cut, int, int]]:

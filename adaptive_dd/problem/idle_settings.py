@@ -3,7 +3,7 @@
 from adaptive_dd.errors import InputError
 from adaptive_dd.problem.model import Problem
 
-_HEEDED_BY_TILES = {"iterations", "device"}
+_HEEDED_BY_TILES = {"iterations", "backend", "device"}
 _OF_THE_PAPERS_LOSS = ("interface_residual_weight", "interface_gradient_weight")
 
 
@@ -12,8 +12,6 @@ def idle_settings(problem: Problem) -> list[str]:
     training, found = problem.training, []
     given = training.model_dump(exclude_defaults=True).keys()
     deep = 'remove it, or set kind = "deep" under [network]'
-    if "device" in given and problem.kind != "deep":
-        found.append(f"`device` is for deep subnets, and tiles are solved on the CPU; {deep}")
     if problem.kind == "shallow":
         keys = sorted(given - _HEEDED_BY_TILES)
         return found + [

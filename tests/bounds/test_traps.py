@@ -77,11 +77,10 @@ def test_a_march_stores_all_of_the_latent_heat(name):
     )
 
 
-def test_a_device_is_refused_where_tiles_would_ignore_it():
-    problem = problem_of(
-        equations="laplace(u) = 1", conditions="u = 0 on boundary", training={"device": "cuda"}
-    )
-    with pytest.raises(InputError, match="tiles are solved on the CPU"):
+def test_a_device_that_is_not_there_is_refused_for_tiles_too(monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    problem = problem_of(network={"kind": "shallow"}, training={"device": "cuda"})
+    with pytest.raises(InputError, match="no CUDA device"):
         adaptive_dd.train(problem)
 
 

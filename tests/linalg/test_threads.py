@@ -6,6 +6,7 @@ import pytest
 
 from adaptive_dd.linalg.blocks import BlockMatrix
 from adaptive_dd.linalg.cholesky import Factors
+from adaptive_dd.linalg.devices import device_for
 from adaptive_dd.linalg.ordering import Ordering
 from adaptive_dd.threads import side_by_side, using_cores
 from tests.examples import error_of
@@ -36,9 +37,17 @@ def test_a_failure_on_another_thread_reaches_the_caller():
         side_by_side([job, job], 1e9)
 
 
-@pytest.mark.parametrize(("cores", "coupled"), [(1, True), (2, True), (5, True), (3, False)])
-def test_the_factors_of_unequal_blocks_solve_as_a_dense_solver_does(cores, coupled):
-    rng, across = np.random.default_rng(0), 7
+@pytest.mark.parametrize(
+    ("cores", "coupled", "backend"),
+    [(1, 1, "numba"), (2, 1, "numba"), (5, 1, "numba"), (3, 0, "numba"), (1, 1, "torch")],
+)
+@pytest.mark.parametrize("widest", [3, 192])
+def test_the_factors_of_unequal_blocks_solve_as_a_dense_solver_does(
+    cores, coupled, backend, widest, monkeypatch
+):
+    monkeypatch.setattr("adaptive_dd.linalg.panels.WIDEST_PANEL", widest)
+    monkeypatch.setattr("adaptive_dd.linalg.cholesky._SMALLEST_BRANCH", 0)
+    rng, across, device = np.random.default_rng(0), 7, device_for(backend, "cpu")
     sizes = rng.integers(1, 5, across**2).tolist()
     pairs = [(k, k + step) for k, step in product(range(across**2 - across), (1, across))] * coupled
     rows = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
@@ -50,9 +59,9 @@ def test_the_factors_of_unequal_blocks_solve_as_a_dense_solver_does(cores, coupl
         dense[np.ix_(rows[i], rows[j])], dense[np.ix_(rows[j], rows[i])] = block, block.T
     right, ordering = rng.normal(size=sum(sizes)), Ordering(sizes, pairs)
     with using_cores(cores):
-        found = Factors(ordering, matrix, ridge=0.1, damping=3.0).solve(right)
+        found = Factors(ordering, matrix, ridge=0.1, damping=3.0, device=device).solve(right)
         with pytest.raises(np.linalg.LinAlgError):
-            Factors(ordering, matrix, damping=-21.0)
+            Factors(ordering, matrix, damping=-21.0, device=device)
     np.testing.assert_allclose(found, np.linalg.solve(dense + 5 * np.eye(len(dense)), right))
 
 

@@ -22,7 +22,8 @@ from adaptive_dd.partition.clipping import box_rule
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.problem.data.peaks import PlacedPeaks, boxes_around, peaks_of, ranges_of
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.tiles.discretisation.system import Rows, System
+from adaptive_dd.tiles.discretisation.rows import Rows
+from adaptive_dd.tiles.discretisation.system import System
 from adaptive_dd.tiles.solving.window import MISSES, Window
 
 _SMALL_WALL, _TILE_TO_WALL = 0.04, 8.0

@@ -9,7 +9,7 @@ from math import comb
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.tiles.discretisation.system import Rows
+from adaptive_dd.tiles.discretisation.rows import Rows
 from adaptive_dd.tiles.solving.window import Window
 
 _QUIET, _MOST_POINTS, _WAVENUMBERS = 1e-3, 16, np.array([0.0, 2.0, 6.0])

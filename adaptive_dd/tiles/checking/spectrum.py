@@ -3,7 +3,7 @@
 import numpy as np
 
 from adaptive_dd.arrays import Array
-from adaptive_dd.tiles.discretisation.system import Rows
+from adaptive_dd.tiles.discretisation.rows import Rows
 from adaptive_dd.tiles.solving.newton import Newton
 from adaptive_dd.tiles.solving.window import Window
 

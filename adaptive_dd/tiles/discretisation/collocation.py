@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -74,16 +75,14 @@ def _pieces(condition: Condition) -> list[tuple[Surface, _Piece | Curved]]:
     return found
 
 
-def _on_box(lower: Array, upper: Array, degree: int) -> Rule:
-    """Return a rule on a flat box, which is given in a tile's own coordinates."""
-    ends = np.array([lower, upper])
+def _snapped(ends: Array) -> Array:
     snapped = np.round(ends * _LATTICE) / _LATTICE
-    ends = np.where(np.abs(ends - snapped) < NUDGE, snapped, ends)
-    return _on_ends(ends.tobytes(), degree)
+    return np.where(np.abs(ends - snapped) < NUDGE, snapped, ends)
 
 
 @lru_cache(maxsize=4096)
 def _on_ends(ends: bytes, degree: int) -> Rule:
+    """Return a rule on a flat box, whose two corners are given in a tile's own coordinates."""
     lower, upper = np.frombuffer(ends).reshape(2, -1)
     free = np.flatnonzero(upper > lower)
     rule = box_rule(len(free), degree)
@@ -170,8 +169,7 @@ class Collocation:
             ends = corners[:, None] - self.center[owners]
             ends /= self.half[owners]
             ends[:, 0, :, axis], ends[:, 1, :, axis] = 1, -1
-            snapped = np.round(ends * _LATTICE) / _LATTICE
-            ends = np.where(np.abs(ends - snapped) < NUDGE, snapped, ends).transpose(2, 1, 0, 3)
+            ends = np.ascontiguousarray(_snapped(ends).transpose(2, 1, 0, 3))
             for pair, (first, second) in zip(owners.T.tolist(), ends, strict=True):
                 if self._clipped[pair[0]] or self._clipped[pair[1]]:
                     key = (self._domain, *(self.tiles[k] for k in pair), axis, period, self.degree)
@@ -255,14 +253,19 @@ class Collocation:
         """Tell, for each run, which points are on the surface and border on the run's tile."""
         if not runs:
             return []
-        points = [self._to_unit(run.owners[0], run.own[0]) for run in runs]
-        normals = [run.normals + 0 * each for run, each in zip(runs, points, strict=True)]
-        kept = surface.keeps(np.vstack(points), np.vstack(normals))
-        parts = np.split(kept, np.cumsum([len(each) for each in points])[:-1])
-        return [
-            part & self._holds(run.owners[0], each - NUDGE * outward)
-            for run, part, each, outward in zip(runs, parts, points, normals, strict=True)
-        ]
+        counts = [len(run.weights) for run in runs]
+        owners, ends = np.repeat([run.owners[0] for run in runs], counts), [0, *accumulate(counts)]
+        points = self.frames.to_unit(np.concatenate([run.own[0] for run in runs]), owners)
+        normals, spans = np.empty(points.shape), list(map(slice, ends, ends[1:]))
+        for run, span in zip(runs, spans, strict=True):
+            normals[span] = run.normals
+        inner = points - NUDGE * normals
+        in_box = (np.abs(inner - self.center[owners]) <= self.half[owners] + TOUCHING).all(axis=1)
+        kept = in_box & surface.keeps(points, normals)
+        for run, span in zip(runs, spans, strict=True):
+            if (tile := self.tiles[run.owners[0]]).sides:
+                kept[span] &= tile.on_its_sides(inner[span])
+        return [kept[span] for span in spans]
 
     def _on_flat(self, surface: Surface, piece: _Piece) -> Iterator[Run]:
         lower = np.maximum(self.lower[: self.free], piece.lower)
@@ -270,10 +273,11 @@ class Collocation:
         least = np.where(piece.upper > piece.lower, TOUCHING, -TOUCHING)
         touched = np.flatnonzero((upper - lower > least).all(axis=1)).tolist()
         for degree in (self.degree, _DENSER * self.degree):
-            rules = [
-                _on_box(self._to_own(k, lower[k]), self._to_own(k, upper[k]), degree)
-                for k in touched
-            ]
+            if not touched:
+                return
+            ends = np.stack([lower[touched], upper[touched]], axis=1) - self.center[touched, None]
+            ends = _snapped(ends / self.half[touched, None])
+            rules = [_on_ends(own.tobytes(), degree) for own in ends]
             runs = [
                 Run((k,), (rule.points,), rule.weights, piece.normal)
                 for k, rule in zip(touched, rules, strict=True)

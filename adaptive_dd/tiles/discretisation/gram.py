@@ -13,7 +13,8 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.linalg.blocks import BlockMatrix
 from adaptive_dd.linalg.devices import Device
 from adaptive_dd.threads import side_by_side
-from adaptive_dd.tiles.discretisation.system import WORK_PER_RUN, Rows, System
+from adaptive_dd.tiles.discretisation.rows import Rows
+from adaptive_dd.tiles.discretisation.system import WORK_PER_RUN, System
 
 _Parts = tuple[Array, ...]
 _ENTRIES_AT_ONCE, _MEMORY_SHARE = 2_000_000, 1 / 400

@@ -52,19 +52,23 @@ class Group:
         counts = [len(run.weights) for run in self.runs]
         owners = np.repeat(np.array([run.owners for run in self.runs]).T, counts, axis=1)
         sides = zip(*(run.own for run in self.runs), strict=True)
-        points = frames.to_unit(np.array([np.concatenate(own) for own in sides]), owners)
+        own = np.concatenate([each for side in sides for each in side]).reshape(*owners.shape, -1)
+        points = frames.to_unit(own, owners)
         measure = np.concatenate([run.weights for run in self.runs])
-        normals, stops = np.empty(points.shape[1:]), np.cumsum(counts)
-        for run, count, stop in zip(self.runs, counts, stops, strict=True):
-            normals[stop - count : stop] = run.normals
+        # A flat run has one normal, which is repeated only after all the arithmetic on it.
+        given = [run.normals.reshape(-1, own.shape[2]) for run in self.runs]
+        lengths = np.array([len(each) for each in given])
+        normals, repeats = np.concatenate(given), np.repeat(counts // lengths, lengths)
         nudges = None
         if self.between_tiles:
             square = np.abs(normals).max(axis=1, keepdims=True) == 1
             nudges = np.array([[[-1]], [[1]]]) * np.where(square, _OFF_THE_FACE, NUDGE) * normals
+            nudges = np.repeat(nudges, repeats, axis=1)
         if self.into_material:
             moved = points if nudges is None else points + nudges
             nudges = np.array(list(map(self.into_material, moved, owners))) - points
         normals = normals / domain.half if self.between_tiles else domain.normals_to_user(normals)
+        normals = np.repeat(normals, repeats, axis=0)
         return Sites(
             points if nudges is None else points + nudges, owners, measure, normals, nudges
         )

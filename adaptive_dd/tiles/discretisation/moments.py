@@ -79,7 +79,7 @@ class Emphasis:
             parts.append(padded.ravel())
             used += padded.size
         self._modes = np.concatenate(parts)
-        self.work = _WORK_PER_MOMENT * float(counts @ np.count_nonzero(self._gains, axis=(1, 2)))
+        self.work = _WORK_PER_MOMENT * float(counts @ (self._gains != 0).sum(axis=(1, 2)))
 
     def weigh(self, values: Array) -> Array:
         """Weigh contiguous residuals (n, terms) in place. This is its own transpose."""
@@ -119,10 +119,10 @@ def emphasis_of(problem: Problem, group: Group, degree: int, on_cells: bool) -> 
     conserved = np.array([any(jet.order for jet in term.form.jets) for term in group.terms])
     balance = BALANCE if problem.linear or problem.pinned else 1.0
     if not on_cells:
-        balances = [
-            balance if _is_exact(run) else min(balance, ROUGH_BALANCE) for run in group.runs
-        ]
-        return Emphasis(group.runs, np.where(conserved, np.array(balances)[:, None, None], 1), 0)
+        rules = {id(run.weights): run for run in group.runs}
+        limits = {key: balance if _is_exact(run) else ROUGH_BALANCE for key, run in rules.items()}
+        balances = np.minimum([limits[id(run.weights)] for run in group.runs], balance)
+        return Emphasis(group.runs, np.where(conserved, balances[:, None, None], 1), 0)
     weights = _NONLINEAR if balance == 1 else _OF_SYSTEMS if may_bend(problem) else _ON_CELLS
     is_inside = group.terms[0].kind == "residual"
     count = min(degree - 1, 4) if is_inside else min((degree + 1) // 2, 3)

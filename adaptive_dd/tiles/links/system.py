@@ -14,7 +14,8 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.linalg.blocks import BlockMatrix
 from adaptive_dd.networks.shallow import ShallowSubnets
 from adaptive_dd.partition.tiling import Tiling
-from adaptive_dd.tiles.discretisation.system import Rows, System
+from adaptive_dd.tiles.discretisation.rows import Rows
+from adaptive_dd.tiles.discretisation.system import System
 from adaptive_dd.tiles.links.rows import LinkRows, Reader
 
 MOST_IN_BORDER = 160

@@ -18,7 +18,8 @@ from adaptive_dd.partition.clipping import box_rule, interior_rule
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.problem.model import Problem
 from adaptive_dd.tiles.discretisation.bases import Bases, Basis
-from adaptive_dd.tiles.discretisation.system import Background, System
+from adaptive_dd.tiles.discretisation.rows import Background
+from adaptive_dd.tiles.discretisation.system import System
 from adaptive_dd.tiles.solving.newton import Newton, Solved
 from adaptive_dd.tiles.solving.solution import TileSolution
 
