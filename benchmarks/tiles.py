@@ -5,7 +5,7 @@ import ctypes
 import gc
 import resource
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any
 
@@ -128,10 +128,10 @@ def _timed_blas() -> tuple[Array, list[object]]:
     return total, timers
 
 
-def _against_blas() -> Rows:
+def _against_blas(cases: Sequence[tuple[str, str, dict[str, int], str]]) -> Rows:
     total, _timers = _timed_blas()
     rows: Rows = []
-    for what, name, counts, _ in _LARGE:
+    for what, name, counts, _ in cases:
         solve = _solver_of(name, counts)
         solve(1)
         gc.collect()
@@ -145,7 +145,7 @@ def _against_blas() -> Rows:
 
 def blas() -> Rows:
     """Only the kernels' calls are timed. NumPy's own count as the rest, so the ratio errs high."""
-    found: Rows = in_parallel(_against_blas, [()], 1)[0]
+    found: Rows = in_parallel(_against_blas, [(_LARGE,)], 1)[0]
     return found
 
 

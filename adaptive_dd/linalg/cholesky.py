@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from adaptive_dd.arrays import Array, ranges
+from adaptive_dd.arrays import Array
 from adaptive_dd.linalg.blocks import BlockMatrix
 from adaptive_dd.linalg.devices import HOST, Device
 from adaptive_dd.linalg.ordering import Ordering
@@ -49,7 +49,6 @@ class Factors:
 
         self._panels = panels = _PANELS[ordering] = _PANELS.get(ordering) or Panels(ordering)
         self._factors = np.zeros(panels.size), panels.table, panels.runs
-        self._shares: dict[int, list[tuple[Array, Array]]] = {}
         take = partial(take_steps, *self._factors, *panels.blocks_of(matrix), ridge, damping)
         if device is HOST:
             self._factor(take)
@@ -85,18 +84,6 @@ class Factors:
 
         side_by_side([partial(run, number) for number in range(len(jobs))], work)
 
-    def _shared_out(self, count: int) -> list[tuple[Array, Array]]:
-        """Return the panels and the unknowns of each thread's branches, and last of the trunk."""
-        panels = self._panels
-        branches, trunk = panels.branches(panels.entries, panels.size / count / 1.5)
-        loads, shares = [0] * count, [list[int]() for _ in range(count)]
-        for branch in branches:
-            least = loads.index(min(loads))
-            loads[least] += panels.entries[branch.start : branch.stop].sum()
-            shares[least] += branch
-        chosen = [np.array(sorted(share), np.int64) for share in (*shares, trunk)]
-        return [(own, ranges(*panels.table[own, :2].T)) for own in chosen]
-
     def solve(self, right: Array) -> Array:
         """Solve for a right-hand side of any shape, which holds block after block."""
         from adaptive_dd.linalg.elimination import substitute
@@ -105,8 +92,7 @@ class Factors:
         x, work = right.ravel()[panels.unknowns], WORK_PER_ENTRY * panels.size / 2
         trunk, shares = np.arange(len(panels.table)), []
         if (count := cores_for(work)) > 1:
-            self._shares[count] = self._shares.get(count) or self._shared_out(count)
-            *shares, (trunk, _) = self._shares[count]
+            *shares, (trunk, _) = panels.shares(count)
             # Several branches reach the same rows of the trunk, so each has its own vector.
             parts = np.zeros((count, len(x)))
             for part, (_, unknowns) in zip(parts, shares, strict=True):

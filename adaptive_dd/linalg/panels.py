@@ -4,6 +4,7 @@ The unknowns are numbered in the order of elimination. A front's rows are a few 
 numbers, and its columns are divided into panels. A panel is dense from its diagonal down.
 """
 
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -13,6 +14,8 @@ from adaptive_dd.linalg.blocks import BlockMatrix
 from adaptive_dd.linalg.ordering import WIDEST_PANEL, Ordering
 
 ASSEMBLY = -1
+_BRANCH_SIZES = 1.1, 0.8, 0.6, 0.4, 0.25
+"""The limits on a branch that are tried, as parts of one thread's share of all the entries."""
 
 
 class Panels:
@@ -57,6 +60,7 @@ class Panels:
             [edges[:-1], edges[1:], heights, offsets, above, run_ends[front], run_ends[front + 1]]
         )
         self._find_steps()
+        self._shares: dict[int, list[tuple[Array, Array]]] = {}
 
     def _holding(self, first: Array, stop: Array) -> tuple[Array, Array]:
         """Return each panel with a column in one of these ranges, and which range that is."""
@@ -89,17 +93,22 @@ class Panels:
         order = np.argsort(panels, kind="stable")
         return blocks[which[order]], np.searchsorted(panels[order], np.arange(len(self.table) + 1))
 
+    @cached_property
+    def _firsts(self) -> list[int]:
+        """The first panel that each depends on. It depends on all those from there on."""
+        firsts = list(range(len(self.table)))
+        for target, source in self.steps[self.steps[:, 1] != ASSEMBLY].tolist():
+            firsts[target] = min(firsts[target], firsts[source])
+        return firsts
+
     def branches(self, works: Array, most: float) -> tuple[list[range], list[int]]:
         """Return ranges of panels that need no others and take at `most` so much, and the trunk."""
         count, totals = len(self.table), [0.0, *np.cumsum(works).tolist()]
         if totals[-1] <= most:
             return [range(count)], []
-        firsts = list(range(count))
-        for target, source in self.steps[self.steps[:, 1] != ASSEMBLY].tolist():
-            firsts[target] = min(firsts[target], firsts[source])
         branches, trunk, stop = list[range](), [], count
         while stop:
-            first = firsts[stop - 1]
+            first = self._firsts[stop - 1]
             if totals[stop] - totals[first] > most:
                 trunk.append(first := stop - 1)
             elif (
@@ -112,3 +121,25 @@ class Panels:
                 branches.append(range(first, stop))
             stop = first
         return sorted(branches, key=lambda b: totals[b.start] - totals[b.stop]), trunk[::-1]
+
+    def shares(self, count: int) -> list[tuple[Array, Array]]:
+        """Return the panels and the unknowns of so many threads' branches, and last of the trunk.
+
+        Smaller branches are shared out more evenly, but leave a longer trunk to one thread.
+        """
+
+        def shared_out(limit: float) -> tuple[int, list[list[int]]]:
+            branches, trunk = self.branches(self.entries, limit * self.size / count)
+            loads, shares = [0] * count, [list[int]() for _ in range(count)]
+            for branch in branches:
+                least = loads.index(min(loads))
+                loads[least] += self.entries[branch.start : branch.stop].sum()
+                shares[least] += branch
+            return max(loads) + self.size - sum(loads), [*shares, trunk]
+
+        if count not in self._shares:
+            chosen = (
+                np.array(sorted(own), np.int64) for own in min(map(shared_out, _BRANCH_SIZES))[1]
+            )
+            self._shares[count] = [(own, ranges(*self.table[own, :2].T)) for own in chosen]
+        return self._shares[count]
