@@ -62,7 +62,7 @@ def _locals(
     system: System, most: int, ridge: float, runs: list[list[_Reading]]
 ) -> Iterator[_Local]:
     """Yield each tile's modes. Tiles with like runs share theirs, until the last has had them."""
-    d, alike = system.problem.dimension, [likenesses(system, rows) for rows in system.rows]
+    d, alike = system.problem.dimension, [likenesses(rows, system.free) for rows in system.rows]
     degrees = np.array([degree_of(d, k + 1) * bool(k) for k in range(system.width)])
     rough = _ROUGHNESS * np.maximum(degrees - 1.0, 0) ** _ROUGHNESS_POWER
     rough = np.tile(rough, len(system.problem.fields))

@@ -1,6 +1,7 @@
 """The blocks of a system's normal equations, J^T J.
 
-They only precondition, so partials are rounded to single precision, and like runs match.
+They only precondition. So where runs repeat, partials are rounded to single precision, which makes
+like runs match.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
@@ -36,16 +37,16 @@ def gram(system: System, coupled: bool) -> BlockMatrix:
     return matrix
 
 
-def likenesses(system: System, rows: Rows) -> list[Hashable] | None:
+def likenesses(rows: Rows, free: int) -> list[Hashable] | None:
     """Return what is equal for runs with equal Jacobians, unless no two are likely to have them."""
-    if system.has_cells or not all(term.form.linear for term in rows.terms):
+    if not rows.repeats:
         return None
     rounded, ends = rows.partials.astype(np.float32), rows.starts.tolist()
     return [
         tuple(
             (rows.maps[side].key(index), hash(rounded[side, start:stop].tobytes()))
             for side, k in enumerate(run.owners)
-            if k < system.free
+            if k < free
         )
         for index, (run, start, stop) in enumerate(zip(rows.runs, ends, ends[1:], strict=False))
     ]
@@ -53,7 +54,7 @@ def likenesses(system: System, rows: Rows) -> list[Hashable] | None:
 
 def _parts(system: System, rows: Rows, coupled: bool) -> Iterator[_Parts]:
     """Yield the parts of each run in a group. A linear problem's are kept for like runs."""
-    keys, size = likenesses(system, rows), len(system.problem.fields) * system.width
+    keys, size = likenesses(rows, system.free), len(system.problem.fields) * system.width
     most = min(_ENTRIES_AT_ONCE, _MEMORY_SHARE * system.tables.meter.memory)
     at_once, count = (
         int(max(most, system.device.entries_at_once / 10)) // size**2 + 2,
@@ -101,7 +102,8 @@ def jacobians_of(rows: Rows, runs: Array, sides: Sequence[int], device: Device) 
     They are on the device, and leave out the terms that depend on none of the coefficients.
     """
     count, n, found = len(runs), len(rows.runs[runs[0]].weights), []
-    partials = rows.partials[:, rows.starts[runs, None] + np.arange(n)].astype(np.float32)
+    partials = rows.partials[:, rows.starts[runs, None] + np.arange(n)]
+    partials = partials.astype(np.float32) if rows.repeats else partials
     live, (modes, gains) = partials.any(axis=(0, 1, 2, 4)), rows.emphasis.of_runs(runs)
     live[0] |= not live.any()
     modes, gains = device.put(modes), device.put(gains[:, :, live, None])

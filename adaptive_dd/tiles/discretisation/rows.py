@@ -49,6 +49,7 @@ class Rows:
         self.terms, self.runs, self.between_tiles = group.terms, runs, group.between_tiles
         self._fields, self._problem, self._on_cells = len(problem.fields), problem, on_cells
         self.orders = orders_in(group)
+        self.repeats = not on_cells and all(term.form.linear for term in self.terms)
         self.starts = np.cumsum([0, *(len(run.weights) for run in runs)])
         self.sites = sites = group.sites(problem.domain, frames)
         self.owners, self.measure, self.points = sites.owners, sites.measure, sites.read_at
@@ -180,13 +181,15 @@ class Rows:
             in_pieces(partial(contract, partials, jets, values), len(values), self._side_work)
         return self.emphasis.weigh(values)
 
-    def add_pullback(self, values: Array, gradient: Array) -> None:
+    def pullback(self, values: Array) -> list[tuple[Array, Array]]:
+        """Return, for each side, some tiles and what is to be added to their gradients."""
         from adaptive_dd.tiles.discretisation.sweeps import expand
 
-        values, jets = self.balanced(values), np.empty(self.partials.shape[1::2])
+        values, jets, parts = self.balanced(values), np.empty(self.partials.shape[1::2]), []
         for side, partials in zip(self.maps, self.partials, strict=True):
             in_pieces(partial(expand, partials, jets, values), len(values), self._side_work)
-            side.add_pullback(jets.reshape(len(values), self._fields, -1), gradient)
+            parts.append(side.pullback(jets.reshape(len(values), self._fields, -1)))
+        return parts
 
 
 def orders_in(group: Group) -> list[Orders]:

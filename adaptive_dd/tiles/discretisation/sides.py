@@ -57,10 +57,8 @@ class Tabled:
     def jets(self, coefficients: Array) -> Array:
         return self._products.times(coefficients[self._side.owners])
 
-    def add_pullback(self, cotangents: Array, gradient: Array) -> None:
-        from adaptive_dd.linalg.batches import add_at  # Importing it compiles it.
-
-        add_at(gradient, self._side.owners, self._products.transposed(cotangents))
+    def pullback(self, cotangents: Array) -> tuple[Array, Array]:
+        return self._side.owners, self._products.transposed(cotangents)
 
 
 class Summed:
@@ -95,5 +93,5 @@ class Summed:
     def jets(self, coefficients: Array) -> Array:
         return self._points.jets(self._to_weights.transposed(coefficients[self._points.tiles]))
 
-    def add_pullback(self, cotangents: Array, gradient: Array) -> None:
-        gradient[self._points.tiles] += self._to_weights.times(self._points.pullback(cotangents))
+    def pullback(self, cotangents: Array) -> tuple[Array, Array]:
+        return self._points.tiles, self._to_weights.times(self._points.pullback(cotangents))

@@ -1,8 +1,9 @@
 """The residuals of all the groups on a set of tiles, as one function of their coefficients."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from threading import Event
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from adaptive_dd.partition.clipping import Rule
 from adaptive_dd.partition.tile_frames import Frames
 from adaptive_dd.partition.tiles import Tile
 from adaptive_dd.problem.model import Problem
-from adaptive_dd.threads import side_by_side
+from adaptive_dd.threads import cores_for, side_by_side
 from adaptive_dd.tiles.discretisation.bases import Bases
 from adaptive_dd.tiles.discretisation.collocation import Collocation, points_on
 from adaptive_dd.tiles.discretisation.groups import Group, Run
@@ -22,6 +23,11 @@ from adaptive_dd.tiles.discretisation.rows import Background, Responses, Rows, o
 WORK_PER_RUN, _WORK_PER_POINT = 8e5, 2e3
 _WORK_PER_PLACING, _WORK_PER_SET_UP = 4e6, 2.5e7
 """These two are for each group."""
+
+_IMBALANCE = 1.3
+"""A thread may have this many times its share, which loses less than waking them more often."""
+
+_T = TypeVar("_T")
 
 
 def _foreseen_bytes(
@@ -141,10 +147,14 @@ class System:
             parts.append(vector[start : (start := start + rows.weights.size)])
         return [part.reshape(r.weights.shape) for part, r in zip(parts, self.rows, strict=True)]
 
+    def _with_jets(self, coefficients: Array) -> Iterator[tuple[Rows, list[Array]]]:
+        jobs = [partial(rows.own_jets, coefficients) for rows in self.rows]
+        return zip(self.rows, self._swept(jobs), strict=True)
+
     def values(self, coefficients: Array) -> Array:
         work = self._point_work / 2
         self.tables.meter.add(self.sweep_work + work + _WORK_PER_PLACING / 2 * len(self.rows))
-        jobs = [partial(rows.values, rows.own_jets(coefficients)) for rows in self.rows]
+        jobs = [partial(rows.values, jets) for rows, jets in self._with_jets(coefficients)]
         return np.concatenate([part.ravel() for part in side_by_side(jobs, work)])
 
     def linearise(self, coefficients: Array, reweigh: bool = True) -> Array:
@@ -161,7 +171,7 @@ class System:
                 if rows is self.rows[0]:
                     responses.are_known.set()
 
-        jobs = [partial(linearised, rows, rows.own_jets(coefficients)) for rows in self.rows]
+        jobs = [partial(linearised, *pair) for pair in self._with_jets(coefficients)]
         return np.concatenate(side_by_side(jobs, work))
 
     def is_finite(self, residuals: Array) -> bool:
@@ -174,15 +184,27 @@ class System:
         self.tables.meter.add(self.sweep_work)
         padded = np.zeros((len(self.bases), *step.shape[1:]))
         padded[: len(step)] = step
-        return np.concatenate([rows.times(padded).ravel() for rows in self.rows])
+        parts = self._swept([partial(rows.times, padded) for rows in self.rows])
+        return np.concatenate([part.ravel() for part in parts])
 
     def pullback(self, vector: Array) -> Array:
         """Return J^T `vector`, shape (free, fields, width)."""
+        from adaptive_dd.linalg.batches import add_at  # Importing it compiles it.
+
         self.tables.meter.add(self.sweep_work)
+        pairs = zip(self.rows, self._split(vector), strict=True)
         gradient = np.zeros((len(self.bases), len(self.problem.fields), self.width))
-        for rows, values in zip(self.rows, self._split(vector), strict=True):
-            rows.add_pullback(values, gradient)
+        for parts in self._swept([partial(rows.pullback, values) for rows, values in pairs]):
+            for owners, part in parts:
+                add_at(gradient, owners, part)
         return gradient[: self.free]
+
+    def _swept(self, jobs: Sequence[Callable[[], _T]]) -> list[_T]:
+        """Do a job for each group. Few cores take whole groups, and more share out each in turn."""
+        share = self.sweep_work / cores_for(self.sweep_work)
+        if max(rows.sweep_work for rows in self.rows) > _IMBALANCE * share:
+            return [job() for job in jobs]
+        return side_by_side(jobs, self.sweep_work)
 
     def squares_by_row(self, vector: Array) -> list[tuple[Rows, Array]]:
         """Return each group with the sum of its squared residuals at each point."""
