@@ -17,7 +17,7 @@ class Device:
         return array
 
     def get(self, array: Any) -> Array:
-        return array  # type: ignore[no-any-return]
+        return array
 
     def eliminate(self, panels: Panels, values: Array) -> None:
         """Turn assembled panels into factors. The host has kernels for that."""

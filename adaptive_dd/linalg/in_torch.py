@@ -8,7 +8,7 @@ from adaptive_dd.errors import InputError, RunError
 from adaptive_dd.linalg.devices import Device
 from adaptive_dd.linalg.panels import ASSEMBLY, Panels
 
-_ENTRIES_ON_A_GPU = 20_000_000
+_ENTRIES_ON_A_GPU = 4_000_000
 
 
 class TorchDevice(Device):

@@ -56,10 +56,7 @@ def _parts(system: System, rows: Rows, coupled: bool) -> Iterator[_Parts]:
     """Yield the parts of each run in a group. A linear problem's are kept for like runs."""
     keys, size = likenesses(rows, system.free), len(system.problem.fields) * system.width
     most = min(_ENTRIES_AT_ONCE, _MEMORY_SHARE * system.tables.meter.memory)
-    at_once, count = (
-        int(max(most, system.device.entries_at_once / 10)) // size**2 + 2,
-        len(rows.runs),
-    )
+    at_once, count = int(most) // size**2 + 2, len(rows.runs)
     for start in range(0, count, at_once):
         runs, make = range(count)[start : start + at_once], partial(_made, system, rows, coupled)
         if keys is None:
