@@ -41,7 +41,7 @@ class Scattered:
         self._given = (
             layer,
             np.array(orders, np.int64).reshape(len(orders), -1),
-            np.require(own, float, "CW"),
+            np.require(own, float, ["C", "W"]),
             order,
             starts,
             frames.directions[self.tiles],

@@ -9,7 +9,7 @@ _OF_THE_PAPERS_LOSS = ("interface_residual_weight", "interface_gradient_weight")
 
 def idle_settings(problem: Problem) -> list[str]:
     """Return a sentence for each setting that has no effect on this problem."""
-    training, found = problem.training, []
+    training, found = problem.training, list[str]()
     given = training.model_dump(exclude_defaults=True).keys()
     deep = 'remove it, or set kind = "deep" under [network]'
     if problem.kind == "shallow":

@@ -73,7 +73,7 @@ def layers_too_thin(window: Window) -> Array:
     found, most = np.zeros(system.half.shape, bool), system.tables.features.degree**2 / 4
     if system.has_cells:  # Their axes are not the box's.
         return found
-    for axis in set(range(found.shape[1])) - set(system.problem.periodic):
+    for axis in set(range(system.problem.dimension)) - set(system.problem.periodic):
         for sense in (s for s in (-1, 1) if (axis, s) not in system.problem.domain.map.far_ends):
             tiles = np.flatnonzero(sense * system.center[:, axis] + system.half[:, axis] > 1 - 1e-9)
             nearest = [

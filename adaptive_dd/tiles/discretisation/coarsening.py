@@ -30,7 +30,7 @@ class _Reading(NamedTuple):
     that the tile shares with another unknown one."""
 
     group: int
-    index: int
+    number: int
     sides: tuple[int, ...]
     is_shared: bool
 
@@ -69,7 +69,7 @@ def _locals(
 
     def likeness(run: _Reading) -> Hashable:
         keys = alike[run.group]
-        return run._replace(index=0), keys[run.index] if keys else run.index
+        return run._replace(number=0), keys[run.number] if keys else run.number
 
     keys = [tuple(map(likeness, own)) for own in runs]
     lasts, made = {key: k for k, key in enumerate(keys)}, dict[Hashable, _Local]()

@@ -101,7 +101,8 @@ def jacobians_of(rows: Rows, runs: Array, sides: Sequence[int], device: Device) 
     count, n, found = len(runs), len(rows.runs[runs[0]].weights), []
     partials = rows.partials[:, rows.starts[runs, None] + np.arange(n)]
     partials = partials.astype(np.float32) if rows.repeats else partials
-    live, (modes, gains) = partials.any(axis=(0, 1, 2, 4)), rows.emphasis.of_runs(runs)
+    live = np.array(partials.any(axis=(0, 1, 2, 4)))
+    modes, gains = rows.emphasis.of_runs(runs)
     live[0] |= not live.any()
     modes, gains = device.put(modes), device.put(gains[:, :, live, None])
     for side in sides:

@@ -41,6 +41,9 @@ class Responses(NamedTuple):
 class Rows:
     """One group's residuals (n, terms), and their partials (sides, n, terms, fields * orders)."""
 
+    weights: Array
+    partials: Array
+
     def __init__(
         self, problem: Problem, frames: Frames, degree: int, on_cells: bool, group: Group
     ) -> None:
@@ -166,8 +169,8 @@ class Rows:
             typical = 1 / term.scale(self._placed[k], self.sides)
             own = np.where(own > 0, own, typical)
         if term.kind == "residual":
-            means = np.bincount(self.owners[0], own * self.measure)
-            means /= np.bincount(self.owners[0], self.measure)
+            totals = np.bincount(self.owners[0], own * self.measure)
+            means = totals / np.bincount(self.owners[0], self.measure)
             responses.sizes[: len(means), k] = means
             own = np.maximum(own, 1e-2 * means[self.owners[0]])
         return 1 / own
