@@ -176,6 +176,7 @@ def _against_entropy(sharp: SharpBound) -> SharpBound:
     if found is None:
         return sharp
     is_finer = sharp.networks.estimate.max() < found.errors.max() / SAFETY**2
+    is_finer |= sharp.hidden.is_tracked and sharp.networks.estimate.max() < found.errors.max()
     if is_finer and not found.is_clear and found.has_cuts:
         return sharp
     return replace(

@@ -11,16 +11,21 @@ import numpy as np
 
 from adaptive_dd.expressions.symbols import Jet
 from adaptive_dd.fits.fit import Fit
+from adaptive_dd.hyperbolic.tracking import tracked_fronts
 from adaptive_dd.hyperbolic.waves import marching_directions, wave_speeds
 from adaptive_dd.loss.residuals import Residuals
 
 
 @dataclass(frozen=True)
 class HiddenError:
-    """Squared L2 errors of the scaled fields, from misplaced jumps and from expansion shocks."""
+    """Squared L2 errors of the scaled fields, from misplaced jumps and from expansion shocks.
+
+    A partition `is_tracked` if it is cut along all the fronts that characteristics foretell.
+    """
 
     misplaced: float = 0.0
     expansion: float = 0.0
+    is_tracked: bool = False
 
     @property
     def squared(self) -> float:
@@ -48,6 +53,9 @@ def hidden_error(fit: Fit, residuals: Residuals) -> HiddenError:
     states = [jets[rows][:, side].T for side in fluxes.parts[0].columns]
     squared_jump = np.square(states[1] - states[0]).sum(axis=1)
     hidden = HiddenError(float(sites.measure @ (angle * squared_jump)))
+    if (tracked := tracked_fronts(problem)) and tracked.is_followed_by(fit.partition.label):
+        # The characteristics vouch for these cuts, whatever the subnets beside them still miss.
+        hidden = HiddenError(min(hidden.misplaced, tracked.squared_error), is_tracked=True)
     sides = list(zip(sites.points, states, strict=True))
     for forward in () if problem.linear else marching_directions(problem):
         behind, ahead = (wave_speeds(problem, *side, forward, normals) for side in sides)

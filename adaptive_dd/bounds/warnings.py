@@ -135,7 +135,7 @@ def _at_jumps(sharp: SharpBound) -> list[str]:
     if sharp.last and problem.order() == 1 and problem.dimension > 1 and not problem.linear:
         on_tiles = sharp.last.on_tiles
         sizes = np.sqrt(on_tiles.residuals.sum(axis=1))
-        if sizes.max() > JUMP and sharp.is_settled:
+        if sizes.max() > JUMP and sharp.is_settled and not hidden.is_tracked:
             found.append(
                 f"a residual of {sizes.max():.1g} stays near "
                 f"{_place(problem, on_tiles.subnets.center[sizes.argmax()])}, as at a shock "

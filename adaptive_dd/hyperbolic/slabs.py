@@ -1,5 +1,6 @@
 """Ranges of time in which the same fronts run, and the rough solution between those fronts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,13 +9,16 @@ from numpy.polynomial.polynomial import polyval
 from adaptive_dd.arrays import Array
 from adaptive_dd.geometry.regions import Curve, Cut, Plane, numbers
 
+_ON_CUT = 1e-10
+
 
 @dataclass(frozen=True, eq=False)
 class Slab:
     """`paths` are the fronts' polynomials along the axis of `time`, from left to right.
 
     `values` (times, strips, places) holds the scaled field at the `times`, evenly spaced across
-    each strip between two fronts or walls.
+    each strip between two fronts or walls. `miss` bounds the sum, over its shocks, of the error in
+    the speed times the squared jump.
     """
 
     time: int
@@ -23,6 +27,7 @@ class Slab:
     paths: tuple[Array, ...]
     times: Array
     values: Array
+    miss: float
 
     @property
     def cuts(self) -> list[Cut]:
@@ -50,6 +55,22 @@ class Slab:
 @dataclass(frozen=True, eq=False)
 class Tracked:
     slabs: tuple[Slab, ...]
+
+    @property
+    def squared_error(self) -> float:
+        """About the squared L2 error of a solution that is exact but for these paths."""
+        return sum(slab.miss * (slab.stop - slab.start) for slab in self.slabs)
+
+    def is_followed_by(self, label: Callable[[Array], Array]) -> bool:
+        """Tell whether a partition, which gives points a `label`, is cut along every front."""
+        for slab in self.slabs:
+            for path in slab.paths:
+                points = np.repeat(slab.times[:, None], 2, axis=1)
+                points[:, 1 - slab.time] = polyval(slab.times, path)
+                step = _ON_CUT * np.eye(2)[1 - slab.time]
+                if (label(points - step) == label(points + step)).any():
+                    return False
+        return True
 
     def scaled(self, points: Array) -> Array:
         """Return the field, shape (n, 1)."""

@@ -14,14 +14,14 @@ from numpy.polynomial import Chebyshev, Polynomial, chebyshev
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.hyperbolic.carried import NODES, TO_SERIES, Carried, carried
-from adaptive_dd.hyperbolic.conservation import conservation_law
+from adaptive_dd.hyperbolic.conservation import Flux, conservation_law
 from adaptive_dd.hyperbolic.slabs import Slab, Tracked
 from adaptive_dd.problem.model import Problem
 
 _FINE, _ACROSS = np.linspace(-1, 1, 25), np.linspace(1e-6, 1 - 1e-6, 129)
 _PROBES, _NEWTON_STEPS, _THINNEST, _SHARP = 24, 10, 1e-5, 1e-10
 _FIT_NODES, _MOST_DEGREE, _ON_PATH, _HALVINGS = 16, 9, 1e-11, 4
-_MOST_EVENTS, _MOST_TILES = 16, 150
+_MOST_EVENTS, _MOST_TILES, _ADMISSIBLE, _FAR_OFF = 16, 150, 1e-8, 1e-2
 
 Fronts = tuple[tuple[tuple[int, int], ...], Array]
 """The pieces of data on the two sides of each front, and the fronts' places."""
@@ -37,19 +37,22 @@ class _Profile:
         products = densities * (slopes @ chebyshev.chebvander(NODES, count - 1).T)
         mass = chebyshev.chebint(products @ TO_SERIES, lbnd=-1, axis=1)
         mass[:, 0] += np.r_[0, np.cumsum(mass.sum(axis=1))[:-1]]
+        self._field = values @ TO_SERIES
         others = np.pad([x, slopes, densities @ TO_SERIES], ((0, 0), (0, 0), (0, 1)))
         self._series = np.concatenate([others, mass[None]])
         fine = (self._series @ chebyshev.chebvander(_FINE[:-1], count).T).reshape(4, -1)
         self._fine = np.column_stack([fine, self._series[:, -1].sum(axis=1)])
         self._along = np.arange(self._fine.shape[1]) / (len(_FINE) - 1)
-        at_nodes = np.arange(len(values))[:, None] + (NODES + 1) / 2
-        self._values = np.interp(self._along, at_nodes.ravel(), values.ravel())
 
     def _at(self, along: Array) -> Array:
         """Return the place, its slope, the density and its integral at points of the curve."""
         panels = np.minimum(along.astype(int), len(self.piece) - 1)
         basis = chebyshev.chebvander(2 * (along - panels) - 1, len(NODES))
         return (self._series[:, panels] * basis).sum(axis=-1)
+
+    def _values(self, along: Array) -> Array:
+        panels = np.minimum(along.astype(int), len(self.piece) - 1)
+        return chebyshev.chebval(2 * (along - panels) - 1, self._field[panels].T, tensor=False)
 
     def _branches(self) -> list[slice]:
         """Return the runs of the curve that go forward, and that the entropy solution takes."""
@@ -104,12 +107,14 @@ class _Profile:
         """Return the shocks, and the joints between pieces that remain and are not `smooth`."""
         branches, found, ends = self._branches(), [], []
         self._taken = branches, (ties := list[float]())
+        self.shocks: dict[float, Array] = {}
         for left, right in pairwise(branches):
             place, along = self._shock(left, right)
             ends += along.tolist()
             ties.append(place)
             if abs(np.diff(self._at(along)[2])[0]) > 1e-9 * np.ptp(self._fine[2]):
                 found.append((place, tuple(self.piece[along.astype(int)].tolist())))
+                self.shocks[place] = self._values(along)
         if branches:
             ends = [self._along[branches[0]][0], *ends, self._along[branches[-1]][-1]]
         for k in np.flatnonzero(np.diff(self.piece)) + 1:
@@ -128,9 +133,9 @@ class _Profile:
         places = edges[:-1, None] + np.diff(edges)[:, None] * _ACROSS
         found, owners = np.zeros(places.shape), np.searchsorted(ties, places)
         for k, run in enumerate(branches):
-            found[owners == k] = np.interp(places, self._fine[0, run], self._values[run])[
-                owners == k
-            ]
+            found[owners == k] = np.interp(
+                places, self._fine[0, run], self._values(self._along[run])
+            )[owners == k]
         return found
 
 
@@ -170,7 +175,30 @@ class _Tracker:
                 yield from self.slabs(*half, halvings - 1)
         else:
             values = np.array([profiles[k].between(seen[k][1]) for k in rows])
-            yield Slab(self._time, start, stop, tuple(p for _, p in paths), times[rows], values)
+            own, misses = tuple(path for _, path in paths), [0.0]
+            for k in rows:
+                for path, place in zip(own, seen[k][1].tolist(), strict=True):
+                    if (states := profiles[k].shocks.get(place)) is not None:
+                        speed = Polynomial(path).deriv()(times[k])
+                        misses.append(self._miss(times[k], place, speed, states))
+            miss = len(own) * (max(misses) + max((each for each, _ in paths), default=0))
+            yield Slab(self._time, start, stop, own, times[rows], values, miss)
+
+    def _miss(self, time: float, place: float, speed: float, states: Array) -> float:
+        """Return by how much a shock is off Rankine-Hugoniot's speed, times its squared jump.
+
+        That is infinite if it breaks Oleinik's condition: a part of its jump would be slower.
+        """
+        law, shares = self._data.law, np.linspace(0, 1, 9)[None, 1:]
+        scales, points = law.problem.scales, np.full((shares.size, 2), place)
+        points[:, law.time] = time
+        left, right = scales.offsets[0] + scales.sizes[0] * states
+        pair = left + 0 * shares, left + shares * (right - left)
+        flux, density = (Flux(law, k, points).jump(*pair)[0] for k in (*law.space, law.time))
+        speeds, squared = flux / density, float(np.ptp(states)) ** 2
+        if (speeds[-1] - speeds.min()) * squared > _ADMISSIBLE:
+            return np.inf
+        return abs(speeds[-1] - speed) * squared
 
 
 def _fitted(times: Array, places: Array) -> tuple[float, Array]:
@@ -199,4 +227,5 @@ def tracked_fronts(problem: Problem) -> Tracked | None:
             edges.append(time)
         slabs = tuple(slab for span in pairwise([*edges, 1.0]) for slab in tracker.slabs(*span))
     count = sum(len(slab.paths) for slab in slabs)
-    return Tracked(slabs) if 0 < count <= _MOST_TILES - len(slabs) else None
+    is_right = Tracked(slabs).squared_error < _FAR_OFF**2
+    return Tracked(slabs) if is_right and 0 < count <= _MOST_TILES - len(slabs) else None

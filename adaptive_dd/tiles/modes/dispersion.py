@@ -63,7 +63,9 @@ class Dispersion:
     def direction(self) -> int:
         """1 if the spectrum rises without bound, -1 if it falls, and 0 for both or if unknown."""
         values = self.eigenvalues(self._survey, 1e3 * SHORT)
-        rises = self._rises(1e3 * SHORT)[np.isfinite(values).any(axis=2)]
+        rises, earlier = self._rises(1e3 * SHORT), self._rises(1e2 * SHORT)
+        # Under damping, the real parts level off.
+        rises = (rises * (np.abs(rises) > 2 * np.abs(earlier)))[np.isfinite(values).any(axis=2)]
         shares = [np.mean(sign * rises > 0) if len(rises) else 0 for sign in (1, -1)]
         return int(shares[0] > _MIXED) - int(shares[1] > _MIXED)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from adaptive_dd.tiles.solving.window import Guide, Window, WindowSolver
 UNSOLVED = 1e-3
 """Where the residual is larger, a shock that no cut follows may have spoilt the solution."""
 
-_LEAST_COURANT = 0.5
+_LEAST_COURANT, _NARROW = 0.5, 0.1
 
 
 def rough_solution(problem: Problem) -> Tracked | EntropySolution | None:
@@ -39,6 +39,14 @@ class _EntropyGuide:
 
 @dataclass(frozen=True, eq=False)
 class _ShockWindow(Window):
+    @cached_property
+    def scores(self) -> Array:
+        """Narrow tiles count less: where a shock is born or a fan opens, none is narrow enough."""
+        law = conservation_law(self.system.problem)
+        assert law is not None
+        widths = self.system.half[: self.system.free, law.space].min(axis=1)
+        return super().scores * np.minimum(widths / _NARROW, 1)
+
     def time_share(self, axis: int) -> float:
         """A window in which no wave crosses much of the worst tile lacks nothing in time.
 
