@@ -9,7 +9,7 @@ from numpy.polynomial.polynomial import polyval
 from adaptive_dd.arrays import Array
 from adaptive_dd.geometry.regions import Curve, Cut, Plane, numbers
 
-_ON_CUT = 1e-10
+_ON_CUT, _POINT, _FAINT = 1e-10, 1e-6, 1e-2
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +39,23 @@ class Slab:
             for path in self.paths
         ]
 
+    def edges(self, times: Array) -> Array:
+        """Return the places of the left wall, the fronts and the right wall: (edges, times)."""
+        return np.array([0 * times - 1, *(polyval(times, p) for p in self.paths), 0 * times + 1])
+
+    @property
+    def fans(self) -> Array:
+        """The strips that start from a point, and across which the field varies from the first."""
+        widths = np.diff(self.edges(np.array(self.start)))
+        near, far = np.ptp(self.values[[0, -1]], axis=2)
+        return np.flatnonzero((widths < _POINT) & (near > np.maximum(far / 3, _FAINT)))
+
     def scaled(self, points: Array) -> Array:
         """Return the field at points in unit coordinates. It is sharp at each front."""
         from scipy.ndimage import map_coordinates
 
         t, x, rows = points[:, self.time], points[:, 1 - self.time], np.arange(len(points))
-        edges = np.array([0 * t - 1, *(polyval(t, path) for path in self.paths), 0 * t + 1])
+        edges = self.edges(t)
         strips = (x > edges[1:-1]).sum(axis=0)
         low, high = edges[strips, rows], edges[strips + 1, rows]
         across = (x - low) / np.maximum(high - low, 1e-300) * (self.values.shape[2] - 1)

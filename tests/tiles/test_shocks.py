@@ -7,6 +7,7 @@ from numpy.polynomial.polynomial import polyval
 import adaptive_dd
 from adaptive_dd.hyperbolic.finite_volumes import entropy_solution
 from adaptive_dd.hyperbolic.tracking import tracked_fronts
+from adaptive_dd.proposers.fronts import along_fronts
 from tests.answers import assert_within_bar, scores_of
 from tests.examples import problem_of
 
@@ -88,3 +89,17 @@ def test_finite_volumes_find_the_plateau_behind_a_dam():
     scaled = entropy_solution(problem, coarser=4).scaled(np.array([[0.1, 1.0]]))[0, 0]
     depth = problem.scales.offsets[0] + problem.scales.sizes[0] * scaled
     assert depth == pytest.approx(1.45384, abs=5e-3)
+
+
+def test_the_first_tiles_shrink_toward_the_apex_of_a_fan():
+    problem = problem_of(BURGERS, "u = sign(x) at t = 0", {"x": [-1, 1], "t": [0, 0.5]})
+    at_apex = [
+        t for t in along_fronts(problem).tiles if t.lower[1] == -1 and abs(t.center[0]) < 0.1
+    ]
+    assert len(at_apex) == 3 and max(tile.half.max() for tile in at_apex) < 1e-4
+
+
+def test_a_shock_that_equal_areas_would_misplace_is_not_tracked():
+    conditions = ["u = where(x < 0, 1, 0) at t = 0", "u = 1/(1 + t) at x = -1"]
+    problem = problem_of("u_t + u*u_x = -u^2", conditions, {"x": [-1, 1], "t": [0, 2]})
+    assert tracked_fronts(problem) is None

@@ -21,7 +21,7 @@ from adaptive_dd.tiles.solving.window import Guide, Window, WindowSolver
 UNSOLVED = 1e-3
 """Where the residual is larger, a shock that no cut follows may have spoilt the solution."""
 
-_LEAST_COURANT, _NARROW = 0.5, 0.1
+_LEAST_COURANT, _NARROW, _INSTANT = 0.5, 0.1, 2e-5
 
 
 def rough_solution(problem: Problem) -> Tracked | EntropySolution | None:
@@ -45,6 +45,8 @@ class _ShockWindow(Window):
         law = conservation_law(self.system.problem)
         assert law is not None
         widths = self.system.half[: self.system.free, law.space].min(axis=1)
+        lengths = self.system.half[: self.system.free, law.time]
+        widths = np.where(lengths < _INSTANT, np.minimum(widths, lengths), widths)
         return super().scores * np.minimum(widths / _NARROW, 1)
 
     def time_share(self, axis: int) -> float:
