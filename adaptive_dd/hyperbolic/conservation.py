@@ -3,13 +3,14 @@
 Points are in unit coordinates, and states (fields, n) in the user's units.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.expressions.form import Form, compiled
+from adaptive_dd.geometry.domain import Domain
 from adaptive_dd.hyperbolic.jump_conditions import flux_jumps
 from adaptive_dd.hyperbolic.waves import marching_directions
 from adaptive_dd.problem.model import Problem
@@ -43,13 +44,17 @@ class Flux:
         return found
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class ConservationLaw:
-    """It evolves along the axis `time`, which in a steady flow is a direction in space."""
+    """It evolves along the axis `time`, which in a steady flow is a direction in space.
 
-    problem: Problem
+    Two laws are equal if their problems differ only in their scales, and so share a `domain`.
+    """
+
+    problem: Problem = field(compare=False)
+    domain: Domain
     time: int
-    jumps: tuple[Form, ...]
+    jumps: tuple[Form, ...] = field(compare=False)
 
     @property
     def space(self) -> list[int]:
@@ -74,16 +79,14 @@ class ConservationLaw:
         problem, state = self.problem, np.full((len(self.jumps), len(points)), np.nan)
         normals = np.broadcast_to(side * np.eye(problem.dimension)[axis], points.shape)
         for condition in self.on_face(axis, side):
-            holds, field = np.zeros(len(points), bool), given_field(condition)
+            holds, k = np.zeros(len(points), bool), given_field(condition)
             for surface in condition.surfaces:
                 middle, _ = surface.patch.locate(np.full((1, surface.patch.dimension), 0.5))
                 if middle[0, axis] == side:
                     holds |= surface.keeps(points, normals)
             if holds.any():
                 scaled = given_values(problem, condition, points[holds])
-                state[field, holds] = (
-                    problem.scales.offsets[field] + problem.scales.sizes[field] * scaled
-                )
+                state[k, holds] = problem.scales.offsets[k] + problem.scales.sizes[k] * scaled
         return state
 
 
@@ -102,7 +105,7 @@ def conservation_law(problem: Problem) -> ConservationLaw | None:
     )
     if not (forward and is_plain and all(jumps) and len(jumps) == len(problem.fields)):
         return None
-    law = ConservationLaw(problem, forward[0], tuple(compiled(each[0]) for each in jumps))
+    law = ConservationLaw(problem, domain, forward[0], tuple(compiled(each[0]) for each in jumps))
     is_quasilinear = not any(jet.order for form in law.jumps for jet in form.jets)
     start = domain.spread(6).copy()
     start[:, law.time] = -1

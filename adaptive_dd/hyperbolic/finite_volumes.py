@@ -15,9 +15,9 @@ from adaptive_dd.hyperbolic.conservation import ConservationLaw, Flux, conservat
 from adaptive_dd.problem.model import Problem
 
 _CELLS = {1: 256, 2: 48, 3: 16}
-"""Cells along each axis of space, by the number of those."""
+"""Cells along each axis of space, by the number of those. A system on a line has half as many."""
 
-_COURANT, _MOST_STEPS_PER_CELL, _INVERSIONS = 0.7, 12, 3
+_COURANT, _MOST_STEPS_PER_CELL, _INVERSIONS = 0.7, 12, 5
 
 _COARSE_GAIN = 2.5
 """The L2 error at a shock falls by √2 as cells halve, so it is this many times their change."""
@@ -56,36 +56,42 @@ class _Scheme:
             outside[..., end] = np.where(np.isnan(given), outside[..., end], given)
         return left, right
 
-    def rates(self, state: Array, time: float) -> tuple[Array, float]:
-        """Return how fast the densities change, and the sum of the greatest speeds."""
-        law, middles, fastest = self._law, self.points(time), 0.0
+    def rates(self, state: Array, time: float, speeds: dict[int, Array]) -> Array:
+        """Return how fast the densities change, and fill in the `speeds` at each axis' faces."""
+        law, middles = self._law, self.points(time)
         rates = -law.rest(middles.reshape(-1, middles.shape[-1]), _flat(state)).reshape(state.shape)
         for k, axis in enumerate(law.space):
             faces = np.moveaxis(self.points(time, axis), k, -2)
             left, right = self._beside_faces(np.moveaxis(state, k + 1, -1), axis, faces)
             flux, density = self._flux(axis, faces), self._flux(law.time, faces)
             pair = _flat(left), _flat(right)
-            # A flux that is not convex may be steepest between the two states.
-            tried = (*pair, (pair[0] + pair[1]) / 2)
-            speeds = np.max([_speeds(density.slopes(u), flux.slopes(u)) for u in tried], axis=0)
+            if axis not in speeds:
+                # A flux that is not convex may be steepest between the two states.
+                tried = [(pair[0] + pair[1]) / 2, *pair * (len(state) == 1)]
+                own = np.max([_speeds(density.slopes(u), flux.slopes(u)) for u in tried], axis=0)
+                own = own.reshape(left.shape[1:])
+                padded = np.concatenate([own[..., :1], own, own[..., -1:]], axis=-1)
+                speeds[axis] = np.max([padded[..., :-2], own, padded[..., 2:]], axis=0).ravel()
+                if axis in law.problem.periodic:  # Its two end faces are one.
+                    ends = speeds[axis].reshape(own.shape)
+                    ends[..., [0, -1]] = ends[..., [0, -1]].max(axis=-1, keepdims=True)
             across = flux.jump(*pair).reshape(left.shape) / 2
-            upwind = (speeds * density.jump(*pair)).reshape(left.shape) / 2
+            upwind = (speeds[axis] * density.jump(*pair)).reshape(left.shape) / 2
             within = self._flux(axis, np.moveaxis(middles, k, -2)).jump(
                 _flat(right[..., :-1]), _flat(left[..., 1:])
             )
             change = (across + upwind)[..., :-1] + (across - upwind)[..., 1:]
             rates -= np.moveaxis(change + within.reshape(change.shape), -1, k + 1) / self._width
-            fastest += speeds.max()
-        return rates, fastest
+        return rates
 
     def changed(self, state: Array, change: Array, time: float) -> Array:
         """Return the state whose densities are greater by `change`."""
         density, start = self._flux(self._law.time, self.points(time)), _flat(state)
-        found, left = start, _flat(change)
+        found, left, slopes = start, _flat(change), density.slopes(start)
         for _ in range(_INVERSIONS):
-            found = found + _solved(density.slopes(found), left.T[..., None])[..., 0].T
+            found = found + _solved(slopes, left.T[..., None])[..., 0].T
             left = _flat(change) - density.jump(start, found)
-            if np.abs(left).max() <= 1e-6 * np.abs(change).max():
+            if np.abs(left).max() <= 1e-4 * np.abs(change).max():
                 break
         return found.reshape(state.shape)
 
@@ -106,22 +112,24 @@ def _speeds(density: Array, flux: Array) -> Array:
     return np.sqrt(np.abs(np.einsum("nij,nji->n", matrices, matrices)))
 
 
+@lru_cache(maxsize=4)
 def _marched(law: ConservationLaw, cells: int) -> Array | None:
-    """Return the scaled fields (fields, times, cells, ...), or None if the scheme breaks down."""
-    scheme, scales = _Scheme(law, cells), law.problem.scales
+    """Return the fields (fields, times, cells, ...), or None if the scheme breaks down."""
+    scheme = _Scheme(law, cells)
     start = scheme.points(-1.0).reshape(-1, law.problem.dimension)
     state = law.given(law.time, -1, start).reshape(-1, *scheme.shape)
     kept, steps = [state], 0
     for time, end in pairwise(np.linspace(-1, 1, cells + 1).tolist()):
         while time < end - 1e-12:
-            rates, speed = scheme.rates(state, time)
+            rates = scheme.rates(state, time, speeds := dict[int, Array]())
+            speed = sum(each.max() for each in speeds.values())
             if (steps := steps + 1) > _MOST_STEPS_PER_CELL * cells or not np.isfinite(speed):
                 return None
             step = (end - time) / max(np.ceil((end - time) * speed * cells / 2 / _COURANT), 1)
-            later, _ = scheme.rates(scheme.changed(state, step * rates, time), time + step)
+            later = scheme.rates(scheme.changed(state, step * rates, time), time + step, speeds)
             state, time = scheme.changed(state, step * (rates + later) / 2, time), time + step
         kept.append(state)
-    found = ((np.stack(kept, axis=1).T - scales.offsets) / scales.sizes).T
+    found = np.stack(kept, axis=1)
     return found if np.isfinite(found).all() else None
 
 
@@ -154,9 +162,14 @@ def entropy_solution(problem: Problem, coarser: int = 1) -> EntropySolution | No
     law = conservation_law(problem)
     if law is None or len(law.space) not in _CELLS:
         return None
+    coarser *= 2 if len(law.space) == 1 < len(problem.fields) else 1
     try:
         with np.errstate(all="ignore"):
             grid = _marched(law, _CELLS[len(law.space)] // coarser)
     except np.linalg.LinAlgError:
         return None
-    return None if grid is None else EntropySolution(law, grid)
+    return (
+        None
+        if grid is None
+        else EntropySolution(law, ((grid.T - problem.scales.offsets) / problem.scales.sizes).T)
+    )

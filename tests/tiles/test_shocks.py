@@ -86,7 +86,7 @@ def test_finite_volumes_find_the_plateau_behind_a_dam():
         {"x": [-1, 1], "t": [0, 0.5]},
         fields=["h", "q"],
     )
-    scaled = entropy_solution(problem, coarser=4).scaled(np.array([[0.1, 1.0]]))[0, 0]
+    scaled = entropy_solution(problem, coarser=2).scaled(np.array([[0.1, 1.0]]))[0, 0]
     depth = problem.scales.offsets[0] + problem.scales.sizes[0] * scaled
     assert depth == pytest.approx(1.45384, abs=5e-3)
 
