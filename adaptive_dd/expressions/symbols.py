@@ -211,10 +211,15 @@ def switches(expression: sp.Expr, kinks: bool = True) -> list[sp.Expr]:
     """Return the functions of position at whose zeros `expression` jumps or, if asked, kinks."""
     tests = expression.atoms(Positive)
     outside_tests = expression.xreplace({test: sp.Dummy() for test in tests})
-    folds = outside_tests.atoms(Magnitude) if kinks else set()
-    return _levels(tests | folds, _table_breaks(expression, 0 if kinks else -1))
+    magnitudes = outside_tests.atoms(Magnitude) if kinks else set()
+    return _levels(tests | magnitudes, _table_breaks(expression, 0 if kinks else -1))
+
+
+def folds(expression: sp.Expr) -> list[sp.Expr]:
+    """Return the functions of position at whose zeros its formulas, not its tables, may break."""
+    return _levels(expression.atoms(Positive, Magnitude), set())
 
 
 def breakpoints(expression: sp.Expr) -> list[sp.Expr]:
-    """Return those, and the folds within tests: the middle of `abs(x) < a`, however narrow."""
+    """Return the switches, and the folds in tests: the middle of `abs(x) < a`, however narrow."""
     return _levels(expression.atoms(Positive, Magnitude), _table_breaks(expression, 0))

@@ -16,7 +16,7 @@ def faceting_errors(
     """Return the error of each of an output's readings.
 
     A reading of the fields' values errs as they do. One that holds a length, through its measure or
-    through a derivative, errs by a share of its own size.
+    through a derivative, errs by a share of its own size. An integral of values errs in both ways.
     """
     in_fields, errors = field_errors(solution)[1], []
     for reduction, reading in zip(output.reductions, readings, strict=True):
@@ -28,5 +28,5 @@ def faceting_errors(
             )
         else:
             is_sum = reduction.kind == "integral" or not reading.response
-            errors.append(max(in_fields * reading.response, share * reading.size * is_sum))
+            errors.append(in_fields * reading.response + share * reading.size * is_sum)
     return errors

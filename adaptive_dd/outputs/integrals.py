@@ -6,8 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from adaptive_dd.arrays import Array
+from adaptive_dd.expressions.form import evaluate
+from adaptive_dd.expressions.symbols import folds
 from adaptive_dd.outputs.integrand import Integrand, Reading
+from adaptive_dd.outputs.resolving import on_lattice
 from adaptive_dd.quadrature.charts import Cells, Chart
+from adaptive_dd.quadrature.flats import Flat
 
 HIGHEST_ORDER, _HIGHEST_WHEN_PROBED = 12, 6
 """Cells that are clipped at unknown places gain more from halving than from a high order."""
@@ -22,7 +26,8 @@ _CLOUD_ERROR = 0.75
 """N scattered points give a surface's measure to about N to minus this power."""
 
 _ROUNDS, _CHUNK = 40, 200_000
-_VALUE, _MEASURE, _LOWER_VALUE, _LOWER_MEASURE, _SIZE, _CHANGE, _CHANGE_SIZE, _RESPONSE = range(8)
+_VALUE, _MEASURE, _LOWER_VALUE, _LOWER_MEASURE, _SIZE, _CHANGE, _CHANGE_SIZE = range(7)
+_RESPONSE, _HIDDEN = 7, 8
 _PLACED_TO = 1e-14
 
 
@@ -38,7 +43,7 @@ def order_within(charts: Sequence[Chart], points: float) -> int:
 
 @dataclass
 class _Sums:
-    """The cells of one chart, and each one's sums (cells, 8)."""
+    """The cells of one chart, and each one's sums (cells, 9)."""
 
     chart: Chart
     integrand: Integrand
@@ -52,7 +57,7 @@ class _Sums:
         count = len(cells.kinds)
         parts = min(1 + count * self.order ** len(self.chart.lower) // _CHUNK, count)
         chunks = np.array_split(np.arange(count), parts) if count else []
-        return np.vstack([np.zeros((0, 8)), *(self._of_few(cells.only(rows)) for rows in chunks)])
+        return np.vstack([np.zeros((0, 9)), *(self._of_few(cells.only(rows)) for rows in chunks)])
 
     def _of_few(self, cells: Cells) -> Array:
         integrand, count = self.integrand, len(cells.kinds)
@@ -69,12 +74,33 @@ class _Sums:
         few = low.only(np.arange(0, len(lower), 7))
         responses = integrand.responses(few.points, few.normals)
         typical = responses @ few.weights / (few.weights.sum() or 1)
-        return np.column_stack([*sums, typical * sums[_MEASURE]])
+        return np.column_stack([*sums, typical * sums[_MEASURE], self._hidden(cells)])
+
+    def _hidden(self, cells: Cells) -> Array:
+        """Return how far the integrand ranges on each cell that a kink or a jump crosses.
+
+        Both rules miss one that lies beyond their last nodes. A flat chart's cells end there.
+        """
+        levels, found = folds(self.integrand.form.expression), np.zeros(len(cells.kinds))
+        if (
+            not (levels and cells.lower.size)
+            or isinstance(self.chart, Flat)
+            or self.chart.scattered
+        ):
+            return found
+        points, normals = on_lattice(self.chart, cells.lower, cells.upper)
+        listed = [each.reshape(-1, points.shape[2]) for each in (points, normals)]
+        places = self.integrand.problem.domain.to_user(listed[0])
+        signs = np.array([evaluate(level, places) > 0 for level in levels], int)
+        is_crossed = np.ptp(signs.reshape(len(levels), len(points), -1), axis=1).any(axis=0)
+        values = self.integrand.values(*listed).reshape(len(points), -1)
+        return np.where(is_crossed, np.nan_to_num(np.ptp(values, axis=0)), found)
 
     def errors(self, mean: float) -> Array:
         """Return each cell's error in the integral of the integrand less `mean`."""
         value, measure, lower_value, lower_measure = self.sums.T[:4]
-        return np.abs(value - lower_value - mean * (measure - lower_measure))
+        hidden = self.sums[:, _HIDDEN] * measure / (4 * self.order**2)
+        return np.abs(value - lower_value - mean * (measure - lower_measure)) + hidden
 
     @property
     def is_far(self) -> Array:
@@ -83,6 +109,15 @@ class _Sums:
         for axis, sign in domain.map.far_ends if not self.chart.is_curved else ():
             found |= sign * self.chart.locate(self.cells[sign > 0])[0][:, axis] >= 1
         return found
+
+    @property
+    def misplaced(self) -> float:
+        """The edge of a tiny place, or a narrow weight, is only as sharp as its coordinates."""
+        chart, extent = self.chart, 2 * self.integrand.problem.domain.half.min()
+        across = self.sums[:, _MEASURE].sum() ** (1 / max(len(chart.lower), 1)) / extent
+        shares = (self.cells.upper - self.cells.lower) / (chart.upper - chart.lower)
+        narrowest = shares.min(axis=1, initial=across) + 1e-300
+        return float(self.sums[:, _SIZE] @ np.minimum(_PLACED_TO / narrowest, 1e-4))
 
     def halve(self, chosen: Array) -> None:
         halves, kept = self.cells.only(chosen).halved(), self.cells.only(~chosen)
@@ -110,10 +145,7 @@ def integral(
         least = max(errors.max() / 30, np.sort(errors)[-affordable:][0])
         for part in refinable:
             part.halve(part.errors(mean) * ~part.is_far >= least)
-    # The edge of a tiny place is known only to the rounding of its coordinates.
-    extents = np.ptp([integrand.problem.domain.lower, integrand.problem.domain.upper], axis=0)
-    across = max(totals[_MEASURE], 1e-300) ** (1 / max(len(charts[0].lower), 1)) / extents.min()
-    error = errors.sum() + totals[_SIZE] * min(_PLACED_TO / across, 1e-4)
+    error = errors.sum() + sum(part.misplaced for part in parts)
     for part in parts:
         error += part.errors(mean) @ part.is_far
         if part.chart.scattered:

@@ -31,7 +31,7 @@ it."""
 _ROUNDS = 80
 
 
-def _on_lattice(chart: Chart, lower: Array, upper: Array) -> tuple[Array, Array]:
+def on_lattice(chart: Chart, lower: Array, upper: Array) -> tuple[Array, Array]:
     """Return the points and normals at the corners and middles of cells, shape (3^m, n, d) each."""
     shares = np.array(list(product((1e-9, 0.5, 1 - 1e-9), repeat=lower.shape[1])))[:, None]
     found = chart.locate((lower + shares * (upper - lower)).reshape(-1, lower.shape[1]))
@@ -46,11 +46,11 @@ def _padded(values: Array, share: float) -> Interval:
 
 
 def _by_position(chart: Chart, placed: PlacedPeaks, lower: Array, upper: Array) -> Interval:
-    return placed.spans(*_padded(_on_lattice(chart, lower, upper)[0], _BULGE * chart.is_curved))
+    return placed.spans(*_padded(on_lattice(chart, lower, upper)[0], _BULGE * chart.is_curved))
 
 
 def _by_solution(chart: Chart, argument: Integrand, lower: Array, upper: Array) -> Interval:
-    points, normals = (each.reshape(-1, each.shape[2]) for each in _on_lattice(chart, lower, upper))
+    points, normals = (each.reshape(-1, each.shape[2]) for each in on_lattice(chart, lower, upper))
     return _padded(argument.values(points, normals).reshape(-1, len(lower)), _BULGE)
 
 

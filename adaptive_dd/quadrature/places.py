@@ -6,10 +6,10 @@ import numpy as np
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.expressions.form import evaluate
-from adaptive_dd.expressions.symbols import has_normal
+from adaptive_dd.expressions.symbols import folds, has_normal
 from adaptive_dd.fits.fit import Fit
 from adaptive_dd.geometry.domain import Domain, Surface
-from adaptive_dd.geometry.jumps import cuts_at_jumps
+from adaptive_dd.geometry.jumps import cuts_along, cuts_at_jumps
 from adaptive_dd.geometry.meshed import Polyhedron
 from adaptive_dd.geometry.patches import NUDGE, Patch, flat
 from adaptive_dd.geometry.regions import ROUNDING, Cut, Plane
@@ -71,6 +71,8 @@ def charts_of(reduction: Reduction, domain: Domain, fit: Fit) -> list[Chart]:
         return found
     tiles = [Tile.whole(d)] if cells else tiles
     jumps = [] if has_normal(reduction.integrand) else cuts_at_jumps(reduction.integrand, domain)
+    # Rules of any order miss a kink between their last node and the cell's edge.
+    jumps += cuts_along(folds(reduction.integrand), domain)
     sides = (cut for tile in tiles for cut, _ in tile.sides)
     cuts = dict.fromkeys([*domain.shapes.values(), *reduction.cuts, *jumps, *sides])
     edges = [patch for cut in cuts for patch in _patches(cut, d)]

@@ -60,7 +60,16 @@ def test_a_trap_without_one_is_untrusted_for_its_true_cause(name, cause):
 
 
 @pytest.mark.parametrize(
-    ("kind", "seed"), [("pulse", 2), ("weight", 1), ("growth", 1), ("corner", 2), ("faceted", 5)]
+    ("kind", "seed"),
+    [
+        ("pulse", 2),
+        ("weight", 1),
+        ("weight", 2003),
+        ("weight", 2024),
+        ("growth", 1),
+        ("corner", 2),
+        ("faceted", 5),
+    ],
 )
 def test_a_drawn_problem_is_trusted_and_right(kind, seed, tmp_path):
     outcome, reason = outcome_of(draw(kind, seed, tmp_path))
