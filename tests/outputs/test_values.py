@@ -127,3 +127,16 @@ def test_a_ball_and_a_mesh_in_space_come_close():
     step = {"part": {"file": str(MESHES / "step-22.msh")}}
     expected = {"integral(1)": 2.18, "integral(1, ledge)": 0.6, "integral(x*n_x, part)": 2.18}
     assert_outputs(expected, exponential, {}, 2e-3, shapes=step, domain=CUBE | {"x": [0, 3]})
+
+
+def test_rounding_does_not_decide_whether_a_wall_passes_a_test():
+    for side in np.linspace(0.31, 0.69, 5).tolist():
+        shapes = {"notch": {"x": [side, 1], "y": [0.5, 1], "hole": True}}
+        expected = {f"integral(1, notch and x > {side})": 1 - side}
+        expected[f"integral(1, notch and x <= {side})"] = 0.5
+        assert_outputs(expected, exponential, {"x": 1}, shapes=shapes)
+
+
+def test_a_kink_beside_the_edge_of_a_cell_is_not_missed():
+    expected = {"integral(abs(x - 0.502))": 0.502**2 + 1.498**2}
+    assert_outputs(expected, exponential, {"x": 4}, domain={"x": [0, 2], "y": [0, 2]})

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise, product
 
 import numpy as np
@@ -15,7 +15,7 @@ from adaptive_dd.expressions.form import evaluate
 from adaptive_dd.expressions.operations import scalar
 from adaptive_dd.expressions.parser import Parser
 from adaptive_dd.expressions.scope import CONSTANTS
-from adaptive_dd.expressions.symbols import axes_in, coordinate, has_normal, jets_in
+from adaptive_dd.expressions.symbols import Positive, axes_in, coordinate, has_normal, jets_in
 from adaptive_dd.geometry.domain import Domain, Surface
 from adaptive_dd.geometry.patches import NUDGE, Stratum, flat
 from adaptive_dd.problem.statements.equations import read_regions
@@ -25,6 +25,7 @@ from adaptive_dd.problem.statements.unknowns import holds_unknown
 NEAR = 1e-6
 """How near, in unit coordinates, a typed position must be to a face to mean that face."""
 
+_TIE = 1e-12
 _MOST_ALTERNATIVES = 64
 _ENDS = ("and", "or", ",", "in", ")", "end")
 
@@ -62,6 +63,17 @@ def sample_of(surfaces: Sequence[Surface], count: int, seed: int = 0) -> tuple[A
 def unit_position(axis: int, value: float, domain: Domain) -> float:
     position = (value - domain.center[axis]) / domain.half[axis]
     return float(np.sign(position) if abs(abs(position) - 1) < NEAR else position)
+
+
+@lru_cache(maxsize=256)
+def _with_ties(test: sp.Expr, domain: Domain) -> sp.Expr:
+    """On a face at z = 1, rounding must decide neither `z < 1` nor `z <= 1`."""
+
+    def past_rounding(level: sp.Expr) -> sp.Expr:
+        sizes = np.abs(np.nan_to_num(evaluate(level, domain.to_user(domain.spread(6)))))
+        return Positive(level - _TIE * float(np.median(sizes)))
+
+    return test.replace(Positive, past_rounding)
 
 
 @dataclass
@@ -125,7 +137,7 @@ class Place:
         for regions in self.inside:
             kept &= np.isin(self.regions.label(points - NUDGE * normals), regions)
         for test in self.tests:
-            kept &= evaluate(test, domain.to_user(points)) != 0
+            kept &= evaluate(_with_ties(test, domain), domain.to_user(points)) != 0
         for zero in self.zeros:
             size = rms(np.nan_to_num(evaluate(zero, domain.to_user(domain.spread(8)))))
             kept &= np.abs(evaluate(zero, domain.to_user(points))) <= NEAR * size
