@@ -134,7 +134,7 @@ def _followed(law: ConservationLaw, places: Array, born: Array, values: Array) -
                 slopes.append(rates(age + share, state + share * slopes[-1]))
             state = state + (end - age) * np.average(slopes, axis=0, weights=[1, 2, 2, 1])
         found.append(state)
-    return np.moveaxis(found, 0, -1) @ np.linalg.inv(chebyshev.chebvander(ages, _AGES - 1)).T
+    return np.stack(found, axis=-1) @ np.linalg.inv(chebyshev.chebvander(ages, _AGES - 1)).T
 
 
 def carried(law: ConservationLaw) -> Carried | None:

@@ -97,11 +97,11 @@ class _Profile:
                 for k in (0, 2)
             )
             sides.append([dq / dx, (ddq * dx - dq * ddx) / dx**3] if dx else [np.nan] * 2)
-        return np.allclose(*sides, rtol=1e-3, atol=1e-3 * np.ptp(self._fine[2]))
+        return np.allclose(sides[0], sides[1], rtol=1e-3, atol=1e-3 * np.ptp(self._fine[2]))
 
     def smooth_joints(self) -> set[tuple[int, int]]:
         joints = np.flatnonzero(np.diff(self.piece)) + 1
-        return {(self.piece[k - 1], self.piece[k]) for k in joints if self._is_smooth(k)}
+        return {(self.piece[k - 1], self.piece[k]) for k in joints if self._is_smooth(int(k))}
 
     def fronts(self, smooth: set[tuple[int, int]]) -> Fronts:
         """Return the shocks, and the joints between pieces that remain and are not `smooth`."""
@@ -205,8 +205,8 @@ def _fitted(times: Array, places: Array) -> tuple[float, Array]:
     """Return the miss and the coefficients of the plainest polynomial that keeps to a path."""
     tried = []
     for degree in range(min(_MOST_DEGREE, len(times) - 1) + 1):
-        path = Chebyshev.fit(times, places, degree, [-1, 1] if len(times) < 2 else None)
-        path = path.convert(kind=Polynomial)
+        series = Chebyshev.fit(times, places, degree, [-1, 1] if len(times) < 2 else None)
+        path = series.convert(kind=Polynomial)
         tried.append((float(np.abs(path(times) - places).max()), path.coef))
         if tried[-1][0] <= _ON_PATH / 10:
             break

@@ -122,7 +122,9 @@ def choose_scales(
         scales = Scales(offsets, _completed(sizes, offsets), domain.half, fixed)
         sizes = given.copy()
         for (form, placed), where in zip(boundary, places, strict=True):
-            contrast = max(_contrast(*equation, where, scales) for equation in interior)
+            # Toward infinity the map makes the coefficients vanish, which is no poor conductor.
+            in_reach = () if domain.map.far_ends else interior
+            contrast = max((_contrast(*each, where, scales) for each in in_reach), default=1.0)
             field, size = _forced_by_flux(form, placed, scales)
             if not (given[field] and len({jet.field for jet in form.jets}) > 1):
                 _raise_to(sizes, field, size * contrast)

@@ -72,13 +72,14 @@ def _over_space(
     problem, domain, reduction = tiling.problem, tiling.problem.domain, part.over
     assert reduction is not None
     axes = [k for k in range(domain.dimension) if k not in (*domain.space, *reduction.fixed)]
-    slabs, found = np.zeros(len(points), int), []
+    slabs, errors, found = np.zeros(len(points), int), np.zeros(len(points)), []
     for axis in axes:
         edges = np.unique(boxes_of(tiling.tiles)[0][:, axis])
         slabs = slabs * (len(edges) + 1) + np.searchsorted(edges, points[:, axis])
     for _, rows in rows_by_label(slabs):
         own = held_at(reduction, domain, {k: float(points[rows[0], k]) for k in axes})
-        nodes, normals, weights = rule_over(own, problem, tiling.partition, order, _MOST_OVER_SPACE)
+        rule = rule_over(own, problem, tiling.partition, order, _MOST_OVER_SPACE)
+        nodes, normals, weights, errors[rows] = rule
         reserve(len(rows) * len(nodes))
         moved = np.tile(nodes, (len(rows), 1, 1))
         moved[..., axes] = points[rows][:, None, axes]
@@ -86,7 +87,7 @@ def _over_space(
         found.append((np.repeat(rows, len(nodes)), np.vstack(list(moved)), *repeated))
     rows, nodes, normals, weights = map(np.concatenate, zip(*found, strict=True))
     sides, outward = [domain.to_user(nodes)], domain.normals_to_user(normals)
-    return Nodes(compiled(part.integrand), rows, weights, sides, [nodes], outward)
+    return Nodes(compiled(part.integrand), rows, weights, sides, [nodes], outward, errors)
 
 
 @lru_cache(maxsize=64)

@@ -50,7 +50,7 @@ def chosen_modes(
     pencil, box = system.problem, system.problem.domain.map
     whole = Reduction("integral", sp.Symbol("o"), sp.S.One)
     order = system.tables.features.degree + 2
-    points, _, weights = rule_over(whole, pencil, tiling.partition, order, _MOST_NODES)
+    points, _, weights, _ = rule_over(whole, pencil, tiling.partition, order, _MOST_NODES)
     system.tables.meter.add(3 * WORK_PER_SINE * len(points) * system.width + 2e8)
     stretch = sp.Mul(*map(box.slope, range(pencil.dimension)))
     roots = np.sqrt(weights * evaluate(stretch, pencil.domain.to_user(points)))
