@@ -241,5 +241,12 @@ def _norms(
     by_subdomain = np.bincount(fit.partition.label(sample.points), squares, fit.partition.count)
     values = in_users_units(fit.problem, sample.points, scaled)
     values = np.where(np.isfinite(values), values, np.nanmean(values, axis=0))
+    if fit.problem.domain.map.far_ends and any(fit.problem.singular_part):
+        # A field that grows without bound would make any error look small.
+        most = 10 * np.median(np.abs(fit.values(fit.problem.domain.spread(10))), axis=0)
+        most = np.maximum(np.nan_to_num(most), 10 * fit.problem.scales.sizes)
+        values = np.where(
+            list(map(bool, fit.problem.singular_part)), values.clip(-most, most), values
+        )
     spread = sample.norms(values - sample.weights @ values)
     return np.sqrt(by_subdomain), loss_and_hidden_error(fit)[1], sample.norms(values), spread

@@ -4,6 +4,7 @@ import numpy as np
 
 from adaptive_dd.arrays import Array
 from adaptive_dd.bounds.entropy import Departure
+from adaptive_dd.bounds.far_field import held_only_at_infinity
 from adaptive_dd.bounds.geometry import coarse_facets, field_errors
 from adaptive_dd.bounds.scores import NEGLIGIBLE, SHORT_RUN
 from adaptive_dd.bounds.sharp import SharpBound
@@ -216,7 +217,7 @@ def _of_the_solution(sharp: SharpBound) -> list[str]:
 def _lasting_causes(sharp: SharpBound) -> list[str]:
     """Return the reasons for distrust that lie in the problem, which no more work would cure."""
     problem, on_tiles = sharp.fit.problem, sharp.last and sharp.last.on_tiles
-    found = [*faults(problem), *coarse_facets(problem)]
+    found = [*faults(problem), *coarse_facets(problem), *held_only_at_infinity(problem)]
     if not on_tiles or on_tiles.unseen or (problem.marching and not on_tiles.converged):
         return found  # What was measured is then not of the solution.
     if (mode := on_tiles.free_mode) and sharp.stability < NEARLY_SINGULAR:

@@ -8,7 +8,9 @@ import pytest
 
 import adaptive_dd
 from adaptive_dd import InputError
+from adaptive_dd.bounds.far_field import held_only_at_infinity
 from tests.answers import assert_solved, assert_within_bar, scores_of
+from tests.examples import problem_of
 
 
 def test_a_field_that_grows_toward_infinity_has_its_condition_there():
@@ -76,3 +78,10 @@ def test_exports_are_in_the_users_coordinates(tmp_path, document, truth, outside
     assert np.isnan(solution.predict([[outside]])).all()
     with pytest.raises(InputError, match="deepxde"):
         solution.export(tmp_path / "other", formats=["deepxde"])
+
+
+def test_a_potential_that_only_infinity_holds_in_a_plane_is_doubted():
+    plane, far = {"x": [0, np.inf], "y": [0, np.inf]}, "u = 0 at x = inf or y = inf"
+    for near, count in (("u_x = (y^2 - 1)/(y^2 + 1)^2", 1), ("u = 1/(1 + y^2)", 0)):
+        problem = problem_of(conditions=[far, f"{near} at x = 0", "u_y = 0 at y = 0"], domain=plane)
+        assert len(held_only_at_infinity(problem)) == count

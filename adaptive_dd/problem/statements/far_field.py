@@ -48,7 +48,7 @@ class _Limit(NamedTuple):
     condition: Condition | None = None
 
 
-def _end_of(surface: Surface, domain: Domain) -> tuple[int, int] | None:
+def far_end_of(surface: Surface, domain: Domain) -> tuple[int, int] | None:
     box = surface.patch.box
     ends = domain.map.far_ends if box else ()
     return next(((k, s) for k, s in ends if box and box[0][k] == box[1][k] == s), None)
@@ -57,7 +57,7 @@ def _end_of(surface: Surface, domain: Domain) -> tuple[int, int] | None:
 def split_far_field(conditions: Sequence[Condition], laws: Equations, names: Names) -> FarField:
     domain, near, limits = names.domain, [], []
     for condition in conditions:
-        ends = [_end_of(surface, domain) for surface in condition.surfaces]
+        ends = [far_end_of(surface, domain) for surface in condition.surfaces]
         for end in dict.fromkeys(ends):
             own = tuple(s for s, each in zip(condition.surfaces, ends, strict=True) if each == end)
             part = replace(condition, surfaces=own) if any(ends) else condition
