@@ -34,7 +34,7 @@ from adaptive_dd.problem.schema import MAX_SUBDOMAINS
 from adaptive_dd.tiles.adaptivity.goal import Goal
 from adaptive_dd.tiles.adaptivity.marching import adapt
 from adaptive_dd.tiles.adaptivity.peaks import passes_a_peak
-from adaptive_dd.tiles.adaptivity.refinement import finest_tolerance
+from adaptive_dd.tiles.adaptivity.refinement import finest_tolerance, is_at_singular_apex
 from adaptive_dd.tiles.adaptivity.roots import pinned_tiling, with_data_cuts
 from adaptive_dd.tiles.fits import as_fit, features_of, on_tiles_of, usual_bandwidth, usual_degree
 from adaptive_dd.tiles.solvers import solver_for
@@ -210,7 +210,8 @@ def richer_levels(
         aimed = aim.tolerance if aim else max(tolerance / checks.tightening(share, marches), floor)
         aimed = aimed if aim else max(aimed, min(enough, tolerance) / checks.LEAST_TIGHTENING)
         if added and is_solid(roots) and not marches and worst:
-            aimed = max(worst / checks.SMOOTH_GAIN**added, floor, min(3 * enough, worst))
+            low_enough = enough * (1 / 3 if any(map(is_at_singular_apex, roots)) else 3)
+            aimed = max(worst / checks.SMOOTH_GAIN**added, floor, min(low_enough, worst))
         bandwidth = _bandwidth(problem, own, added) if own and degree == own.degree else None
         features = features_of(problem, degree + added, bandwidth)
         part = meter.part(1.0 if work else checks.FIRST_LEVEL)

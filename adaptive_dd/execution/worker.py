@@ -3,7 +3,6 @@
 import time
 import traceback
 from collections.abc import Callable
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from adaptive_dd.errors import RunError
@@ -13,15 +12,6 @@ from adaptive_dd.planning.memory import GB, WORKER
 if TYPE_CHECKING:
     from adaptive_dd.execution.task import Report, Task
 
-_KERNELS = (
-    "networks.kernels.sines",
-    "networks.kernels.sums",
-    "linalg.batches",
-    "linalg.elimination",
-    "tiles.discretisation.sweeps",
-    "geometry.simplex_maps",
-)
-
 MAX_DEATHS = 3
 """A task may lose its worker this often before it is taken to be the cause."""
 
@@ -29,12 +19,12 @@ MAX_DEATHS = 3
 def load_trainer() -> None:
     """Import and compile what a trial needs, before any trial's time is counted."""
     try:
+        from adaptive_dd.kinds.choice import load_tile_kernels
         from adaptive_dd.networks.kernels.backends import backend_for
         from adaptive_dd.problem.schema import TrainingSettings
 
         backend_for(TrainingSettings())
-        for kernels in _KERNELS:
-            import_module(f"adaptive_dd.{kernels}")
+        load_tile_kernels()
     except Exception as error:
         raise RunError(f"a worker could not start: {error!r}") from None
 

@@ -1,5 +1,7 @@
 """The one place that asks which kind of subnet is meant."""
 
+from importlib import import_module
+
 from adaptive_dd.kinds.deep import Deep
 from adaptive_dd.kinds.either import Either
 from adaptive_dd.kinds.kind import Kind
@@ -29,10 +31,27 @@ def trainer_of(problem: Problem, proposal: Proposal) -> Kind:
     return _KINDS["recipe" if problem.follows_recipe else proposal.kind]
 
 
+_KERNELS = (
+    "networks.kernels.sines",
+    "networks.kernels.sums",
+    "linalg.batches",
+    "linalg.elimination",
+    "tiles.discretisation.sweeps",
+    "geometry.simplex_maps",
+)
+
+
+def load_tile_kernels() -> None:
+    """Importing them compiles them, once for each machine."""
+    for kernels in _KERNELS:
+        import_module(f"adaptive_dd.{kernels}")
+
+
 def load_libraries(problem: Problem, trainer: Trainer | None = None) -> None:
     """Load what will train. No budget should be charged for that, and a limit on threads holds only
     for libraries that are loaded."""
     backend_for(problem.training)
+    load_tile_kernels()
     if problem.follows_recipe and not trainer:
         load_kernel(precision_of(problem))
     if trainer or problem.training.optimizer == "lbfgs":
