@@ -16,6 +16,7 @@ from adaptive_dd.planning.memory import LEAST_ROOM
 from adaptive_dd.planning.pacing import Pacer
 from adaptive_dd.planning.plan import SCALES_SECONDS
 from adaptive_dd.problem.model import Problem
+from adaptive_dd.problem.scaling.growth import with_seeds_kept
 from adaptive_dd.tiles.adaptivity.goal import Goal
 from adaptive_dd.tiles.adaptivity.marching import adapt
 from adaptive_dd.tiles.adaptivity.roots import pinned_tiling, with_data_cuts
@@ -56,6 +57,10 @@ def _coupled(problem: Problem) -> Array:
 @lru_cache(maxsize=16)
 def with_learned_scales(problem: Problem) -> Problem:
     """Return the problem with each field scaled to the range that a rough solution gives it."""
+    return with_seeds_kept(_learned(problem))
+
+
+def _learned(problem: Problem) -> Problem:
     if problem.scales.given.all() or tracked_fronts(problem):
         return problem
     # In a plane, boxes serve as well, and need no mesher.

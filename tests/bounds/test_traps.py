@@ -37,7 +37,7 @@ def outcome_of(file, work=2e10):
     return SHARP, ""
 
 
-@pytest.mark.parametrize("name", ["short-pulse", "constant-field"])
+@pytest.mark.parametrize("name", ["short-pulse", "constant-field", "tiny-seed"])
 def test_a_trap_with_an_answer_is_trusted_and_right(name):
     outcome, reason = outcome_of(case_file(name), 8e10)
     assert outcome == SHARP, reason
@@ -47,7 +47,6 @@ def test_a_trap_with_an_answer_is_trusted_and_right(name):
     ("name", "cause"),
     [
         ("turning-point", "ill conditioned"),
-        ("tiny-seed", "a disturbance grows"),
         ("buckled", "unstable"),
         ("unbalanced-pin", "no steady solution"),
     ],
@@ -100,3 +99,16 @@ def test_a_fine_rim_that_touches_the_box_has_its_true_length(tmp_path):
     problem = adaptive_dd.load_problem(file)
     (reading,), *_ = readings_of(problem, Corrected(solved(problem, [], 4)), None, False).values()
     assert reading.value == pytest.approx(2 * pi * problem.domain.upper[0], rel=2e-6)
+
+
+def test_a_seed_that_the_formula_rounds_away_is_not_trusted():
+    outcome, reason = outcome_of(
+        {
+            "fields": ["u"],
+            "equations": ["u_t = (exp(u) - 1)*(1 - u)"],
+            "conditions": ["u = 1e-18 at t = 0"],
+            "domain": {"t": [0, 50]},
+        }
+    )
+    assert outcome == UNTRUSTED
+    assert "a disturbance grows" in reason

@@ -17,7 +17,7 @@ from adaptive_dd.problem.scaling.scales import Scales
 GROWTH = 3.0
 """A field is scaled anew only if it ranges this many times as far as its data suggest."""
 
-_MAX_STEPS = 600
+_MAX_STEPS, _SEED = 600, 1e-4
 
 
 def grown_scales(problem: Problem) -> Scales:
@@ -37,6 +37,20 @@ def grown_scales(problem: Problem) -> Scales:
     return replace(
         scales, offsets=offsets, sizes=scales.sizes * np.where(grew, (high - low) / 2, 1)
     )
+
+
+def with_seeds_kept(problem: Problem) -> Problem:
+    """Drop the offset of each field that starts from a tiny seed, which it would round away."""
+    scales, orders = problem.scales, _orders(problem)
+    if problem.evolution is None or min(orders) == 0 or problem.links or not scales.offsets.any():
+        return problem
+    plain = replace(problem, scales=replace(scales, offsets=0 * scales.offsets))
+    firsts = [0, *accumulate(orders)]
+    with np.errstate(all="ignore"):
+        starts = np.abs(_start(plain, orders, firsts)[1][firsts[:-1]])
+    is_seed = (starts > 0) & (starts < _SEED) & ~scales.given
+    kept = replace(scales, offsets=scales.offsets * ~is_seed)
+    return replace(problem, scales=kept) if is_seed.any() else problem
 
 
 def _orders(problem: Problem) -> list[int]:

@@ -20,7 +20,7 @@ from adaptive_dd.tiles.solving.window import MISSES, Window
 ROUNDING = 1e-15
 """What rounding leaves in any residual, against the scaled fields."""
 
-_LARGEST, _NEGLIGIBLE = 1e30, 1e-8
+_LARGEST, _NEGLIGIBLE, _TINY, _NUDGE = 1e30, 1e-8, 1e-2, 1e-3
 _LOST = 0.02
 """A tile that loses this much in a peak of a capacity has not followed it."""
 
@@ -28,9 +28,24 @@ _UNSEEN_BY_THE_FACTORS = 1e-4
 """A mode with a smaller singular value is added to the response by itself."""
 
 
+def _rounding(window: Window) -> float:
+    """Return what rounding leaves in the residuals.
+
+    That is in proportion to a tiny solution, unless a formula such as exp(u) - 1 loses its digits.
+    The residuals then fail to change with it as their slopes say.
+    """
+    system, coefficients = window.system, window.solved.coefficients
+    size = float(np.abs(coefficients).max())
+    if not 0 < size < _TINY or system.problem.scales.offsets.any():
+        return ROUNDING * max(size, 1)
+    step = _NUDGE * coefficients
+    lost = system.values(coefficients + step) - window.solved.residuals - system.times(step)
+    return min(ROUNDING * size + float(np.linalg.norm(lost)) / _NUDGE, ROUNDING)
+
+
 def _noise(window: Window, rng: np.random.Generator) -> Array:
     residuals, system = window.solved.residuals, window.system
-    size = ROUNDING * max(np.abs(window.coefficients).max(), 1)
+    size = _rounding(window)
     size += 0 if window.coarseness is None else min(window.coarseness.max(), 1) ** 2
     rounding = [
         rows.weighed(rng.standard_normal(rows.weights.shape)).ravel() for rows in system.rows

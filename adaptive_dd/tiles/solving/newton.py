@@ -90,11 +90,16 @@ class Newton:
         whole += (self._whole.iterations - self._blocks.iterations) * iteration
         return whole, blocks + self._block_iterations * iteration
 
-    def step(self, system: System, residuals: Array, forcing: float = 0.0) -> LeastSquares:
-        """Return the x that minimises |residuals + J x|, or takes it to the share `forcing`."""
+    def step(
+        self, system: System, residuals: Array, forcing: float = 0.0, size: float = 1.0
+    ) -> LeastSquares:
+        """Return the x that minimises |residuals + J x|, or takes it to the share `forcing`.
+
+        Rounding is in proportion to the solution's `size`.
+        """
         shape = (system.free, len(system.problem.fields), system.width)
         found = LeastSquares(np.zeros(shape), residuals)
-        enough = max(forcing * found.loss, ROUNDING_LOSS)
+        enough = max(forcing * found.loss, ROUNDING_LOSS * size**2)
         whole, blocks = self._whole, self._blocks
         self._last: Preconditioner = (
             blocks  # The last system's factors are freed before new ones are made.
@@ -133,7 +138,8 @@ class Newton:
                 loss = float(residuals @ residuals)
                 if not system.is_finite(residuals):
                     return Solved(coefficients, residuals, False)
-                linearised = self.step(system, residuals, 0.0 if linear else FORCING)
+                size = min(np.abs(coefficients).max() + system.problem.scales.offsets.any(), 1)
+                linearised = self.step(system, residuals, 0.0 if linear else FORCING, size)
                 start, predicted = free.copy(), linearised.loss
                 for halvings in range(_HALVINGS):
                     free[:] = start + linearised.step / 2**halvings
