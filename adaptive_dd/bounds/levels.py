@@ -34,7 +34,7 @@ from adaptive_dd.problem.schema import MAX_SUBDOMAINS
 from adaptive_dd.tiles.adaptivity.goal import Goal
 from adaptive_dd.tiles.adaptivity.marching import adapt
 from adaptive_dd.tiles.adaptivity.peaks import passes_a_peak
-from adaptive_dd.tiles.adaptivity.refinement import finest_tolerance, is_at_singular_apex
+from adaptive_dd.tiles.adaptivity.refinement import finest_tolerance, graded, is_at_singular_apex
 from adaptive_dd.tiles.adaptivity.roots import pinned_tiling, with_data_cuts
 from adaptive_dd.tiles.fits import as_fit, features_of, on_tiles_of, usual_bandwidth, usual_degree
 from adaptive_dd.tiles.solvers import solver_for
@@ -217,6 +217,8 @@ def richer_levels(
         part = meter.part(1.0 if work else checks.FIRST_LEVEL)
         solver = solver_for(problem, features, part, fit if adds else None, guide)
         goal = Goal(aimed, most_tiles=_MOST_TILES, checks=True)
+        if not (is_solid(roots) or aim):  # In a plane, layers cost less than a solve to ask.
+            roots = graded(roots, checks.LAYERS)
         kept = journal.next_pass("correction", features, aimed, roots)
         try:
             found = adapt(solver, roots, goal, Pacer(part, bool(work), share), kept)

@@ -23,10 +23,9 @@ from adaptive_dd.proposers.evidence import Evidence, evidence_points
 from adaptive_dd.store.rows import Attachment, Outcome
 
 
-def unscored(solution: Corrected, problem: Problem) -> Report:
-    """Report on a fit without its bounds, as on one that was pruned."""
+def _figures(solution: Corrected, problem: Problem) -> Outcome:
     fit, checkpoint = solution.fit, solution.fit.checkpoint
-    outcome = Outcome(
+    return Outcome(
         "pruned",
         tree_to_json(fit.partition.root, problem),
         tuple(describe_all(fit.partition, problem)),
@@ -36,25 +35,37 @@ def unscored(solution: Corrected, problem: Problem) -> Report:
         last_pass=fit.last_pass,
         recipe=checkpoint.recipe,
     )
-    attachments: dict[Attachment, bytes] = {
-        "history": json.dumps(checkpoint.history).encode(),
+
+
+def _attachments(solution: Corrected) -> dict[Attachment, bytes]:
+    return {
+        "history": json.dumps(solution.fit.checkpoint.history).encode(),
         "picture": quality_slice(solution).to_bytes(),
-        "weights": weights_of(fit),
+        "weights": weights_of(solution.fit),
     }
-    return Report(outcome, attachments)
 
 
-def report_on(sharp: SharpBound, problem: Problem) -> Report:
-    """Report on a scored fit. Only here is the reference looked at."""
-    scores, report = score(sharp), unscored(sharp.solution, problem)
+def unscored(solution: Corrected, problem: Problem) -> Report:
+    """Report on a fit without its bounds, as on one that was pruned."""
+    return Report(_figures(solution, problem), _attachments(solution))
+
+
+def outcome_of(sharp: SharpBound, problem: Problem) -> Outcome:
+    """Return the figures of a scored fit. Only here is the reference looked at."""
+    scores = score(sharp)
     if not np.isfinite(scores.log_theorem_bound + scores.sharp.bound):
         raise Diverged("training diverged: its bounds are not finite")
-    if sharp.solution.tiles and (sharp.solution.delivered or not sharp.is_rough):
-        report.attachments["correction"] = sharp.solution.to_bytes()
     scores = with_outputs(with_errors(scores, sharp, problem.reference), sharp, problem.reference)
     scores = with_eigenvalues(scores, sharp, problem.reference)
     scores = with_inference(scores, sharp, problem.reference)
-    return replace(report, outcome=replace(report.outcome, state="complete", scores=scores))
+    return replace(_figures(sharp.solution, problem), state="complete", scores=scores)
+
+
+def report_on(sharp: SharpBound, problem: Problem) -> Report:
+    report = Report(outcome_of(sharp, problem), _attachments(sharp.solution))
+    if sharp.solution.tiles and (sharp.solution.delivered or not sharp.is_rough):
+        report.attachments["correction"] = sharp.solution.to_bytes()
+    return report
 
 
 def evidence_of(solution: Corrected) -> Evidence:

@@ -16,7 +16,7 @@ from adaptive_dd.partition.cells.meshing import suits_cells
 from adaptive_dd.planning import plan
 from adaptive_dd.planning.budget import Meter, in_work, trial_budget
 from adaptive_dd.proposers.fronts import along_fronts
-from adaptive_dd.proposers.tile_settings import TileSettings, cell_roots, params_of_cells
+from adaptive_dd.proposers.tile_settings import TileSettings, cell_roots
 from adaptive_dd.tiles.adaptivity.refinement import is_at_singular_apex
 
 
@@ -24,10 +24,10 @@ def _first_tiles(job: Job, tolerance: float, meter: Meter) -> Fit:
     """Refine the usual first tiles in one pass, so far that one richer solve should do the rest."""
     problem = job.problem
     on_cells = suits_cells(problem)
-    settings = TileSettings.of(problem, params_of_cells(problem) if on_cells else {})
+    settings = TileSettings.on_cells(problem) if on_cells else TileSettings.of(problem, {})
     roots = cell_roots(problem) if on_cells else settings.roots(along_fronts(problem))
     # No check's higher degree will gain at a singular apex, and grading is cheapest now.
-    is_singular = len(problem.domain.space) > 2 and any(map(is_at_singular_apex, roots.tiles))
+    is_singular = any(map(is_at_singular_apex, roots.tiles))
     aim = tolerance * (1 / plan.FIRST_AIM if is_singular else plan.FIRST_AIM)
     goal = settings.goal(min(aim, plan.LOOSEST_AIM))
     goal = replace(goal, outputs=partial(functionals_of, problem) if problem.outputs else None)

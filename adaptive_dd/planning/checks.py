@@ -10,6 +10,9 @@ SMOOTH_GAIN = 1.6
 """In a solid, a cell is split only if each added degree has gained less than this on the worst
 one."""
 
+LAYERS = 3
+"""Each level adds so many cells at a singular corner, where a higher degree gains little."""
+
 FIRST_LEVEL = 0.3
 """A level whose cost is unknown gets this share, so that another can check it."""
 

@@ -75,11 +75,15 @@ def settings_space(problem: Problem) -> Space:
     return space
 
 
+def _usual_refinement(degree: int) -> dict[str, float | int]:
+    marking = Marking()
+    usual = {"degree": degree, "bandwidth_factor": 1.0}
+    return usual | {"clusters": marking.clusters, "isotropy": marking.isotropy}
+
+
 def usual_params(problem: Problem) -> dict[str, float | int]:
     """Return the first settings. Their tiles hold about a wave, and are square in a long domain."""
-    space, marking = settings_space(problem), Marking()
-    usual = {"degree": usual_degree(problem), "bandwidth_factor": 1.0, "clusters": marking.clusters}
-    usual |= {"isotropy": marking.isotropy}
+    space, usual = settings_space(problem), _usual_refinement(usual_degree(problem))
     lengths = {axis: problem.domain.half[axis] for axis in _grid_axes(problem)}
     for axis, for_waves in _tiles_for_waves(problem).items():
         name = problem.coordinates[axis]
@@ -129,6 +133,12 @@ class TileSettings:
     @classmethod
     def of(cls, problem: Problem, params: Params) -> "TileSettings":
         return cls(problem, usual_params(problem) | dict(params))
+
+    @classmethod
+    def on_cells(cls, problem: Problem) -> "TileSettings":
+        """Return the usual settings of cells, which need no first grid."""
+        root = first_cells(problem)[0].root
+        return cls(problem, _usual_refinement(usual_degree(problem, root and root.mesh)))
 
     @property
     def features(self) -> Features:

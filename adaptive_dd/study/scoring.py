@@ -5,7 +5,7 @@ from typing import Any
 
 from adaptive_dd.bounds.sharp import sharp_bound
 from adaptive_dd.execution.executors import cores
-from adaptive_dd.execution.reporting import report_on
+from adaptive_dd.execution.reporting import outcome_of
 from adaptive_dd.inverse.trials import fitted
 from adaptive_dd.kinds.learned_scales import with_learned_scales
 from adaptive_dd.kinds.own_networks import fit_of
@@ -40,7 +40,7 @@ def score(
         recipe = recipe_from_json(layout, given) if given else plain_recipe(layout)
         fit = fit_of(Run(layout, recipe, 0, 0), networks)
         sharp = bound_by_survey(fit, limits, rough=False) or sharp_bound(fit)
-        outcome = report_on(sharp, loaded).outcome
+        outcome = outcome_of(sharp, loaded)
     trial = Trial(0, Proposal("user", outcome.tree, layout.count, 0), outcome)
     shown = trial_json(trial, fits=True, confirmed=False)
     return shown | {

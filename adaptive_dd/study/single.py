@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from adaptive_dd.bounds.sharp import SharpBound, sharp_bound
 from adaptive_dd.errors import InputError, located
 from adaptive_dd.execution.executors import cores
-from adaptive_dd.execution.reporting import report_on
+from adaptive_dd.execution.reporting import outcome_of
 from adaptive_dd.export.folder import refuse_to_overwrite
 from adaptive_dd.export.provenance import call_of
 from adaptive_dd.fits.checkpoint import Checkpoint
@@ -160,7 +160,7 @@ def _for_its_time(problem: Problem, kind: Kind, job: Job, plan: Plan) -> tuple[S
     spent = meter.seconds
     budget, due = plan.single_check(spent)
     sharp = sharp_bound(fit, budget, due=due, journal=journal, run=meter)
-    outcome = report_on(sharp, problem).outcome
+    outcome = outcome_of(sharp, problem)
     return sharp, replace(outcome, seconds=spent, limits=tuple(sorted(meter.limits_met)))
 
 
@@ -170,7 +170,7 @@ def _to_tolerance(
     """Return the first result within the tolerance, or the best once more time cannot help."""
     meter, best = Meter(replace(plan.single_run, seconds=plan.seconds)), None
     for sharp in approaches(kind, job, is_free, meter):
-        outcome = replace(report_on(sharp, problem).outcome, limits=tuple(sorted(meter.limits_met)))
+        outcome = replace(outcome_of(sharp, problem), limits=tuple(sorted(meter.limits_met)))
         assert outcome.scores is not None
         rank = not outcome.scores.trusted, outcome.scores.delivered.error_estimate
         is_met = is_within(_as_trial(sharp, outcome), job.tolerance)

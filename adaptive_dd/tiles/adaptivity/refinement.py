@@ -104,6 +104,15 @@ def axes_of(tile: Tile, wanted: Collection[int]) -> Collection[int]:
     return sorted({mesh.axes[0], *wanted} - set(mesh.axes[mesh.apexes[number] :]))
 
 
+def graded(tiles: Sequence[Tile], layers: int) -> list[Tile]:
+    """Return the tiles, with those at a singular apex halved toward it so many times."""
+    mesh = Mesh(tiles)
+    for _ in range(layers):
+        for cell in filter(is_at_singular_apex, list(mesh.tiles)):
+            mesh.split(cell, cell.root.mesh.axes[:1] if cell.root else ())
+    return list(mesh.tiles)
+
+
 class Mesh:
     """Tiles that come from their `roots` by halving, and remember how, so that they can merge."""
 
