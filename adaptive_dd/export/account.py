@@ -138,7 +138,8 @@ def numbered(eigenvalues: Json) -> dict[str, Json]:
 
 def _numbers(trial: Json) -> list[tuple[str, str, Json]]:
     """Return each kind of number that a trial has, the key of its uncertainty, and its entries."""
-    of_unknowns = "standard_error" if trial.get("inference") else "error_estimate"
+    is_fitted = any("standard_error" in each for each in (trial.get("unknowns") or {}).values())
+    of_unknowns = "standard_error" if is_fitted or trial.get("inference") else "error_estimate"
     return [
         ("eigenvalue", "error_estimate", numbered(trial.get("eigenvalues") or {})),
         ("unknown", of_unknowns, trial.get("unknowns") or {}),

@@ -143,5 +143,6 @@ def test_deepxde_trains_stage_by_stage_from_scratch_and_saves_its_model(
 def test_without_a_recipe_the_format_is_refused_and_all_skips_it():
     with pytest.raises(ValueError, match="needs deep subnets and Adam or L-BFGS"):
         checked_formats(["xpinn"], load_problem("heat"))
-    assert set(checked_formats(["all"], True)) - set(checked_formats(["all"], False)) == {"xpinn"}
+    with_recipe, without = (checked_formats(["all"], load_problem(n)) for n in ("wave", "heat"))
+    assert set(with_recipe) - set(without) == {"xpinn"}
     assert "xpinn" in notes_on(["all"], ["solution.py"])[0]
