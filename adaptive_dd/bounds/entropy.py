@@ -27,9 +27,14 @@ class Departure(NamedTuple):
     has_cuts: bool
 
 
-def departure(fit: Fit) -> Departure | None:
-    """Return how far the networks are from the entropy solution, if their loss leaves it open."""
-    if not fit.problem.may_have_shocks or loss_and_hidden_error(fit)[0] < UNSOLVED**2:
+def departure(fit: Fit, estimate: float) -> Departure | None:
+    """Return how far the networks are from the entropy solution.
+
+    That is not asked if their loss is small, unless a correction ran away with their `estimate`.
+    """
+    if not fit.problem.may_have_shocks:
+        return None
+    if (is_solved := loss_and_hidden_error(fit)[0] < UNSOLVED**2) and estimate < 1:
         return None
     if (entropy := entropy_solution(fit.problem)) is None:
         return None
@@ -38,4 +43,6 @@ def departure(fit: Fit) -> Departure | None:
     is_clear = gaps.mean() > _MARGIN * own.mean() + UNSOLVED
     has_cuts = not fit.is_shallow or any(tile.sides for tile in fit.tiling.tiles)
     has_cuts |= loss_and_hidden_error(fit)[0] < _SMOOTH**2
-    return Departure(np.sqrt((gaps**2 + own**2).mean(axis=0)), bool(is_clear), has_cuts)
+    return Departure(
+        np.sqrt((gaps**2 + own**2 * (not is_solved)).mean(axis=0)), bool(is_clear), has_cuts
+    )

@@ -172,7 +172,7 @@ def sharp_bound(
 
 def _against_entropy(sharp: SharpBound) -> SharpBound:
     """Levels that have all lost a shock agree, so there finite volumes give the estimate."""
-    found = departure(sharp.fit)
+    found = departure(sharp.fit, sharp.networks.estimate.max())
     if found is None:
         return sharp
     is_finer = sharp.networks.estimate.max() < found.errors.max() / SAFETY**2
@@ -184,6 +184,8 @@ def _against_entropy(sharp: SharpBound) -> SharpBound:
         solution=replace(sharp.solution, delivered=False),
         networks=Errors(found.errors, (1 + SAMPLING_MARGIN) * found.errors),
         corrected=None,
+        last=None,
+        check=None,
         is_settled=False,
         departure=found,
     )
