@@ -20,6 +20,8 @@ FIELDS = {
     "plate-with-hole": None,
     "weld": None,
     "hot-spot-3d": "u",
+    "vessel": None,
+    "plane-corner": None,
     "chip-on-sink": None,
     "insulated-wall": None,
     "furnace-wall": None,
