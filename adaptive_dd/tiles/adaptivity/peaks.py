@@ -146,6 +146,8 @@ class FieldPeaks:
                     peaks = self._peaks(expression, argument, whole[np.isfinite(whole)])
                     slack = size * jumps[[run.owners[0] for run in rows.runs]]
                     ratios = peaks.coarseness(whole[0] - slack, whole[1] + slack, points)
+                    for end in whole:  # No point lies within a jump, however small the tiles are.
+                        ratios = np.maximum(ratios, peaks.coarseness(end - slack, end + slack, 1))
                     ratios *= MISSES * (ratios > 1)  # One missed peak is lost for good.
                 if Positive(argument) in _switches(expression):
                     beyond = np.maximum((seen[1] <= 0) * whole[1], (seen[0] > 0) * -whole[0])
