@@ -8,6 +8,7 @@ import json
 import os
 import pickle
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import reduce
 from operator import add, sub
@@ -24,6 +25,10 @@ from adaptive_dd.geometry.simplices import lattice
 
 _COARSE = {"grading": 0.8, "segmentsperedge": 0.3, "parallel_meshing": False}
 """Subnets are wide, so cells should be few. Netgen's threads would spin for a second."""
+
+_CLOSE, _MORE_CELLS, _FEW_CELLS = 1e-5, 2, 250
+"""A mesh whose misfit is above the first gives way to a closer one, with up to so many times the
+cells, or so many in all."""
 
 _MOST_SQUEEZED, _IDLE_SECONDS = 0.02, 15
 
@@ -125,33 +130,65 @@ def _placed(mesh: Any, count: int, references: Array) -> Array:
 
 
 def _is_folded(mesh: Any, count: int, k: int) -> bool:
-    steps = np.vstack([np.zeros(k), 1e-5 * np.eye(k)])
-    points = _placed(mesh, count, (lattice(k, 5)[:, None, 1:] + steps).reshape(-1, k))
+    """A cell with two sides on tangent faces is flat along their edge, which does no harm."""
+    steps, outer = np.vstack([np.zeros(k), 1e-5 * np.eye(k)]), lattice(k, 5)[:, 1:]
+    places = np.vstack([outer, 0.85 * outer + 0.15 / (k + 1)])
+    points = _placed(mesh, count, (places[:, None] + steps).reshape(-1, k))
     points = points.reshape(count, -1, k + 1, k)
     volumes = np.linalg.det(points[:, :, 1:] - points[:, :, :1])
-    return not (volumes / volumes.mean(axis=1, keepdims=True)).min() > _MOST_SQUEEZED
+    on_sides, within = np.hsplit(volumes / volumes.mean(axis=1, keepdims=True), 2)
+    return not (on_sides.min() > -_MOST_SQUEEZED and within.min() > _MOST_SQUEEZED)
+
+
+def _misfit(mesh: Any, count: int, k: int, order: int) -> float:
+    """Curve the mesh, and return the largest share of a cell by which two orders less differ."""
+    found = []
+    for each in (max(order - 2, 1), order):
+        mesh.Curve(each)
+        found.append(_placed(mesh, count, lattice(k, 5)[:, 1:]))
+    sizes = np.ptp(found[1], axis=1).max(axis=1)
+    return float((np.abs(found[1] - found[0]).max(axis=(1, 2)) / sizes).max())
+
+
+def _sound_meshes(job: Job, geometry: Any, k: int, is_cad: bool) -> Iterator[tuple[Any, float]]:
+    """Yield ever finer curved meshes, each with its misfit."""
+    from netgen.meshing import NgException
+
+    options = _COARSE | ({"closeedgefac": None} if is_cad else {})
+    regions = len(geometry.shape.solids if k == 3 else geometry.shape.faces) if is_cad else 1
+    for fineness in job.fineness:
+        try:
+            mesh = geometry.GenerateMesh(curvaturesafety=fineness, **options)
+        except NgException:  # Coarse faces may cross each other.
+            continue
+        if (count := len(elements := _elements(mesh, k))) > job.most:
+            raise Refusal(f"it needs {count:,} cells, which is past the limit of {job.most:,}")
+        is_whole = len(set(elements["index"].tolist())) >= max(regions, 1)
+        if is_whole and (count >= job.fewest or fineness == job.fineness[-1]):
+            misfit = _misfit(mesh, count, k, job.order)
+            if not (job.must_unfold and _is_folded(mesh, count, k)):
+                yield mesh, misfit
+
+
+def _elements(mesh: Any, k: int) -> Array:
+    return np.array((mesh.Elements3D() if k == 3 else mesh.Elements2D()).NumPy())
 
 
 def _meshed(job: Job, folder: Path) -> Meshing:
     geometry, k = _geometry(job, folder), job.references.shape[1]
     is_cad = not isinstance(job.solids[0], Facets)
-    options = _COARSE | ({"closeedgefac": None} if is_cad else {})
-    regions = len(geometry.shape.solids if k == 3 else geometry.shape.faces) if is_cad else 1
-    for fineness in job.fineness:
-        mesh = geometry.GenerateMesh(curvaturesafety=fineness, **options)
-        elements = (mesh.Elements3D() if k == 3 else mesh.Elements2D()).NumPy()
-        if len(elements) > job.most:
-            raise Refusal(
-                f"it needs {len(elements):,} cells, which is past the limit of {job.most:,}"
-            )
-        if len(set(elements["index"].tolist())) >= max(regions, 1) and (
-            len(elements) >= job.fewest or fineness == job.fineness[-1]
-        ):
-            mesh.Curve(job.order)
-            if not (job.must_unfold and _is_folded(mesh, len(elements), k)):
-                break
-    else:
+    meshes = _sound_meshes(job, geometry, k, is_cad)
+    mesh, misfit = next(meshes, (None, 0.0))
+    if mesh is None:
         raise Refusal("it cannot be meshed; repair it in CAD, and look for slivers and gaps")
+    most = max(_MORE_CELLS * len(_elements(mesh, k)), _FEW_CELLS)
+    with suppress(Refusal, StopIteration):
+        while job.must_unfold and is_cad and misfit > _CLOSE:
+            finer, its_misfit = next(meshes)
+            if len(_elements(finer, k)) > most:
+                break
+            mesh, misfit = (finer, its_misfit) if its_misfit < misfit / 3 else (mesh, misfit)
+    elements = _elements(mesh, k)
     # Netgen's reference simplex has its last node at the origin.
     corners = np.roll(elements["nodes"][:, : k + 1], 1, axis=1) - 1
     facets = mesh.Elements2D().NumPy()

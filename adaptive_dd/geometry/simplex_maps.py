@@ -7,7 +7,10 @@ from adaptive_dd.arrays import Array
 from adaptive_dd.compiling import cached
 
 _MAPS = "f8[:, :, ::1], i8[::1], f8[:, :, ::1], i8[:, ::1]"
-_INSIDE, _FAR, _STEPS = -1e-12, -0.6, 12
+_INSIDE, _FAR, _STEPS = -1e-12, -0.6, 30
+_INWARD, _LONGEST_STEP = 0.15, 0.4
+"""A map may be flat along an edge, so Newton's method starts off the sides, and takes short
+steps."""
 
 
 @njit(inline="always")
@@ -76,13 +79,21 @@ def place(
             )
 
 
-@njit(inline="always")
+@njit
 def _depth(own: Array) -> float:
     """Return the least barycentric coordinate."""
     least, rest = 1.0, 1.0
     for each in own:
         least, rest = min(least, each), rest - each
     return min(least, rest)
+
+
+@njit
+def _length(vector: Array) -> float:
+    total = 0.0
+    for each in vector:
+        total += abs(each)
+    return total
 
 
 @njit(inline="always")
@@ -97,7 +108,7 @@ def _straight(corners: Array, inverse: Array, point: Array, own: Array) -> float
 @njit(inline="always")
 def _step(slopes: Array, misses: Array, own: Array) -> float:
     """Take one Newton step by Cramer's rule, and return its length. `slopes` is 3 by 3."""
-    length, m = 0.0, slopes
+    m, steps = slopes, (0.0, 0.0, 0.0)
     volume = 1e-300
     for j in range(3):
         volume += m[0, j] * (m[1, j - 2] * m[2, j - 1] - m[1, j - 1] * m[2, j - 2])
@@ -107,8 +118,10 @@ def _step(slopes: Array, misses: Array, own: Array) -> float:
             step += misses[i] * (
                 m[i - 2, j - 2] * m[i - 1, j - 1] - m[i - 2, j - 1] * m[i - 1, j - 2]
             )
-        own[j] -= step / volume
-        length += abs(step / volume)
+        steps = steps[1], steps[2], step / volume
+    length = abs(steps[0]) + abs(steps[1]) + abs(steps[2])
+    for j in range(len(own)):
+        own[j] -= steps[3 - len(own) + j] * min(1.0, _LONGEST_STEP / (length + 1e-300))
     return length
 
 
@@ -134,7 +147,8 @@ def find(
     """Try the simplices near each point, the likeliest first, and keep the one it is deepest in."""
     k, table, everywhere = points.shape[1], _table(powers), np.arange(len(corners))
     count, depths = round((len(starts) - 1) ** (1 / k)), np.empty(len(corners))
-    own, x, slopes = np.empty(k), np.empty(k), np.eye(3)
+    own, trial, x, slopes = np.empty(k), np.empty(k), np.empty(k), np.eye(3)
+    sizes = np.abs(corners - corners[:, :1]).sum(axis=2).sum(axis=1) / k
     for n, point in enumerate(points):
         box = 0
         for j in range(k):
@@ -156,16 +170,23 @@ def find(
             depth = _straight(corners[root], inverses[root], point, own)
             if slots[root] >= 0 and not is_too_far:
                 # The map is sure to be one to one only within the simplex, so start there.
-                own[:] = np.maximum(own, 0.0)
-                own /= max(own.sum(), 1.0)
-                depth = min(depth, 0.0) - 1
+                trial[:] = np.maximum(own, 0.0)
+                trial *= (1 - _INWARD) / max(trial.sum(), 1.0)
+                trial += _INWARD / (k + 1)
+                depth = -np.inf
                 for _ in range(_STEPS):
-                    _map(corners[root], slots[root], bulges, powers, own, x, slopes, table)
+                    _map(corners[root], slots[root], bulges, powers, trial, x, slopes, table)
                     x -= point
-                    if _step(slopes, x, own) < 1e-7:
-                        depth = _depth(own)
+                    # A point just beyond a flat edge has no coordinates, so keep the nearest.
+                    nearness = min(_depth(trial), -_length(x) / sizes[root])
+                    if nearness > depth:
+                        depth = nearness
+                        own[:] = trial
+                    if _step(slopes, x, trial) < 1e-7:
+                        depth = _depth(trial)
+                        own[:] = trial
                         break
-                    if _depth(own) < _FAR:
+                    if _depth(trial) < _FAR:
                         break
             if depth > best:
                 best, roots[n] = depth, root

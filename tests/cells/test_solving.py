@@ -153,3 +153,22 @@ def test_a_march_keeps_its_factors_and_goes_on_from_its_journal(tmp_path, monkey
     assert whole < 1e-4 and len(calls) <= 3
     next(tmp_path.glob("training-0-6*")).unlink()
     assert error_of(march()) == pytest.approx(whole, rel=0.05)
+
+
+def test_cells_that_are_flat_along_a_seam_are_found_by_an_export_too(tmp_path):
+    ball = {
+        "fields": ["u"],
+        "equations": ["laplace(u) = 6"],
+        "conditions": ["u = 1 on boundary"],
+        "domain": {axis: [-1, 1] for axis in "xyz"},
+        "shapes": {"ball": {"center": [0, 0, 0], "radius": 1}},
+    }
+    fit, _ = solved(ball, 3)
+    mesh = fit.partition.mesh
+    shares = np.random.default_rng(0).dirichlet([0.5] * 4, (len(mesh), 50))
+    points = mesh.place(np.arange(len(mesh)), shares)[0].reshape(-1, 3)
+    owners = np.repeat(np.arange(len(mesh)), 50)
+    assert (fit.partition.label(points) == owners).all()
+    assert fit.values(points)[:, 0] == pytest.approx(np.square(points).sum(axis=1), abs=1e-4)
+    write_python(tmp_path, Corrected(fit), None)
+    assert (runpy.run_path(tmp_path / "solution.py")["subdomain_of"](points) == owners).all()

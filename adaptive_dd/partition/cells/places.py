@@ -107,7 +107,12 @@ class Walls:
         if ((shares > 0) & (shares < 1)).any():
             return False
         roots, barycentric = mesh.find(points[is_own][:, mesh.axes])
-        nearest = np.where(self.selected(place)[roots], np.abs(barycentric), 1).min(axis=1)
+        # A sliver's coordinates change fast, so distances are measured in space.
+        on_sides = np.maximum(barycentric, 1e-9)[:, None] * (1 - np.eye(len(mesh.axes) + 1))
+        feet = mesh.place(roots, on_sides / on_sides.sum(axis=2, keepdims=True))[0]
+        away = np.linalg.norm(feet - points[is_own][:, None, mesh.axes], axis=2)
+        away /= np.ptp(mesh.vertices[mesh.corners[roots]], axis=1).max(axis=1, keepdims=True)
+        nearest = np.where(self.selected(place)[roots], away, 1).min(axis=1)
         # A point near an edge may be found in a simplex that has only that edge on the wall.
         return bool((nearest > 0.02).sum() <= 0.02 * len(nearest))
 
