@@ -1,5 +1,7 @@
 """What a solver may use. The numerics know no more of the plan: no clock, and no shares."""
 
+import ctypes
+import sys
 from math import inf
 from typing import Literal
 
@@ -20,6 +22,12 @@ class TooLarge(MemoryError, RunError):
             "so many subnets of this width do not fit into the memory; allow more with --memory, "
             "or use fewer subdomains or a smaller `network.width`"
         )
+
+
+def release_freed_memory() -> None:
+    """Have glibc hand back the small blocks that are free, since large arrays cannot reuse them."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 class Allowance:

@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from adaptive_dd.allowance import release_freed_memory
 from adaptive_dd.arrays import Array
 from adaptive_dd.linalg.blocks import BlockMatrix
 from adaptive_dd.linalg.border import Bordered
@@ -23,6 +24,9 @@ SETTLED = 1e-4
 """A linear solve ends when the next iteration would take less than this share off the loss."""
 
 _WORK_PER_FRONT, _MARGIN = 5e4, 1.4
+_LARGE_BYTES, _SLACK = 1e8, 1.15
+"""Before factors so large, freed memory is handed back. Scratch arrays and gaps add that slack."""
+
 _SLOWING = 3
 """With too few coarse modes, the iterations grow as this power of the shortfall."""
 
@@ -59,7 +63,7 @@ class Preconditioner(ABC):
         return self.bytes_with(system) <= system.tables.meter.memory
 
     def bytes_with(self, system: System, growth: float = 1.0) -> float:
-        return growth * (self.bytes + system.bytes) + system.tables.cache_bytes
+        return growth * _SLACK * (self.bytes + system.bytes) + system.tables.cache_bytes
 
     def solve(self, system: System, gradient: Array) -> Array:
         assert self.factors is not None
@@ -79,6 +83,8 @@ def _solve_work(ordering: Ordering) -> float:
 
 
 def _factored(system: System, ordering: Ordering, matrix: BlockMatrix) -> Factors:
+    if ordering.bytes > _LARGE_BYTES:
+        release_freed_memory()
     for ridge in RIDGE * 100.0 ** np.arange(7):
         system.tables.meter.add(ordering.flops + 6 * _solve_work(ordering))
         try:
@@ -119,7 +125,8 @@ class Schwarz(Preconditioner):
     def __init__(self, system: System, whole: Ordering) -> None:
         self._whole, size, count = whole, whole.sizes[0], system.free
         modes, local = 8.0 * count * size**2, MODE_FLOPS * count * size**3 + system.dense_work
-        self._room = system.tables.meter.memory - system.bytes - system.tables.cache_bytes - modes
+        usable = (system.tables.meter.memory - system.tables.cache_bytes) / _SLACK
+        self._room = usable - system.bytes - modes
         # Beyond this, the coarse factors would cost more than the iterations that they save.
         affordable = (10 * self.iterations * system.sweep_work + local) / whole.flops
         self._fewest = max(min(_FEWEST_MODES * len(system.problem.fields), size // 2), 1)
