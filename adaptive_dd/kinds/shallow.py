@@ -19,6 +19,7 @@ from adaptive_dd.problem.model import Problem
 from adaptive_dd.proposers.halving import (
     cells_have_won,
     has_stalled,
+    is_on_cells,
     leaders_on_tiles,
     outlook,
     proposal_of_tiles,
@@ -113,5 +114,7 @@ class Shallow(Kind):
             return usual
         seconds = self.shares.networks * alone.seconds
         foreseen = outlook(problem, trials, seconds) if problem.dimension > 2 else None
+        if problem.dimension > 2 and cells_have_won(trials):
+            trials = list(filter(is_on_cells, trials))
         few = leaders_on_tiles(trials, max(workers // 2, 1), foreseen)
         return few if any(trial.proposal.refines for trial in few) else usual

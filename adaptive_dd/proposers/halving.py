@@ -84,11 +84,20 @@ def has_stalled(trials: Sequence[Trial], since: int) -> bool:
 
 
 def cells_have_won(trials: Sequence[Trial]) -> bool:
-    """Tell whether cells have done better than boxes, once both have been tried."""
+    """Tell whether cells have done better than boxes, once both have been tried.
+
+    Boxes may lock in a slender part. Their solution is then far too small, and its bound with it,
+    so this goes by relative errors.
+    """
     tried = [t for t in trials if t.outcome and t.proposal.refines]
-    leader = min((t for t in tried if t.scores), key=promise_of, default=None)
-    has_boxes = any(t.proposal.structure != _CELLS for t in tried)
-    return bool(has_boxes and leader and leader.proposal.structure == _CELLS)
+    errors = {t.number: t.scores.overall.error_estimate for t in tried if t.scores}
+    leader = min((t for t in tried if t.scores), key=lambda t: errors[t.number], default=None)
+    has_boxes = not all(map(is_on_cells, tried))
+    return bool(has_boxes and leader and is_on_cells(leader))
+
+
+def is_on_cells(trial: Trial) -> bool:
+    return trial.proposal.structure == _CELLS
 
 
 def outlook(problem: Problem, trials: Sequence[Trial], seconds: float) -> Callable[[Trial], float]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from adaptive_dd.allowance import TooLarge
 from adaptive_dd.arrays import Array
+from adaptive_dd.networks.shallow import width_of
 from adaptive_dd.partition.cells.shapes import extents_of, is_solid
 from adaptive_dd.partition.clipping import in_domain
 from adaptive_dd.partition.tiles import Tile
@@ -178,6 +179,13 @@ class AdaptiveLoop:
             hottest = window.hottest[k] if 3 * len(marked) < len(level.tiles) else None
             mesh.refine(level.tiles[k], self._axes_for(window, k), window.scores[k], hottest)
 
+    def _growth_in_check(self, tiles: list[Tile]) -> float:
+        """Return how many times the memory a steady solid needs, once its check adds two degrees."""
+        if self._goal.checks or self._problem.marching or not is_solid(tiles):
+            return 1.0
+        features = self._solver.features
+        return (width_of(self._problem.dimension, features.degree + 2) / features.width) ** 2
+
     def _refined(
         self, level: MeshLevel, marked: Array, guide: Window | None = None
     ) -> MeshLevel | None:
@@ -195,7 +203,8 @@ class AdaptiveLoop:
                 has_room, tiles = False, list(parts.values())
                 with suppress(TooLarge):
                     system = solver.system(tiles, self._before)
-                    work, has_room = solver.work_for(system), solver.newton.has_room(system)
+                    work = solver.work_for(system)
+                    has_room = solver.newton.has_room(system, self._growth_in_check(tiles))
                 self.is_full |= not has_room
                 if has_room and solver.meter.affords(work):
                     is_near = window.solved.converged and window.scores.max() < _GUIDES
