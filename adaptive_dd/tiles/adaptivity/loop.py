@@ -180,7 +180,7 @@ class AdaptiveLoop:
             mesh.refine(level.tiles[k], self._axes_for(window, k), window.scores[k], hottest)
 
     def _growth_in_check(self, tiles: list[Tile]) -> float:
-        """Return how many times the memory a steady solid needs, once its check adds two degrees."""
+        """Return by what factor a steady solid's memory grows when its check adds two degrees."""
         if self._goal.checks or self._problem.marching or not is_solid(tiles):
             return 1.0
         features = self._solver.features
