@@ -127,7 +127,7 @@ def test_a_full_disk_stops_the_search_clearly_and_loses_nothing(release_1):
 
 def assert_a_trial_ends_with_its_search(scheduler, problem, nanny):
     (trainer,) = filter(is_worker, nanny.children(recursive=True))
-    assert int(trainer.environ()["MALLOC_TRIM_THRESHOLD_"]) == 2**28  # The nanny's own is 65,536.
+    assert int(trainer.environ()["MALLOC_TRIM_THRESHOLD_"]) == 2**27  # The nanny's own is 65,536.
     source, idle = adaptive_dd.load_problem(problem).source, trainer.cpu_times().user
     with closing(DaskExecutor(scheduler)) as executor:
         executor.submit(Task(source, Proposal("user", 0, 1, 0), 0, Budget(iterations=10**7), 600))

@@ -34,10 +34,11 @@ def test_a_paced_march_fills_its_budget_from_aims_that_are_a_hundred_times_apart
     conditions = ["u = sin(2*pi*x) at t = 0", "periodic in x"]
     wave = problem_of("u_t + u_x = 0", conditions, {"x": [0, 1], "t": [0, 6]})
     loose = adapt(solver_for(wave, 6), [Tile.whole(2)], Goal(1e-3)).on_tiles
-    solver = solver_for(wave, 6, work=1e10)
+    solver = solver_for(wave, 6, work=7e9)
     pacer = Pacer(solver.meter, forecast=Forecast(loose.tiles, 1, first, 3.0))
     paced = adapt(solver, [Tile.whole(2)], Goal(1e-3), pacer)
-    assert (0.7 < solver.meter.used < 1, paced.cut_short) == (True, False)
+    assert 0.7 < solver.meter.used < 1
+    assert not paced.cut_short
     assert paced.on_tiles.mean_residual < loose.mean_residual / 10
 
 
