@@ -277,8 +277,9 @@ def predict(
     printing.emit(done, as_json, printing.predicted)
 
 
-@app.command()
+@app.command(context_settings={"allow_extra_args": True})
 def train(
+    context: Context,
     problem: o.Problem,
     out: o.Out,
     partition: Annotated[
@@ -302,7 +303,8 @@ def train(
     from adaptive_dd.export.folder import refuse_to_overwrite
     from adaptive_dd.export.formats import checked_formats
 
-    loaded, wanted = _problem(problem, backend, device), checked_formats(formats or ())
+    loaded = _problem(problem, backend, device)
+    wanted = checked_formats([*(formats or ()), *context.args])
     checked_formats(wanted, loaded)
     refuse_to_overwrite(out, force)
     from adaptive_dd.cli.progress import steps

@@ -37,13 +37,12 @@ _KERNELS = (
     "linalg.batches",
     "linalg.elimination",
     "tiles.discretisation.sweeps",
-    "geometry.simplex_maps",
 )
 
 
-def load_tile_kernels() -> None:
+def load_tile_kernels(for_cells: bool = True) -> None:
     """Importing them compiles them, once for each machine."""
-    for kernels in _KERNELS:
+    for kernels in (*_KERNELS, *["geometry.simplex_maps"] * for_cells):
         import_module(f"adaptive_dd.{kernels}")
 
 
@@ -51,7 +50,7 @@ def load_libraries(problem: Problem, trainer: Trainer | None = None) -> None:
     """Load what will train. No budget should be charged for that, and a limit on threads holds only
     for libraries that are loaded."""
     backend_for(problem.training)
-    load_tile_kernels()
+    load_tile_kernels(bool(problem.domain.shapes))
     if problem.follows_recipe and not trainer:
         load_kernel(precision_of(problem))
     if trainer or problem.training.optimizer == "lbfgs":
