@@ -154,9 +154,10 @@ def _sound_meshes(job: Job, geometry: Any, k: int, is_cad: bool) -> Iterator[tup
     """Yield ever finer curved meshes, each with its misfit."""
     from netgen.meshing import NgException
 
-    options = _COARSE | ({"closeedgefac": None} if is_cad else {})
     regions = len(geometry.shape.solids if k == 3 else geometry.shape.faces) if is_cad else 1
     for fineness in job.fineness:
+        # On facets, Netgen heeds no bound on the curvature. A gentler grading serves instead.
+        options = _COARSE | ({"closeedgefac": None} if is_cad else {"grading": 0.35 / fineness})
         try:
             mesh = geometry.GenerateMesh(curvaturesafety=fineness, **options)
         except NgException:  # Coarse faces may cross each other.
